@@ -1,0 +1,16 @@
+package kind
+
+// Admission is a rule that spans kinds. It sees objects in the version of the request. On a create old
+// is nil; on a delete obj is nil; for an action obj is the action's input. An error that is not an API
+// status reaches the client as Forbidden.
+type Admission struct {
+	// Name is the rule's usual name, such as "ServiceAccount".
+	Name string
+	// Resources limits the rule to these resources, named as in Cluster, and their subresources.
+	// With none it sees every write.
+	Resources []string
+	// Mutate may change obj.
+	Mutate func(c *Call, obj, old Object) error
+	// Validate sees obj as it will be stored, and must not change it.
+	Validate func(c *Call, obj, old Object) error
+}

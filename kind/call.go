@@ -1,0 +1,82 @@
+package kind
+
+import (
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+)
+
+// Operation is what a write does to its object, whichever HTTP method asked for it.
+type Operation string
+
+// The operations. An action is a Create.
+const (
+	Create Operation = "CREATE"
+	Update Operation = "UPDATE"
+	Delete Operation = "DELETE"
+)
+
+// Call is one attempt at a write: what a rule may know about it, and its way to other objects.
+type Call struct {
+	Operation Operation
+	// Kind is the resource in the request's path, and Subresource what follows the name there.
+	Kind        *Kind
+	Subresource string
+	Namespace   string
+	Name        string
+	User        user.Info
+	DryRun      bool
+	Now         time.Time
+
+	Cluster
+}
+
+// Cluster is the workspace that a call works in. Reads see one revision, and do not see the call's own
+// writes. Writes join the call's transaction: they are stored with its object or not at all, and if
+// another writer was first at one of their keys, the call starts again.
+//
+// A resource is named by its stored kind's plural and group: "pods", "roles.rbac.authorization.k8s.io".
+type Cluster interface {
+	// Get returns an object, or a NotFound error. The object is shared: copy it before changing it.
+	Get(resource, namespace, name string) (Object, error)
+	// List returns the objects of a namespace, or of all with "", in order. They too are shared.
+	List(resource, namespace string) ([]Object, error)
+	// Has reports whether an object exists, without decoding it.
+	Has(resource, namespace, name string) bool
+
+	// Put stores obj as it is, bypassing admission and rules: a new object if it has no resourceVersion,
+	// and otherwise in place of that version. A new object gets its uid and creation time.
+	Put(resource string, obj Object) error
+	// Remove erases an object, if it exists, whatever its finalizers.
+	Remove(resource, namespace, name string)
+	// Delete does what a DELETE request would, rules and admission included, in a transaction of its own
+	// after the call's has been stored. It is for actions. An error is the client's answer.
+	Delete(resource, namespace, name string, options *metav1.DeleteOptions)
+
+	// Authorize reports whether a request would be allowed, and why.
+	Authorize(attributes authorizer.Attributes) (allowed bool, reason string)
+	// Permissions returns the rules that hold for a user in a namespace, or cluster-wide with "".
+	Permissions(who user.Info, namespace string) []rbacv1.PolicyRule
+
+	// Warn sends the client a warning.
+	Warn(text string)
+}
+
+// Get is Cluster.Get for a known Go type.
+func Get[T Object](c Cluster, resource, namespace, name string) (T, error) {
+	obj, err := c.Get(resource, namespace, name)
+	return as[T](obj), err
+}
+
+// List is Cluster.List for a known Go type.
+func List[T Object](c Cluster, resource, namespace string) ([]T, error) {
+	objects, err := c.List(resource, namespace)
+	typed := make([]T, len(objects))
+	for i, obj := range objects {
+		typed[i] = as[T](obj)
+	}
+	return typed, err
+}

@@ -1,0 +1,122 @@
+// Package kind says how to define a kind of object. A kind is a value: its names and a few optional
+// functions. One generic path in the server serves them all.
+//
+// A write passes through the rules in this order:
+//
+//	decode > Default > track ownership > mutating admission > Prepare > Validate > Warn >
+//	validating admission > Commit > store
+//
+// The server itself looks after metadata, preconditions, finalizers and dry runs. When a write loses a
+// race it starts again from the request, so a rule may run more than once and must have no effect but
+// on its object and through its Call.
+package kind
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Object is a pointer to a struct that embeds TypeMeta and then ObjectMeta.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Names is how clients find a kind.
+type Names struct {
+	schema.GroupVersion
+	// Kind is the name of the type, such as "Deployment".
+	Kind string
+	// Plural is the name in URLs, such as "deployments".
+	Plural     string
+	ShortNames []string
+	Categories []string
+	Namespaced bool
+}
+
+// GroupVersionKind returns the kind's full name.
+func (n *Names) GroupVersionKind() schema.GroupVersionKind { return n.WithKind(n.Kind) }
+
+// GroupResource returns the name that permissions and errors use.
+func (n *Names) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: n.Group, Resource: n.Plural}
+}
+
+// Singular returns the kind's name in lower case.
+func (n *Names) Singular() string { return strings.ToLower(n.Kind) }
+
+// Kind is one version of a resource, as Stored or Acting returns it.
+type Kind struct {
+	Names
+	Rules[Object]
+
+	// New returns an empty object.
+	New func() Object
+	// Do is set for a kind that is an action, not stored.
+	Do func(c *Call, in Object) (runtime.Object, error)
+	// Conversion is set for a kind whose objects are stored as another kind.
+	Conversion *Conversion
+}
+
+// Conversion makes a kind a second face of another one: both show the same objects.
+type Conversion struct {
+	// Stored is the kind in which the objects are kept.
+	Stored *Kind
+	// ToStored and FromStored return a new object, which may share memory with their argument but
+	// leaves it unchanged.
+	ToStored, FromStored func(Object) Object
+}
+
+// pointer lets a constructor make a new S and use it as an Object.
+type pointer[S any] interface {
+	*S
+	Object
+}
+
+// Stored defines a kind whose objects are kept, with all the standard verbs.
+func Stored[S any, T pointer[S]](names Names, rules Rules[T]) *Kind {
+	return &Kind{Names: names, Rules: rules.erase(), New: func() Object { return T(new(S)) }}
+}
+
+// Converted defines a kind that shows the objects of a stored one in another group or version. Writes
+// through it follow its own rules.
+func Converted[S any, T pointer[S], U Object](names Names, rules Rules[T], stored *Kind, to func(T) U, from func(U) T) *Kind {
+	k := Stored(names, rules)
+	k.Conversion = &Conversion{
+		Stored:     stored,
+		ToStored:   func(obj Object) Object { return to(as[T](obj)) },
+		FromStored: func(obj Object) Object { return from(as[U](obj)) },
+	}
+	return k
+}
+
+// Acting defines a kind that can only be created, which runs do and stores nothing of its own. The
+// client gets what do returns, with code 201. To serve it under a stored object, list it in that
+// kind's Actions; its Plural is then the name of the subresource.
+func Acting[S any, T pointer[S]](names Names, do func(c *Call, in T) (runtime.Object, error)) *Kind {
+	return &Kind{
+		Names: names,
+		New:   func() Object { return T(new(S)) },
+		Do:    func(c *Call, in Object) (runtime.Object, error) { return do(c, as[T](in)) },
+	}
+}
+
+// StoredAs returns the kind in which k's objects are kept: k itself, unless it is converted.
+func (k *Kind) StoredAs() *Kind {
+	if k.Conversion != nil {
+		return k.Conversion.Stored
+	}
+	return k
+}
+
+// as gives a rule its own type back, and a nil pointer for no object.
+func as[T Object](obj Object) T {
+	if obj == nil {
+		var none T
+		return none
+	}
+	return obj.(T)
+}

@@ -1,0 +1,144 @@
+// Package storage is the contract between Keelson and the place that keeps its data: one ordered,
+// durable log of changes. It knows no Kubernetes type, and a driver holds no selector, paging or
+// watch logic. Package storagetest holds every driver to this contract.
+package storage
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Every failure of an open Log matches one of these under errors.Is, or is the context's own error.
+var (
+	// ErrConflict means that a condition of a transaction did not hold, and nothing of it was written.
+	ErrConflict = errors.New("a key has changed since it was read")
+	// ErrCompacted means that the answer would need changes that compaction has removed.
+	ErrCompacted = errors.New("the revision has been compacted")
+	// ErrUnavailable means that the store cannot answer now. After it, the outcome of a write is unknown.
+	ErrUnavailable = errors.New("the store is unavailable")
+)
+
+// Scope is one resource of one workspace. The past is kept and compacted per scope.
+type Scope struct {
+	// Workspace is an id that is never used again. The root workspace is 0.
+	Workspace int64
+	// Resource is the plural, then a dot and the group if there is one: "pods", "deployments.apps".
+	Resource string
+}
+
+// Key names one object. A driver treats its strings as plain bytes.
+type Key struct {
+	Scope
+	Namespace string
+	Name      string
+}
+
+// Change is one entry of the log: a new version of a key, or its deletion.
+//
+// Once handed to a Log or returned by one, Body and Index are shared and must not be modified.
+type Change struct {
+	Key
+	// Revision is assigned by Append. It is unique and increases along the log; there may be gaps.
+	Revision int64
+	// Deleted marks a deletion, which has no Body and no Index.
+	Deleted bool
+	// Body is the object, and Index the few values that selectors need. Both are opaque to a driver.
+	Body, Index []byte
+	// Recorded is when the change was made, and Valid from when it held in the world. Both are kept to
+	// the microsecond. Append raises Recorded where needed, so that it never decreases along the log,
+	// and sets a zero Valid to Recorded.
+	Recorded, Valid time.Time
+	// User and Verb say who made the change, and by which kind of request.
+	User, Verb string
+}
+
+// Condition holds if the live version of Key has this Revision, or, with 0, if there is none.
+type Condition struct {
+	Key
+	Revision int64
+}
+
+// Txn writes all of its Changes, in order, if all of its Conditions hold, and otherwise nothing.
+// It has at least one change, changes no key twice, and has a condition on every key that it changes.
+// It deletes only keys that it requires to exist. Further conditions may name keys that it only read.
+type Txn struct {
+	Conditions []Condition
+	Changes    []Change
+}
+
+// Result is the outcome of one Txn.
+type Result struct {
+	// Revisions has one revision for each change, unless Err is set.
+	Revisions []int64
+	// Err is nil or ErrConflict.
+	Err error
+}
+
+// Query selects the changes of one scope whose revisions lie in (After, Through].
+type Query struct {
+	Scope
+	After, Through int64
+	// Limit is the most versions to return, and is positive.
+	Limit int
+}
+
+// Version is a change together with what it replaced.
+type Version struct {
+	Change
+	// Previous is the version of the key that was live until this change, or nil if there was none.
+	Previous *Change
+}
+
+// Retention says how much of a scope's past to keep. The past is every version that is no longer
+// live, and every deletion. It is dropped in the order in which it became past, until both limits hold.
+type Retention struct {
+	// Since drops what became past by a change that was recorded before this time.
+	Since time.Time
+	// Bytes is the most that the past may take, counted by Size.
+	Bytes int64
+}
+
+// Size is what a change counts for in a Retention: its variable parts and a fixed overhead.
+func (c *Change) Size() int64 {
+	const overhead = 64
+	return int64(overhead + len(c.Namespace) + len(c.Name) + len(c.Body) + len(c.Index) + len(c.User) + len(c.Verb))
+}
+
+// Log is an ordered, durable log of changes. It is safe for concurrent use. No method shows a change
+// before it is durable, and none ever shows a hole.
+//
+// Each scope has a horizon: the revision of the last change whose Previous version, or which itself,
+// was dropped by Compact. A read of the changes after a revision below the horizon gets ErrCompacted.
+// A log that starts above revision 0 treats its first head as the horizon of every scope.
+type Log interface {
+	// Append runs independent transactions in order, each seeing the effect of those before it, and
+	// makes them durable together. It returns one result for each. If it returns an error instead, any
+	// of them may have been written, each whole or not at all, and Follow will show which.
+	Append(ctx context.Context, batch []Txn) ([]Result, error)
+
+	// Follow waits until the log has changes after the revision, and returns the first of them in order.
+	// It may stop short of the head, but never within a transaction. The caller must not modify the slice.
+	// Changes that this process appended a moment ago come without a read from the store.
+	Follow(ctx context.Context, after int64) ([]Change, error)
+
+	// Head returns the revision of the latest durable change, also if that has since been compacted.
+	Head(ctx context.Context) (int64, error)
+
+	// Snapshot visits the live version of every key, in any order, and returns the revision at which
+	// they were all live. Its cost does not grow with the past. It stops at the first error of visit,
+	// which must not call the Log, and returns that error.
+	Snapshot(ctx context.Context, visit func(Change) error) (int64, error)
+
+	// Versions returns the first changes that the query selects, oldest first. It may return fewer than
+	// Limit to bound its memory, but returns none only if there are none.
+	Versions(ctx context.Context, query Query) ([]Version, error)
+
+	// Compact drops from each scope the past that its retention does not keep, and advances its horizon.
+	// It never drops a live version, works in steps so that Append goes on, and costs next to nothing
+	// when there is nothing to drop.
+	Compact(ctx context.Context, retention func(Scope) Retention) error
+
+	// Close releases the store. Calls that wait, and later ones, fail with ErrUnavailable.
+	Close() error
+}

@@ -6,7 +6,7 @@ package kind
 type Admission struct {
 	// Name is the rule's usual name, such as "ServiceAccount".
 	Name string
-	// Resources limits the rule to these resources, named as in Cluster, and their subresources.
+	// Resources limits the rule to these resources, named as in Reader, and their subresources.
 	// With none it sees every write.
 	Resources []string
 	// Mutate may change obj.

@@ -34,18 +34,24 @@ type Call struct {
 	Cluster
 }
 
-// Cluster is the workspace that a call works in. Reads see one revision, and do not see the call's own
-// writes. Writes join the call's transaction: they are stored with its object or not at all, and if
-// another writer was first at one of their keys, the call starts again.
-//
-// A resource is named by its stored kind's plural and group: "pods", "roles.rbac.authorization.k8s.io".
-type Cluster interface {
+// Reader is one workspace at one revision. A resource is named by its stored kind's plural and group:
+// "pods", "roles.rbac.authorization.k8s.io".
+type Reader interface {
 	// Get returns an object, or a NotFound error. The object is shared: copy it before changing it.
 	Get(resource, namespace, name string) (Object, error)
 	// List returns the objects of a namespace, or of all with "", in order. They too are shared.
 	List(resource, namespace string) ([]Object, error)
 	// Has reports whether an object exists, without decoding it.
 	Has(resource, namespace, name string) bool
+	// Revision grows whenever an object of the resource changes. It is the key for what is derived from them.
+	Revision(resource string) int64
+}
+
+// Cluster is the workspace that a call works in. Reads do not see the call's own writes. Writes join the
+// call's transaction: they are stored with its object or not at all, and if another writer was first at
+// one of their keys, the call starts again.
+type Cluster interface {
+	Reader
 
 	// Put stores obj as it is, bypassing admission and rules: a new object if it has no resourceVersion,
 	// and otherwise in place of that version. A new object gets its uid and creation time.
@@ -65,15 +71,15 @@ type Cluster interface {
 	Warn(text string)
 }
 
-// Get is Cluster.Get for a known Go type.
-func Get[T Object](c Cluster, resource, namespace, name string) (T, error) {
-	obj, err := c.Get(resource, namespace, name)
+// Get is Reader.Get for a known Go type.
+func Get[T Object](r Reader, resource, namespace, name string) (T, error) {
+	obj, err := r.Get(resource, namespace, name)
 	return as[T](obj), err
 }
 
-// List is Cluster.List for a known Go type.
-func List[T Object](c Cluster, resource, namespace string) ([]T, error) {
-	objects, err := c.List(resource, namespace)
+// List is Reader.List for a known Go type.
+func List[T Object](r Reader, resource, namespace string) ([]T, error) {
+	objects, err := r.List(resource, namespace)
 	typed := make([]T, len(objects))
 	for i, obj := range objects {
 		typed[i] = as[T](obj)

@@ -58,7 +58,9 @@ func (a At) MaxItems(length, most int) {
 }
 
 // Immutable requires that a value has not changed.
-func (a At) Immutable(value, old any) { a.Add(validation.ValidateImmutableField(value, old, a.path)...) }
+func (a At) Immutable(value, old any) {
+	a.Add(validation.ValidateImmutableField(value, old, a.path)...)
+}
 
 // Labels requires a valid set of labels.
 func (a At) Labels(labels map[string]string) { a.Add(metavalidation.ValidateLabels(labels, a.path)...) }

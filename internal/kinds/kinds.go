@@ -1,0 +1,55 @@
+// Package kinds gathers the built-in kinds. Their rules are in the packages below it.
+package kinds
+
+import (
+	"cmp"
+	"slices"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/keelson-io/keelson/internal/kinds/core"
+	"github.com/keelson-io/keelson/internal/kinds/service"
+	"github.com/keelson-io/keelson/internal/kinds/volume"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Options is what the built-in kinds need from their server. The zero value works.
+type Options struct {
+	// NodePorts is where Services get their node ports; the default is 30000-32767.
+	NodePorts utilnet.PortRange
+	// Token is the "token" action of a ServiceAccount, which is not served without it.
+	Token *kind.Kind
+}
+
+// All returns the built-in kinds in the order of discovery: by group, the preferred version first, then by plural.
+func All(o Options) []*kind.Kind {
+	all := slices.Concat(
+		core.Kinds(o.Token),
+		service.Kinds(o.NodePorts),
+		volume.Kinds(),
+	)
+	slices.SortFunc(all, func(a, b *kind.Kind) int {
+		return cmp.Or(
+			cmp.Compare(rank(a.Group), rank(b.Group)),
+			cmp.Compare(a.Group, b.Group),
+			version.CompareKubeAwareVersionStrings(b.Version, a.Version),
+			cmp.Compare(a.Plural, b.Plural),
+		)
+	})
+	return all
+}
+
+// rank is a group's place in discovery. Clients resolve a name that two groups share, such as "events", to the first.
+func rank(group string) int {
+	order := []string{
+		"", "apiregistration.k8s.io", "apps", "events.k8s.io", "authentication.k8s.io", "authorization.k8s.io",
+		"autoscaling", "batch", "certificates.k8s.io", "networking.k8s.io", "policy", "rbac.authorization.k8s.io",
+		"storage.k8s.io", "admissionregistration.k8s.io", "apiextensions.k8s.io", "scheduling.k8s.io",
+		"coordination.k8s.io", "node.k8s.io", "discovery.k8s.io", "resource.k8s.io", "flowcontrol.apiserver.k8s.io",
+	}
+	if i := slices.Index(order, group); i >= 0 {
+		return i
+	}
+	return len(order)
+}

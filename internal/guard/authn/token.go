@@ -1,0 +1,172 @@
+package authn
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Audience is the server's name as the issuer of tokens, and the audience that a token needs to sign in.
+const Audience = "https://kubernetes.default.svc"
+
+const (
+	maxTokenBytes = 16 << 10
+	cachedTokens  = 8192
+	// leeway is how much the clocks of replicas may differ. A token also outlives by that much the moment
+	// at which an object that finalizers hold should have gone.
+	leeway = time.Minute
+)
+
+// Reference names one incarnation of an object.
+type Reference struct {
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid,omitempty"`
+}
+
+// Subject is whom a token stands for, and the objects that it is bound to. In a token that is bound to a
+// pod, Node only tells where the pod runs.
+type Subject struct {
+	Namespace string    `json:"namespace"`
+	Account   Reference `json:"serviceaccount"`
+	Pod       Reference `json:"pod,omitzero"`
+	Secret    Reference `json:"secret,omitzero"`
+	Node      Reference `json:"node,omitzero"`
+}
+
+// claims is the payload of a token, under the names that relying parties know.
+type claims struct {
+	Issuer    string   `json:"iss"`
+	Username  string   `json:"sub"`
+	Audiences []string `json:"aud"`
+	IssuedAt  int64    `json:"iat"`
+	NotBefore int64    `json:"nbf"`
+	Expiry    int64    `json:"exp"`
+	ID        string   `json:"jti"`
+	Subject   Subject  `json:"kubernetes.io"`
+}
+
+type verifiedToken struct {
+	*claims
+	who user.Info
+}
+
+// Issue returns a token that is good from now until expiry. Its errors are the client's answer.
+func (a *Authenticator) Issue(subject Subject, audiences []string, expiry time.Time) (string, error) {
+	now := a.now().Unix()
+	token, err := signJWT(a.tokenKey, &claims{
+		Issuer:    Audience,
+		Username:  serviceaccount.MakeUsername(subject.Namespace, subject.Account.Name),
+		Audiences: audiences,
+		IssuedAt:  now,
+		NotBefore: now,
+		Expiry:    expiry.Unix(),
+		ID:        string(uuid.NewUUID()),
+		Subject:   subject,
+	})
+	if err != nil {
+		return "", fmt.Errorf("sign a token: %w", err)
+	}
+	if len(token) > maxTokenBytes {
+		return "", apierrors.NewBadRequest(fmt.Sprintf(
+			"the token would have %d bytes, and the limit is %d; ask for fewer or shorter audiences", len(token), maxTokenBytes))
+	}
+	return token, nil
+}
+
+// Review returns a token's user, and those of the audiences that the token is meant for, of which there
+// must be one. No audiences stand for the server's own.
+func (a *Authenticator) Review(token string, audiences []string, cluster kind.Reader) (user.Info, []string, error) {
+	verified, err := a.verifyToken(token)
+	if err != nil {
+		return nil, nil, err
+	}
+	now := a.now()
+	if now.Unix() >= verified.Expiry {
+		return nil, nil, errors.New("the token has expired")
+	}
+	if now.Add(leeway).Unix() < verified.NotBefore {
+		return nil, nil, errors.New("the token is not valid yet")
+	}
+	if len(audiences) == 0 {
+		audiences = []string{Audience}
+	}
+	shared := slices.DeleteFunc(slices.Clone(audiences), func(audience string) bool {
+		return !slices.Contains(verified.Audiences, audience)
+	})
+	if len(shared) == 0 {
+		return nil, nil, fmt.Errorf("the token is meant for %q, not for %q", verified.Audiences, audiences)
+	}
+	if err := verified.Subject.alive(cluster, now); err != nil {
+		return nil, nil, err
+	}
+	return verified.who, shared, nil
+}
+
+func (a *Authenticator) verifyToken(token string) (*verifiedToken, error) {
+	if len(token) > maxTokenBytes {
+		return nil, errNotOurs
+	}
+	digest := sha256.Sum256([]byte(token))
+	if cached, ok := a.verified.Get(digest); ok {
+		return cached.(*verifiedToken), nil
+	}
+	c, err := verifyJWT(&a.tokenKey.PublicKey, token)
+	if err != nil {
+		return nil, err
+	}
+	verified := &verifiedToken{claims: c, who: c.user()}
+	a.verified.Add(digest, verified)
+	return verified, nil
+}
+
+func (c *claims) user() user.Info {
+	s := &c.Subject
+	account := serviceaccount.ServiceAccountInfo{
+		Namespace: s.Namespace, Name: s.Account.Name, UID: string(s.Account.UID),
+		PodName: s.Pod.Name, PodUID: string(s.Pod.UID),
+		NodeName: s.Node.Name, NodeUID: string(s.Node.UID),
+		CredentialID: "JTI=" + c.ID,
+	}
+	who := account.UserInfo()
+	return &user.DefaultInfo{
+		Name: who.GetName(), UID: who.GetUID(), Groups: withStanding(who.GetName(), who.GetGroups()), Extra: who.GetExtra(),
+	}
+}
+
+// alive checks that the account, and the object that the token is bound to, are still there.
+func (s *Subject) alive(cluster kind.Reader, now time.Time) error {
+	if err := s.Account.alive(cluster, "serviceaccounts", s.Namespace, now); err != nil {
+		return err
+	}
+	switch {
+	case s.Pod.Name != "":
+		return s.Pod.alive(cluster, "pods", s.Namespace, now)
+	case s.Secret.Name != "":
+		return s.Secret.alive(cluster, "secrets", s.Namespace, now)
+	case s.Node.Name != "":
+		return s.Node.alive(cluster, "nodes", "", now)
+	}
+	return nil
+}
+
+func (r Reference) alive(cluster kind.Reader, resource, namespace string, now time.Time) error {
+	obj, err := cluster.Get(resource, namespace, r.Name)
+	if err != nil {
+		return fmt.Errorf("the token is no longer valid: %w", err)
+	}
+	deleted := obj.GetDeletionTimestamp()
+	if obj.GetUID() != r.UID || deleted != nil && now.Sub(deleted.Time) > leeway {
+		return fmt.Errorf("the token is no longer valid: %s %q has been deleted", resource, r.Name)
+	}
+	return nil
+}

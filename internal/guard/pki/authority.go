@@ -1,0 +1,171 @@
+// Package pki owns the server's keys: the certificate authority, the certificates that it issues, and the
+// key that signs service account tokens. It does no I/O and reads no clock of its own.
+//
+// Every key is ECDSA P-256, which takes microseconds to make.
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	// format is the version of what Marshal writes.
+	format = 1
+	// authorityYears is long enough that no installation has to replace its authority.
+	authorityYears = 100
+)
+
+// Authority is the root of trust of one installation. It never changes, and is safe for concurrent use.
+type Authority struct {
+	certificate *x509.Certificate
+	key         *ecdsa.PrivateKey
+	tokenKey    *ecdsa.PrivateKey
+}
+
+// NewAuthority makes a certificate authority and a key for tokens.
+func NewAuthority(now time.Time) (*Authority, error) {
+	key, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	tokenKey, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: fmt.Sprintf("keelson-ca@%d", now.Unix())},
+		// The authority is made once, so a clock that was ahead at the first start must not spoil it.
+		NotBefore:             time.Unix(0, 0),
+		NotAfter:              now.AddDate(authorityYears, 0, 0),
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
+	}
+	certificate, err := sign(template, &key.PublicKey, template, key)
+	if err != nil {
+		return nil, err
+	}
+	return &Authority{certificate: certificate, key: key, tokenKey: tokenKey}, nil
+}
+
+// record is the stored form of an Authority. The values are DER.
+type record struct {
+	Format      int    `json:"format"`
+	Certificate []byte `json:"certificate"`
+	Key         []byte `json:"key"`
+	TokenKey    []byte `json:"tokenKey"`
+}
+
+// Marshal returns the authority, private keys included, in the form that ParseAuthority reads.
+func (a *Authority) Marshal() []byte {
+	// Numbers and bytes always encode.
+	data, _ := json.Marshal(record{
+		Format: format, Certificate: a.certificate.Raw, Key: marshalKey(a.key), TokenKey: marshalKey(a.tokenKey),
+	})
+	return data
+}
+
+// ParseAuthority reads what Marshal wrote.
+func ParseAuthority(data []byte) (*Authority, error) {
+	// The stamp is read alone, because a newer format may give the other fields other types.
+	var stamp struct {
+		Format int `json:"format"`
+	}
+	if json.Unmarshal(data, &stamp) == nil && stamp.Format > format {
+		return nil, fmt.Errorf("read the certificate authority: it has format %d, and this Keelson reads up to format %d; "+
+			"run a newer Keelson", stamp.Format, format)
+	}
+	authority, err := parseRecord(data)
+	if err != nil {
+		return nil, fmt.Errorf("read the certificate authority: %w; restore the store from a backup", err)
+	}
+	return authority, nil
+}
+
+func parseRecord(data []byte) (*Authority, error) {
+	var stored record
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, err
+	}
+	if stored.Format != format {
+		return nil, fmt.Errorf("there is no format %d", stored.Format)
+	}
+	certificate, err := x509.ParseCertificate(stored.Certificate)
+	if err != nil {
+		return nil, err
+	}
+	key, err := parseKey(stored.Key)
+	if err != nil {
+		return nil, err
+	}
+	if !key.PublicKey.Equal(certificate.PublicKey) {
+		return nil, errors.New("its key does not belong to its certificate")
+	}
+	tokenKey, err := parseKey(stored.TokenKey)
+	if err != nil {
+		return nil, err
+	}
+	return &Authority{certificate: certificate, key: key, tokenKey: tokenKey}, nil
+}
+
+// CertificatePEM returns the certificate that clients must trust.
+func (a *Authority) CertificatePEM() []byte { return certificatePEM(a.certificate) }
+
+// Pool returns a new pool that holds only the authority's certificate.
+func (a *Authority) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(a.certificate)
+	return pool
+}
+
+// TokenKey returns the key that signs service account tokens.
+func (a *Authority) TokenKey() *ecdsa.PrivateKey { return a.tokenKey }
+
+func newKey() (*ecdsa.PrivateKey, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, fmt.Errorf("make a key: %w", err)
+	}
+	return key, nil
+}
+
+func marshalKey(key *ecdsa.PrivateKey) []byte {
+	// This fails only for an unknown curve, which newKey and parseKey rule out.
+	der, _ := x509.MarshalECPrivateKey(key)
+	return der
+}
+
+func parseKey(der []byte) (*ecdsa.PrivateKey, error) {
+	key, err := x509.ParseECPrivateKey(der)
+	if err != nil {
+		return nil, err
+	}
+	if key.Curve != elliptic.P256() {
+		return nil, errors.New("a key is not on the curve P-256")
+	}
+	return key, nil
+}
+
+func sign(template *x509.Certificate, public *ecdsa.PublicKey, parent *x509.Certificate, key *ecdsa.PrivateKey) (
+	*x509.Certificate, error,
+) {
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, public, key)
+	if err != nil {
+		return nil, fmt.Errorf("sign a certificate for %q: %w", template.Subject.CommonName, err)
+	}
+	return x509.ParseCertificate(der)
+}
+
+func certificatePEM(certificate *x509.Certificate) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})
+}

@@ -1,0 +1,120 @@
+package ownership
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
+
+	"github.com/keelson-io/keelson/internal/api/schema"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// family is the versions of one resource. It stands in for a runtime.Scheme towards the field manager: it
+// creates, defaults and converts objects, and knows their merge types.
+type family map[runtimeschema.GroupVersion]version
+
+type version struct {
+	*kind.Kind
+	mergeType typed.ParseableType
+}
+
+func newFamily(kinds []*kind.Kind) (family, error) {
+	f := family{}
+	for _, k := range kinds {
+		mergeType, err := schema.MergeType(k.New())
+		if err != nil {
+			return nil, err
+		}
+		f[k.GroupVersion] = version{k, mergeType}
+	}
+	return f, nil
+}
+
+// find fails with the error that makes the field manager forget the managers of a version no longer served.
+func (f family) find(name runtimeschema.GroupVersionKind) (version, error) {
+	v, ok := f[name.GroupVersion()]
+	if !ok {
+		return version{}, runtime.NewNotRegisteredErrForKind("keelson", name)
+	}
+	return v, nil
+}
+
+func (f family) New(name runtimeschema.GroupVersionKind) (runtime.Object, error) {
+	v, err := f.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return empty(v.Kind), nil
+}
+
+func (f family) Default(obj runtime.Object) {
+	if v, err := f.find(obj.GetObjectKind().GroupVersionKind()); err == nil && v.Default != nil {
+		v.Default(obj.(kind.Object))
+	}
+}
+
+func (f family) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+	v, err := f.find(obj.GetObjectKind().GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	if u, ok := obj.(*unstructured.Unstructured); ok {
+		return v.mergeType.FromUnstructured(u.Object, options...)
+	}
+	return v.mergeType.FromStructured(obj, options...)
+}
+
+func (family) TypedToObject(value *typed.TypedValue) (runtime.Object, error) {
+	members, ok := value.AsValue().Unstructured().(map[string]any)
+	if !ok {
+		return nil, errors.New("the merged value is not an object")
+	}
+	return &unstructured.Unstructured{Object: members}, nil
+}
+
+// ConvertToVersion returns the Go struct of the target version: in itself, if it is that already.
+func (f family) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+	name := in.GetObjectKind().GroupVersionKind()
+	from, err := f.find(name)
+	if err != nil {
+		return nil, err
+	}
+	wanted, ok := target.(runtimeschema.GroupVersion)
+	if !ok {
+		return nil, fmt.Errorf("convert %s to %s: not a single version", name, target.Identifier())
+	}
+	to, err := f.find(wanted.WithKind(name.Kind))
+	if err != nil {
+		return nil, err
+	}
+	obj := in.(kind.Object)
+	if u, ok := in.(*unstructured.Unstructured); ok {
+		obj = from.New()
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, obj); err != nil {
+			return nil, err
+		}
+	}
+	if from.Kind == to.Kind {
+		return obj, nil
+	}
+	if from.Conversion != nil {
+		obj = from.Conversion.ToStored(obj)
+	}
+	if to.Conversion != nil {
+		obj = to.Conversion.FromStored(obj)
+	}
+	obj.GetObjectKind().SetGroupVersionKind(to.GroupVersionKind())
+	return obj, nil
+}
+
+// Convert and ConvertFieldLabel complete runtime.ObjectConvertor. The field manager calls neither.
+
+func (family) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+
+func (family) ConvertFieldLabel(runtimeschema.GroupVersionKind, string, string) (string, string, error) {
+	return "", "", errors.ErrUnsupported
+}

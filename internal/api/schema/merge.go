@@ -1,0 +1,60 @@
+package schema
+
+import (
+	_ "embed"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
+)
+
+// mergeTypes is not compressed: it is small, and every start of a server reads a little of it.
+//
+//go:embed data/merge-types.tsv
+var mergeTypes string
+
+// undescribed is the type of an object that has no definition. Its maps merge by key, and its lists are atomic.
+const (
+	undescribed     = "undescribed"
+	undescribedType = `{"map":{"elementType":{"namedType":"__untyped_deduced_"},"fields":[` +
+		`{"name":"apiVersion","type":{"scalar":"string"}},{"name":"kind","type":{"scalar":"string"}},` +
+		`{"name":"metadata","type":{"namedType":"` + ObjectMeta + `"}}]}}`
+)
+
+// MergeType returns the rules by which objects of prototype's Go type are merged and their fields owned.
+func MergeType(prototype any) (typed.ParseableType, error) {
+	all, root := rows(mergeTypes), Name(prototype)
+	if all[root] == "" {
+		root, all[undescribed] = undescribed, undescribedType
+	}
+	options := json.JoinOptions(json.MatchCaseInsensitiveNames(true), json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTypeRef)))
+	types := &smd.Schema{}
+	for name, text := range reachable(all, `"namedType":"`, []string{root}) {
+		var ref smd.TypeRef
+		if err := json.Unmarshal([]byte(text), &ref, options); err != nil {
+			return typed.ParseableType{}, fmt.Errorf("read the merge type %s: %w", name, err)
+		}
+		types.Types = append(types.Types, smd.TypeDef{Name: name, Atom: ref.Inlined})
+	}
+	return typed.ParseableType{Schema: types, TypeRef: smd.TypeRef{NamedType: &root}}, nil
+}
+
+// decodeTypeRef is needed because an Atom embeds its three alternatives, whose fields would collide in JSON.
+func decodeTypeRef(d *jsontext.Decoder, ref *smd.TypeRef) error {
+	var flat struct {
+		NamedType           *string
+		ElementRelationship *smd.ElementRelationship
+		Scalar              *smd.Scalar
+		List                *smd.List
+		Map                 *smd.Map
+	}
+	err := json.UnmarshalDecode(d, &flat)
+	*ref = smd.TypeRef{
+		NamedType:           flat.NamedType,
+		ElementRelationship: flat.ElementRelationship,
+		Inlined:             smd.Atom{Scalar: flat.Scalar, List: flat.List, Map: flat.Map},
+	}
+	return err
+}

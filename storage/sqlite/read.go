@@ -1,0 +1,209 @@
+package sqlite
+
+import (
+	"context"
+	"slices"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// One call of Follow or Versions stops reading once it has this much.
+const (
+	maxReadChanges = 1024
+	maxReadBytes   = 1 << 20
+)
+
+// Follow implements storage.Log.
+func (l *Log) Follow(ctx context.Context, after int64) ([]storage.Change, error) {
+	for {
+		l.mu.Lock()
+		changes, head, moved := l.tail.after(after), l.index.head.Revision, l.moved
+		err := l.followable(ctx, after)
+		l.mu.Unlock()
+		switch {
+		case err != nil:
+			return nil, err
+		case changes != nil:
+			return changes, nil
+		case after < head:
+			return l.followFile(ctx, after, head)
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// followable returns why the log cannot be followed from a revision, if so. The caller holds l.mu or l.reading.
+func (l *Log) followable(ctx context.Context, after int64) error {
+	if err := l.usable(ctx); err != nil {
+		return err
+	}
+	if after < l.index.horizon {
+		return storage.ErrCompacted
+	}
+	return nil
+}
+
+// followFile relies on there being a row for each revision above the highest horizon.
+func (l *Log) followFile(ctx context.Context, after, head int64) ([]storage.Change, error) {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	if err := l.followable(ctx, after); err != nil {
+		return nil, err
+	}
+	var changes []storage.Change
+	var bytes int64
+	for revision := after + 1; revision <= head; revision++ {
+		r, err := l.read(revision)
+		if err != nil {
+			return nil, err
+		}
+		changes, bytes = append(changes, r.Change), bytes+r.Size()
+		if r.endsTxn && (len(changes) >= maxReadChanges || bytes >= maxReadBytes) {
+			break
+		}
+	}
+	return changes, nil
+}
+
+// Snapshot implements storage.Log.
+func (l *Log) Snapshot(ctx context.Context, visit func(storage.Change) error) (int64, error) {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	if err := l.usable(ctx); err != nil {
+		return 0, err
+	}
+	head, loaded, toRead := l.liveVersions()
+	for _, change := range loaded {
+		if err := visit(change); err != nil {
+			return 0, err
+		}
+	}
+	slices.Sort(toRead)
+	for _, revision := range toRead {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		r, err := l.read(revision)
+		if err != nil {
+			return 0, err
+		}
+		if err := visit(r.Change); err != nil {
+			return 0, err
+		}
+	}
+	return head, nil
+}
+
+// liveVersions returns the head, and either the versions live at it or, if they have to be read, their revisions.
+func (l *Log) liveVersions() (head int64, loaded []storage.Change, toRead []int64) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	loaded, l.loaded = l.loaded, nil
+	if loaded == nil {
+		for _, v := range l.live {
+			toRead = append(toRead, v.revision)
+		}
+	}
+	return l.index.head.Revision, loaded, toRead
+}
+
+// Versions implements storage.Log.
+func (l *Log) Versions(ctx context.Context, query storage.Query) ([]storage.Version, error) {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	if err := l.usable(ctx); err != nil {
+		return nil, err
+	}
+	revisions, err := l.selectRevisions(query)
+	if err != nil {
+		return nil, err
+	}
+	var versions []storage.Version
+	var bytes int64
+	for _, revision := range revisions {
+		r, err := l.read(revision)
+		if err != nil {
+			return nil, err
+		}
+		if r.Scope != query.Scope {
+			return nil, l.unavailable("read", damaged("revision %d is in the history of another scope", revision))
+		}
+		version := storage.Version{Change: r.Change}
+		if r.previous.revision != 0 {
+			previous, err := l.read(r.previous.revision)
+			if err != nil {
+				return nil, err
+			}
+			version.Previous = &previous.Change
+		}
+		versions = append(versions, version)
+		if bytes += r.Size() + r.previous.size; bytes >= maxReadBytes {
+			break
+		}
+	}
+	return versions, nil
+}
+
+// selectRevisions returns the first revisions that a query selects. The caller holds l.reading.
+func (l *Log) selectRevisions(query storage.Query) ([]int64, error) {
+	var pending []int64
+	l.mu.Lock()
+	s, written := l.index.scopes[query.Scope], l.index.writtenThrough()
+	for _, e := range l.index.pending {
+		if e.scope == s && query.After < e.revision && e.revision <= query.Through {
+			pending = append(pending, e.revision)
+		}
+	}
+	l.mu.Unlock()
+	if s == nil {
+		return nil, nil
+	}
+	if query.After < s.horizon {
+		return nil, storage.ErrCompacted
+	}
+	if err := l.prepareReader(); err != nil {
+		return nil, err
+	}
+	limit := min(query.Limit, maxReadChanges)
+	rows, err := l.reader.query(
+		`SELECT revision FROM history WHERE scope = ? AND revision > ? AND revision <= ? ORDER BY revision LIMIT ?`,
+		s.id, query.After, min(query.Through, written), int64(limit))
+	if err != nil {
+		return nil, l.unavailable("read", err)
+	}
+	var revisions []int64
+	for _, r := range rows {
+		revisions = append(revisions, r.number)
+	}
+	revisions = append(revisions, pending...)
+	return revisions[:min(len(revisions), limit)], nil
+}
+
+// read returns a change that must exist. The caller holds l.reading.
+func (l *Log) read(revision int64) (stored, error) {
+	if err := l.prepareReader(); err != nil {
+		return stored{}, err
+	}
+	r, err := fetch(l.reader, revision)
+	if err != nil {
+		return stored{}, l.unavailable("read", err)
+	}
+	return r, nil
+}
+
+// prepareReader comes before each statement on l.reader. The caller holds l.reading.
+func (l *Log) prepareReader() (err error) {
+	const statementsPerLook = 64
+	if l.reads++; l.reads%statementsPerLook == 0 {
+		l.emptyOverlongWAL()
+	}
+	if l.reader == nil {
+		if l.reader, err = connect(l.path, shared(), readerCache); err != nil {
+			return l.unavailable("read", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+// Package admit holds the admission rules that a stock cluster has on: those that tie a write to other
+// objects, or to who makes it. The rules keep no state, so one set serves every workspace.
+package admit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Standard returns the rules in the order in which they run, without those named in disabled.
+func Standard(disabled []string) ([]kind.Admission, error) {
+	optional := []kind.Admission{
+		namespaceLifecycle(),
+		limitRanger(),
+		serviceAccount(),
+		taintNodes(),
+		podSecurity(),
+		priority(),
+		defaultTolerations(),
+		defaultStorageClass(),
+		storageProtection(),
+		claimResize(),
+		runtimeClass(),
+		certificateApproval(),
+		certificateSigning(),
+		trustBundleAttestation(),
+		certificateSubjects(),
+		defaultIngressClass(),
+		// Last, because it needs the most work and charges for what all the others let pass.
+		resourceQuota(),
+	}
+	var names []string
+	rules := []kind.Admission{noEscalation()}
+	for _, rule := range optional {
+		names = append(names, rule.Name)
+		if !slices.Contains(disabled, rule.Name) {
+			rules = append(rules, rule)
+		}
+	}
+	for _, name := range disabled {
+		if !slices.Contains(names, name) {
+			slices.Sort(names)
+			return nil, fmt.Errorf("cannot disable admission rule %q; choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	return rules, nil
+}
+
+// step is the type of an Admission's Mutate and Validate.
+type step = func(c *kind.Call, obj, old kind.Object) error
+
+// onCreate runs f when an object of type T is created, and so not for an action under one.
+func onCreate[T kind.Object](f func(c *kind.Call, obj T) error) step {
+	return func(c *kind.Call, obj, _ kind.Object) error {
+		if typed, ok := obj.(T); ok && c.Operation == kind.Create && c.Subresource == "" {
+			return f(c, typed)
+		}
+		return nil
+	}
+}
+
+// onWrite runs f when an object of type T is created or updated through one of the subresources, where ""
+// is the resource itself. On a create old is nil.
+func onWrite[T kind.Object](f func(c *kind.Call, obj, old T) error, subresources ...string) step {
+	return func(c *kind.Call, obj, old kind.Object) error {
+		if typed, ok := obj.(T); ok && slices.Contains(subresources, c.Subresource) {
+			previous, _ := old.(T)
+			return f(c, typed, previous)
+		}
+		return nil
+	}
+}
+
+// each runs the steps in turn, up to the first that fails.
+func each(steps ...step) step {
+	return func(c *kind.Call, obj, old kind.Object) error {
+		for _, next := range steps {
+			if err := next(c, obj, old); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}

@@ -8,7 +8,10 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/kinds/core"
+	"github.com/keelson-io/keelson/internal/kinds/rbac"
+	"github.com/keelson-io/keelson/internal/kinds/review"
 	"github.com/keelson-io/keelson/internal/kinds/service"
 	"github.com/keelson-io/keelson/internal/kinds/volume"
 	"github.com/keelson-io/keelson/kind"
@@ -18,14 +21,16 @@ import (
 type Options struct {
 	// NodePorts is where Services get their node ports; the default is 30000-32767.
 	NodePorts utilnet.PortRange
-	// Token is the "token" action of a ServiceAccount, which is not served without it.
-	Token *kind.Kind
+	// Tokens issues and reviews the tokens of service accounts. Without it neither is served.
+	Tokens *authn.Authenticator
 }
 
 // All returns the built-in kinds in the order of discovery: by group, the preferred version first, then by plural.
 func All(o Options) []*kind.Kind {
 	all := slices.Concat(
-		core.Kinds(o.Token),
+		core.Kinds(review.TokenRequest(o.Tokens)),
+		rbac.Kinds(),
+		review.Kinds(o.Tokens),
 		service.Kinds(o.NodePorts),
 		volume.Kinds(),
 	)

@@ -1,0 +1,157 @@
+package review
+
+import (
+	"cmp"
+	"errors"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// question is what the three access reviews have in common.
+type question struct {
+	meta     metav1.ObjectMeta
+	who      user.Info
+	resource *authorizationv1.ResourceAttributes
+	path     *authorizationv1.NonResourceAttributes
+}
+
+func reviewAccess(c *kind.Call, in *authorizationv1.SubjectAccessReview) (runtime.Object, error) {
+	return in, questionOf(in.ObjectMeta, &in.Spec).answer(c, &in.Status)
+}
+
+func reviewLocalAccess(c *kind.Call, in *authorizationv1.LocalSubjectAccessReview) (runtime.Object, error) {
+	return in, questionOf(in.ObjectMeta, &in.Spec).answer(c, &in.Status)
+}
+
+func reviewOwnAccess(c *kind.Call, in *authorizationv1.SelfSubjectAccessReview) (runtime.Object, error) {
+	q := question{meta: in.ObjectMeta, who: c.User, resource: in.Spec.ResourceAttributes, path: in.Spec.NonResourceAttributes}
+	return in, q.answer(c, &in.Status)
+}
+
+func questionOf(meta metav1.ObjectMeta, spec *authorizationv1.SubjectAccessReviewSpec) question {
+	who := &user.DefaultInfo{Name: spec.User, UID: spec.UID, Groups: spec.Groups, Extra: map[string][]string{}}
+	for key, values := range spec.Extra {
+		who.Extra[key] = values
+	}
+	return question{meta: meta, who: who, resource: spec.ResourceAttributes, path: spec.NonResourceAttributes}
+}
+
+func (q question) answer(c *kind.Call, status *authorizationv1.SubjectAccessReviewStatus) error {
+	if errs := check.Run(func(at check.At) { q.check(at, c.Namespace) }); len(errs) > 0 {
+		return apierrors.NewInvalid(schema.GroupKind{Group: authorizationv1.GroupName}, "", errs)
+	}
+	*status = authorizationv1.SubjectAccessReviewStatus{}
+	if q.path != nil {
+		status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{User: q.who, Verb: q.path.Verb, Path: q.path.Path})
+		return nil
+	}
+	r := q.resource
+	status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{
+		User: q.who, Verb: r.Verb, ResourceRequest: true, APIGroup: r.Group, APIVersion: cmp.Or(r.Version, "*"),
+		Resource: r.Resource, Subresource: r.Subresource, Namespace: r.Namespace, Name: r.Name,
+	})
+	if err := parseSelectors(r); err != nil {
+		status.EvaluationError = "a selector was ignored: " + err.Error()
+	}
+	return nil
+}
+
+// parseSelectors only finds mistakes: selectors narrow a request, and no role depends on them.
+func parseSelectors(r *authorizationv1.ResourceAttributes) error {
+	var fieldErr, labelErr error
+	if r.FieldSelector != nil {
+		_, fieldErr = fields.ParseSelector(r.FieldSelector.RawSelector)
+	}
+	if r.LabelSelector != nil {
+		_, labelErr = labels.Parse(r.LabelSelector.RawSelector)
+	}
+	return errors.Join(fieldErr, labelErr)
+}
+
+// check validates a question. Within a namespace, it may only be about that namespace.
+func (q question) check(at check.At, namespace string) {
+	q.meta.Namespace, q.meta.ManagedFields = "", nil
+	if !equality.Semantic.DeepEqual(q.meta, metav1.ObjectMeta{}) {
+		at.Field("metadata").Invalid(q.meta, "a review is not stored, so it takes no metadata")
+	}
+	if q.who.GetName() == "" && len(q.who.GetGroups()) == 0 {
+		at.Field("spec", "user").Invalid("", "a review needs a user or a group")
+	}
+	resource, path := at.Field("spec", "resourceAttributes"), at.Field("spec", "nonResourceAttributes")
+	switch {
+	case q.resource == nil && q.path == nil:
+		resource.Invalid(nil, "a review needs resourceAttributes or nonResourceAttributes")
+	case q.path != nil && q.resource != nil:
+		path.Invalid(q.path, "a review is about a resource or a path, not both")
+	case q.path != nil && namespace != "":
+		path.Invalid(q.path, "paths are in no namespace; use a SubjectAccessReview")
+	}
+	if q.resource == nil {
+		return
+	}
+	if namespace != "" && q.resource.Namespace != namespace {
+		resource.Field("namespace").Invalid(q.resource.Namespace, "must be the namespace of the review")
+	}
+	checkSelectors(resource, q.resource)
+}
+
+func checkSelectors(at check.At, r *authorizationv1.ResourceAttributes) {
+	if selector := r.FieldSelector; selector != nil {
+		list := checkOneForm(at.Field("fieldSelector"), selector.RawSelector, len(selector.Requirements))
+		options := metavalidation.FieldSelectorValidationOptions{AllowUnknownOperatorInRequirement: true}
+		for i, requirement := range selector.Requirements {
+			at.Add(metavalidation.ValidateFieldSelectorRequirement(requirement, options, list.Index(i).Path())...)
+		}
+	}
+	if selector := r.LabelSelector; selector != nil {
+		list := checkOneForm(at.Field("labelSelector"), selector.RawSelector, len(selector.Requirements))
+		options := metavalidation.LabelSelectorValidationOptions{AllowUnknownOperatorInRequirement: true}
+		for i, requirement := range selector.Requirements {
+			at.Add(metavalidation.ValidateLabelSelectorRequirement(requirement, options, list.Index(i).Path())...)
+		}
+	}
+}
+
+// checkOneForm requires that a selector is either text or requirements, and returns the place of the latter.
+func checkOneForm(at check.At, raw string, requirements int) check.At {
+	switch {
+	case raw != "" && requirements > 0:
+		at.Field("rawSelector").Invalid(raw, "give this or requirements, not both")
+	case raw == "" && requirements == 0:
+		at.Field("requirements").Required("give these or rawSelector")
+	}
+	return at.Field("requirements")
+}
+
+func reviewOwnRules(c *kind.Call, in *authorizationv1.SelfSubjectRulesReview) (runtime.Object, error) {
+	if in.Spec.Namespace == "" {
+		return nil, apierrors.NewBadRequest("a rules review needs spec.namespace")
+	}
+	status := authorizationv1.SubjectRulesReviewStatus{
+		ResourceRules: []authorizationv1.ResourceRule{}, NonResourceRules: []authorizationv1.NonResourceRule{},
+	}
+	for _, rule := range c.Permissions(c.User, in.Spec.Namespace) {
+		if len(rule.NonResourceURLs) > 0 {
+			status.NonResourceRules = append(status.NonResourceRules,
+				authorizationv1.NonResourceRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})
+			continue
+		}
+		status.ResourceRules = append(status.ResourceRules, authorizationv1.ResourceRule{
+			Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames,
+		})
+	}
+	return &authorizationv1.SelfSubjectRulesReview{TypeMeta: in.TypeMeta, Status: status}, nil
+}

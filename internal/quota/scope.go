@@ -91,7 +91,9 @@ func crossesNamespaces(affinity *corev1.Affinity) bool {
 	if affinity == nil {
 		return false
 	}
-	crosses := func(term corev1.PodAffinityTerm) bool { return len(term.Namespaces) > 0 || term.NamespaceSelector != nil }
+	crosses := func(term corev1.PodAffinityTerm) bool {
+		return len(term.Namespaces) > 0 || term.NamespaceSelector != nil
+	}
 	weightedCrosses := func(term corev1.WeightedPodAffinityTerm) bool { return crosses(term.PodAffinityTerm) }
 	for _, rules := range []*corev1.PodAffinity{affinity.PodAffinity, (*corev1.PodAffinity)(affinity.PodAntiAffinity)} {
 		if rules != nil && (slices.ContainsFunc(rules.RequiredDuringSchedulingIgnoredDuringExecution, crosses) ||

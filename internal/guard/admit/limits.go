@@ -172,4 +172,6 @@ func amountIn(list corev1.ResourceList, name corev1.ResourceName) string {
 	return "none"
 }
 
-func sortedNames(list corev1.ResourceList) []corev1.ResourceName { return slices.Sorted(maps.Keys(list)) }
+func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
+	return slices.Sorted(maps.Keys(list))
+}

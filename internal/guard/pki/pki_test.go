@@ -1,0 +1,163 @@
+package pki_test
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/keelson-io/keelson/internal/guard/pki"
+)
+
+const day = 24 * time.Hour
+
+func start() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func verify(a *pki.Authority, certificate *x509.Certificate, usage x509.ExtKeyUsage, name string, now time.Time) error {
+	_, err := certificate.Verify(x509.VerifyOptions{
+		Roots: a.Pool(), DNSName: name, CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{usage},
+	})
+	return err
+}
+
+func TestAStoredAuthorityIssuesWhatTheOriginalTrusts(t *testing.T) {
+	original := must(pki.NewAuthority(start()))
+	stored := must(pki.ParseAuthority(original.Marshal()))
+	if !bytes.Equal(stored.CertificatePEM(), original.CertificatePEM()) || !stored.TokenKey().Equal(original.TokenKey()) {
+		t.Error("the certificate or the token key changed")
+	}
+	leaf := must(must(stored.Serving([]string{"localhost"}, start)).GetCertificate(nil)).Leaf
+	if err := verify(original, leaf, x509.ExtKeyUsageServerAuth, "localhost", start()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAnUnreadableAuthorityIsRefusedWithTheWayOut(t *testing.T) {
+	record := func() (fields map[string]any) {
+		if err := json.Unmarshal(must(pki.NewAuthority(start())).Marshal(), &fields); err != nil {
+			t.Fatal(err)
+		}
+		return fields
+	}
+	with := func(field string, value any) string {
+		fields := record()
+		fields[field] = value
+		return string(must(json.Marshal(fields)))
+	}
+	for data, want := range map[string]string{
+		"":                           "restore the store",
+		"{}":                         "no format 0",
+		`{"format":2,"key":{"a":1}}`: "has format 2",
+		with("key", record()["key"]): "does not belong",
+		with("tokenKey", "AAAA"):     "restore the store",
+		with("certificate", nil):     "restore the store",
+	} {
+		if _, err := pki.ParseAuthority([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func FuzzParseAuthority(f *testing.F) {
+	f.Add(must(pki.NewAuthority(start())).Marshal())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if authority, err := pki.ParseAuthority(data); err == nil {
+			if _, err := pki.ParseAuthority(authority.Marshal()); err != nil {
+				t.Errorf("what was read cannot be stored again: %v", err)
+			}
+		}
+	})
+}
+
+func TestAServingCertificateHoldsItsNamesAndNoOthers(t *testing.T) {
+	authority := must(pki.NewAuthority(start()))
+	serving := must(authority.Serving([]string{"API.example.com", "*.apps.example.com", "127.0.0.1", "::1"}, start))
+	leaf := must(serving.GetCertificate(nil)).Leaf
+	for name, want := range map[string]bool{
+		"api.example.com": true, "a.apps.example.com": true, "127.0.0.1": true, "::1": true, "example.com": false, "127.0.0.2": false,
+	} {
+		if err := verify(authority, leaf, x509.ExtKeyUsageServerAuth, name, start()); (err == nil) != want {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if verify(authority, leaf, x509.ExtKeyUsageClientAuth, "", start()) == nil {
+		t.Error("the serving certificate can sign in as a client")
+	}
+}
+
+func TestABadServingNameIsRefused(t *testing.T) {
+	authority := must(pki.NewAuthority(start()))
+	for _, names := range [][]string{nil, {""}, {"https://a.example"}, {"a.example:443"}, {"ok", "a b"}, {"*"}, {"bücher.example"}} {
+		if _, err := authority.Serving(names, start); err == nil || !strings.Contains(err.Error(), "DNS name") {
+			t.Errorf("%q: got %v", names, err)
+		}
+	}
+}
+
+func TestAServingCertificateRenewsItself(t *testing.T) {
+	now := start()
+	authority := must(pki.NewAuthority(now))
+	serving := must(authority.Serving([]string{"localhost"}, func() time.Time { return now }))
+	last := must(serving.GetCertificate(nil))
+	for _, step := range []struct {
+		at      time.Duration
+		renewed bool
+	}{{243 * day, false}, {244 * day, true}, {245 * day, false}, {90 * 365 * day, true}, {-3000 * day, true}} {
+		now = start().Add(step.at)
+		current := must(serving.GetCertificate(nil))
+		if renewed := current != last; renewed != step.renewed {
+			t.Errorf("at %s renewed is %t", now, renewed)
+		}
+		slowClock := now.Add(-23 * time.Hour)
+		if err := verify(authority, current.Leaf, x509.ExtKeyUsageServerAuth, "localhost", slowClock); err != nil {
+			t.Errorf("at %s: %v", now, err)
+		}
+		last = current
+	}
+}
+
+func TestClientGoReadsAKubeconfig(t *testing.T) {
+	const user, server = `ann: "é" #1`, "https://[::1]:6443"
+	authority := must(pki.NewAuthority(start()))
+	data, renewAt, err := authority.Kubeconfig(server, user, []string{"a", "b"}, start())
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := must(clientcmd.RESTConfigFromKubeConfig(data))
+	if config.Host != server || !bytes.Equal(config.CAData, authority.CertificatePEM()) {
+		t.Errorf("the kubeconfig is for %s, or trusts another authority", config.Host)
+	}
+	leaf := must(tls.X509KeyPair(config.CertData, config.KeyData)).Leaf
+	if leaf.Subject.CommonName != user || !slices.Equal(leaf.Subject.Organization, []string{"a", "b"}) {
+		t.Errorf("the certificate is for %s", leaf.Subject)
+	}
+	if err := verify(authority, leaf, x509.ExtKeyUsageClientAuth, "", renewAt.Add(100*day)); err != nil || !renewAt.After(start()) {
+		t.Errorf("renewal at %s leaves no margin: %v", renewAt, err)
+	}
+	if _, _, err := authority.Kubeconfig(server, "", nil, start()); err == nil {
+		t.Error("a kubeconfig was issued to no one")
+	}
+}
+
+func BenchmarkFirstStart(b *testing.B) {
+	for b.Loop() {
+		authority := must(pki.NewAuthority(start()))
+		must(authority.Serving([]string{"localhost"}, start))
+		if _, _, err := authority.Kubeconfig("https://localhost", "admin", nil, start()); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package podspec
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/keelson-io/keelson/internal/kinds/check"
+)
+
+func (s *subject) checkContainers(at check.At) {
+	if len(s.Containers) == 0 {
+		at.Field(mainList).Required("")
+	}
+	names := check.Unique[string]{}
+	hostPorts := check.Unique[string]{}
+	for i := range s.Containers {
+		c, at := &s.Containers[i], at.Field(mainList).Index(i)
+		s.checkContainer(at, c, names)
+		s.checkProbesAndHooks(at, c)
+		checkHostPorts(at, c, hostPorts)
+		forbid(at, "only an init container may have a restart policy of its own", member{"restartPolicy", c.RestartPolicy != nil})
+	}
+	for i := range s.InitContainers {
+		c := &s.InitContainers[i]
+		s.checkInitContainer(at.Field(initList).Index(i), c, names)
+		// Init containers run one at a time, so each is a list of one as far as ports go.
+		checkHostPorts(at.Field(initList).Index(0), c, check.Unique[string]{})
+	}
+	for i := range s.EphemeralContainers {
+		if target := s.EphemeralContainers[i].TargetContainerName; target != "" && !names[target] {
+			at.Field(ephemeralList).Index(i).Field("targetContainerName").NotFound(target)
+		}
+	}
+	for i := range s.EphemeralContainers {
+		c := (*corev1.Container)(&s.EphemeralContainers[i].EphemeralContainerCommon)
+		s.checkEphemeralContainer(at.Field(ephemeralList).Index(i), c, names)
+	}
+}
+
+// checkContainer validates what all three sorts of container have in common.
+func (s *subject) checkContainer(at check.At, c *corev1.Container, names check.Unique[string]) {
+	name := at.Field("name")
+	name.Needs(c.Name, isLabel)
+	names.Check(name, c.Name)
+	if at.Field("image").Present(c.Image != "") && s.pod != nil && strings.TrimSpace(c.Image) != c.Image {
+		at.Field("image").Invalid(c.Image, "must not start or end with white space")
+	}
+	checkPullPolicy(at.Field("imagePullPolicy"), c.ImagePullPolicy)
+	needsEnum(at.Field("terminationMessagePolicy"), c.TerminationMessagePolicy,
+		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
+	checkPorts(at, c.Ports)
+	checkEnv(at, c)
+	s.checkMounts(at, c)
+	s.checkRequirements(at.Field("resources"), &c.Resources, checkContainerResourceName)
+	s.checkResizePolicy(at, c.ResizePolicy)
+	if c.SecurityContext != nil {
+		s.checkContainerSecurity(at.Field("securityContext"), c.SecurityContext)
+	}
+}
+
+func (s *subject) checkInitContainer(at check.At, c *corev1.Container, names check.Unique[string]) {
+	s.checkContainer(at, c, names)
+	enumIfSet(at, "restartPolicy", c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
+	if IsSidecar(c) {
+		s.checkProbesAndHooks(at, c)
+		return
+	}
+	forbidProbesAndHooks(at, c, "an init container may have this only with restartPolicy Always")
+}
+
+func (s *subject) checkEphemeralContainer(at check.At, c *corev1.Container, names check.Unique[string]) {
+	const why = "an ephemeral container cannot have this"
+	s.checkContainer(at, c, names)
+	forbidProbesAndHooks(at, c, why)
+	forbid(at, why,
+		member{"ports", len(c.Ports) > 0},
+		member{"resources", len(c.Resources.Limits)+len(c.Resources.Requests)+len(c.Resources.Claims) > 0},
+		member{"resizePolicy", len(c.ResizePolicy) > 0},
+		member{"restartPolicy", c.RestartPolicy != nil})
+	for i, mount := range c.VolumeMounts {
+		forbid(at.Field("volumeMounts").Index(i), why,
+			member{"subPath", mount.SubPath != ""}, member{"subPathExpr", mount.SubPathExpr != ""})
+	}
+}
+
+func checkPullPolicy(at check.At, policy corev1.PullPolicy) {
+	needsEnum(at, policy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+}
+
+func checkPorts(container check.At, ports []corev1.ContainerPort) {
+	names := check.Unique[string]{}
+	for i, port := range ports {
+		at := container.Field("ports").Index(i)
+		if name := at.Field("name"); port.Name != "" && at.Passes(func() { name.Is(port.Name, validation.IsValidPortName) }) {
+			names.Check(name, port.Name)
+		}
+		if number := at.Field("containerPort"); number.Present(port.ContainerPort != 0) {
+			checkPortNumber(number, port.ContainerPort)
+		}
+		if port.HostPort != 0 {
+			checkPortNumber(at.Field("hostPort"), port.HostPort)
+		}
+		needsEnum(at.Field("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+	}
+}
+
+func checkPortNumber(at check.At, port int32) { check.Between(at, port, 1, 65535) }
+
+func checkHostPorts(at check.At, c *corev1.Container, taken check.Unique[string]) {
+	for i, port := range c.Ports {
+		if port.HostPort != 0 {
+			taken.Check(at.Field("ports").Index(i).Field("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
+		}
+	}
+}
+
+func (s *subject) checkResizePolicy(container check.At, policies []corev1.ContainerResizePolicy) {
+	resources := check.Unique[corev1.ResourceName]{}
+	for i, policy := range policies {
+		at := container.Field("resizePolicy")
+		resources.Check(at.Index(i), policy.ResourceName)
+		needsEnum(at, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
+		needsEnum(at, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
+		if s.RestartPolicy == corev1.RestartPolicyNever && policy.RestartPolicy != corev1.NotRequired {
+			at.Invalid(policy.RestartPolicy, "must be NotRequired in a Pod that never restarts its containers")
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package podspec
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/keelson-io/keelson/internal/kinds/check"
+)
+
+func isHugePages(name corev1.ResourceName) bool {
+	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+// isExtended reports whether a resource is defined outside Kubernetes, as a device is.
+func isExtended(name corev1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+}
+
+// isQuotable reports whether a quota could name the requests for an extended resource.
+func isQuotable(name corev1.ResourceName) bool {
+	const prefix = corev1.DefaultResourceRequestsPrefix
+	return !strings.HasPrefix(string(name), prefix) && len(isLabelKey(prefix+string(name))) == 0
+}
+
+// CanOvercommit reports whether a request for a resource may be lower than its limit.
+func CanOvercommit(name corev1.ResourceName) bool { return !isExtended(name) && !isHugePages(name) }
+
+func checkContainerResourceName(at check.At, name corev1.ResourceName) {
+	if name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
+		return
+	}
+	at.Is(string(name), isLabelKey)
+	switch {
+	case isExtended(name) && !isQuotable(name):
+		at.Invalid(name, `must not start with "requests.", and must still be a valid name with that before it`)
+	case !strings.Contains(string(name), "/") && !isHugePages(name):
+		at.Invalid(name, "must be cpu, memory, ephemeral-storage, hugepages-SIZE, or a name with a domain such as example.com/device")
+	}
+}
+
+func checkPodResourceName(at check.At, name corev1.ResourceName) {
+	known := strings.Contains(string(name), "/") || name == corev1.ResourceEphemeralStorage || name == corev1.ResourceStorage
+	switch {
+	case !at.Passes(func() { at.Is(string(name), isLabelKey) }) || isHugePages(name):
+	case known:
+		check.Enum(at, name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)
+	case name != corev1.ResourceCPU && name != corev1.ResourceMemory:
+		at.Invalid(name, "must be cpu, memory or hugepages-SIZE")
+	}
+}
+
+func (s *subject) checkRequirements(at check.At, r *corev1.ResourceRequirements, checkName func(check.At, corev1.ResourceName)) {
+	var hugePages, compute bool
+	for _, side := range sides(r) {
+		for name, quantity := range side.list {
+			at := at.Field(side.name).Key(string(name))
+			checkName(at, name)
+			checkQuantity(at, name, quantity)
+			hugePages = hugePages || isHugePages(name)
+			compute = compute || name == corev1.ResourceCPU || name == corev1.ResourceMemory
+		}
+	}
+	if hugePages && !compute {
+		at.Forbidden("huge pages need cpu or memory beside them")
+	}
+	for name, request := range r.Requests {
+		switch limit, limited := r.Limits[name]; {
+		case !limited && !CanOvercommit(name):
+			at.Field("limits").Required(fmt.Sprintf("%s cannot be overcommitted, so its request needs an equal limit", name))
+		case limited && !CanOvercommit(name) && request.Cmp(limit) != 0:
+			at.Field("requests").Invalid(text(request), fmt.Sprintf("must be equal to %s limit of %s", name, text(limit)))
+		case limited && request.Cmp(limit) > 0:
+			at.Field("requests").Invalid(text(request), fmt.Sprintf("must be less than or equal to %s limit of %s", name, text(limit)))
+		}
+	}
+	if len(r.Claims) > 0 {
+		s.checkClaimUses(at.Field("claims"), r.Claims)
+	}
+}
+
+// side is the limits or the requests of some requirements.
+type side struct {
+	name string
+	list corev1.ResourceList
+}
+
+func sides(r *corev1.ResourceRequirements) [2]side {
+	return [...]side{{"limits", r.Limits}, {"requests", r.Requests}}
+}
+
+// text words a copy of a quantity, since String writes to its receiver.
+func text(quantity resource.Quantity) string { return quantity.String() }
+
+func isWhole(quantity resource.Quantity) bool { return quantity.MilliValue()%1000 == 0 }
+
+func checkQuantity(at check.At, name corev1.ResourceName, quantity resource.Quantity) {
+	if quantity.Sign() < 0 {
+		at.Invalid(text(quantity), "must be greater than or equal to 0")
+	}
+	if isExtended(name) && !isWhole(quantity) {
+		at.Invalid(text(quantity), "must be a whole number")
+	}
+	if size, huge := strings.CutPrefix(string(name), corev1.ResourceHugePagesPrefix); huge {
+		page, err := resource.ParseQuantity(size)
+		if err != nil || page.Value() <= 0 || !isWhole(page) || quantity.Value()%page.Value() != 0 {
+			at.Invalid(text(quantity), "must be a whole number of pages of size "+size)
+		}
+	}
+}
+
+// checkClaims validates the Pod's claims on devices, and notes their names.
+func (s *subject) checkClaims(spec check.At) {
+	if len(s.ResourceClaims) == 0 {
+		return
+	}
+	s.claims = map[string]bool{}
+	names := check.Unique[string]{}
+	for i, claim := range s.ResourceClaims {
+		at := spec.Field("resourceClaims").Index(i)
+		s.claims[claim.Name] = true
+		if at.Passes(func() { at.Field("name").Needs(claim.Name, isLabel) }) {
+			names.Check(at.Field("name"), claim.Name)
+		}
+		if count(claim.ResourceClaimName != nil, claim.ResourceClaimTemplateName != nil) != 1 {
+			at.Invalid(claim.Name, "needs exactly one of resourceClaimName and resourceClaimTemplateName")
+		}
+		if claim.ResourceClaimName != nil {
+			at.Field("resourceClaimName").Is(*claim.ResourceClaimName, isSubdomain)
+		}
+		if claim.ResourceClaimTemplateName != nil {
+			at.Field("resourceClaimTemplateName").Is(*claim.ResourceClaimTemplateName, isSubdomain)
+		}
+	}
+}
+
+// checkClaimUses lets a container use a claim once as a whole, or once for each request in it.
+func (s *subject) checkClaimUses(list check.At, uses []corev1.ResourceClaim) {
+	seen, named := map[corev1.ResourceClaim]bool{}, map[string]bool{}
+	for i, use := range uses {
+		at := list.Index(i)
+		if !at.Present(use.Name != "") {
+			continue
+		}
+		if seen[use] || seen[corev1.ResourceClaim{Name: use.Name}] || use.Request == "" && named[use.Name] {
+			at.Duplicate(use.Name)
+		}
+		seen[use], named[use.Name] = true, true
+		at.Field("request").Optional(use.Request, isLabel)
+		if !s.claims[use.Name] {
+			at.NotFound(use.Name)
+		}
+	}
+}
+
+func (s *subject) checkPodResources(spec check.At) {
+	if len(s.Overhead) > 0 {
+		s.checkRequirements(spec.Field("overhead"), &corev1.ResourceRequirements{Limits: s.Overhead}, checkContainerResourceName)
+	}
+	if s.Resources == nil || s.runsOn(corev1.Windows) {
+		return
+	}
+	at := spec.Field("resources")
+	forbid(at, "only containers can use claims", member{"claims", len(s.Resources.Claims) > 0})
+	s.checkRequirements(at, s.Resources, checkPodResourceName)
+
+	pod := &corev1.Pod{Spec: *s.PodSpec}
+	for name, sum := range resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		if request, set := s.Resources.Requests[name]; set && request.Cmp(sum) < 0 {
+			at.Field("requests").Key(string(name)).Invalid(text(request), "must cover the containers' requests of "+text(sum))
+		}
+	}
+	for name, sum := range resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		if limit, set := s.Resources.Limits[name]; set && isHugePages(name) && limit.Cmp(sum) < 0 {
+			at.Field("limits").Key(string(name)).Invalid(text(limit), "must cover the containers' limits of "+text(sum))
+		}
+	}
+	for i := range s.Containers {
+		for name, own := range s.Containers[i].Resources.Limits {
+			if limit, set := s.Resources.Limits[name]; set && own.Cmp(limit) > 0 {
+				at.Field(mainList).Index(i).Key(string(name)).Field("limits").Invalid(text(own), "must be within the Pod's limit of "+text(limit))
+			}
+		}
+	}
+}

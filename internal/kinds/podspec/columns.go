@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/kind"
 )
@@ -25,5 +26,21 @@ func Columns[T kind.Object](wide bool, template func(T) *corev1.PodTemplateSpec)
 	return []kind.Column[T]{
 		column("Containers", "The containers in the template.", func(c *corev1.Container) string { return c.Name }),
 		column("Images", "The images of those containers.", func(c *corev1.Container) string { return c.Image }),
+	}
+}
+
+// CountColumn shows a number of Pods.
+func CountColumn[T kind.Object](name, description string, count func(T) int32) kind.Column[T] {
+	return kind.Column[T]{
+		Name: name, Type: "integer", Description: description,
+		Cell: func(obj T, _ time.Time) any { return int64(count(obj)) },
+	}
+}
+
+// SelectorColumn shows which Pods an object counts as its own.
+func SelectorColumn[T kind.Object](selector func(T) *metav1.LabelSelector) kind.Column[T] {
+	return kind.Column[T]{
+		Name: "Selector", Description: "The labels of the Pods that count.", Wide: true,
+		Cell: func(obj T, _ time.Time) any { return metav1.FormatLabelSelector(selector(obj)) },
 	}
 }

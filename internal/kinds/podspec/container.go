@@ -98,16 +98,14 @@ func checkPorts(container check.At, ports []corev1.ContainerPort) {
 			names.Check(name, port.Name)
 		}
 		if number := at.Field("containerPort"); number.Present(port.ContainerPort != 0) {
-			checkPortNumber(number, port.ContainerPort)
+			number.PortNumber(port.ContainerPort)
 		}
 		if port.HostPort != 0 {
-			checkPortNumber(at.Field("hostPort"), port.HostPort)
+			at.Field("hostPort").PortNumber(port.HostPort)
 		}
-		needsEnum(at.Field("protocol"), port.Protocol, corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+		at.Field("protocol").Transport(port.Protocol)
 	}
 }
-
-func checkPortNumber(at check.At, port int32) { check.Between(at, port, 1, 65535) }
 
 func checkHostPorts(at check.At, c *corev1.Container, taken check.Unique[string]) {
 	for i, port := range c.Ports {

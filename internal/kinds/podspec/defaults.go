@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/kinds/volume"
 )
 
@@ -26,7 +26,7 @@ func Default(spec *corev1.PodSpec) {
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 	Fill(&spec.SecurityContext, corev1.PodSecurityContext{})
 	Fill(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	RoundQuantities(spec.Overhead)
+	check.RoundAmounts(spec.Overhead)
 	RoundRequirements(spec.Resources)
 	for i := range spec.Volumes {
 		defaultVolume(&spec.Volumes[i].VolumeSource)
@@ -44,20 +44,10 @@ func Fill[T any](field **T, value T) {
 	}
 }
 
-// RoundQuantities rounds up to thousandths, the finest amount of a resource that is kept.
-func RoundQuantities(list corev1.ResourceList) {
-	for name, quantity := range list {
-		if exact := quantity.RoundUp(resource.Milli); !exact {
-			list[name] = quantity
-		}
-	}
-}
-
-// RoundRequirements is RoundQuantities for requests and limits, if there are any.
+// RoundRequirements rounds requests and limits, if there are any, up to thousandths.
 func RoundRequirements(r *corev1.ResourceRequirements) {
 	if r != nil {
-		RoundQuantities(r.Limits)
-		RoundQuantities(r.Requests)
+		check.RoundAmounts(r.Limits, r.Requests)
 	}
 }
 

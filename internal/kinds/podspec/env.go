@@ -100,7 +100,7 @@ func isDownwardField(path string) bool {
 func checkResourceRef(at check.At, ref *corev1.ResourceFieldSelector, inVolume bool) {
 	side, resource, _ := strings.Cut(ref.Resource, ".")
 	sided := side == "limits" || side == "requests"
-	hugePages := sided && isHugePages(corev1.ResourceName(resource))
+	hugePages := sided && check.HugePages(corev1.ResourceName(resource))
 	switch {
 	case inVolume && ref.ContainerName == "":
 		at.Field("containerName").Required("")

@@ -93,7 +93,7 @@ func (s *subject) checkAction(at check.At, action corev1.ProbeHandler, sleep *co
 	case "tcpSocket":
 		checkPort(at.Field("tcpSocket", "port"), action.TCPSocket.Port)
 	case "grpc":
-		checkPortNumber(at.Field("grpc", "port"), action.GRPC.Port)
+		at.Field("grpc", "port").PortNumber(action.GRPC.Port)
 	case "sleep":
 		if grace := ptr.Deref(s.TerminationGracePeriodSeconds, 0); sleep.Seconds < 0 || sleep.Seconds > grace {
 			at.Field("sleep").Invalid(sleep.Seconds, fmt.Sprintf("must be between 0 and the Pod's grace period of %d seconds", grace))
@@ -111,7 +111,7 @@ func checkHTTPGet(at check.At, get *corev1.HTTPGetAction) {
 
 func checkPort(at check.At, port intstr.IntOrString) {
 	if port.Type == intstr.Int {
-		checkPortNumber(at, port.IntVal)
+		at.PortNumber(port.IntVal)
 		return
 	}
 	at.Is(port.StrVal, validation.IsValidPortName)

@@ -11,41 +11,16 @@ import (
 	"github.com/keelson-io/keelson/internal/kinds/check"
 )
 
-func isHugePages(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
-}
-
-// isExtended reports whether a resource is defined outside Kubernetes, as a device is.
-func isExtended(name corev1.ResourceName) bool {
-	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
-}
-
-// isQuotable reports whether a quota could name the requests for an extended resource.
-func isQuotable(name corev1.ResourceName) bool {
-	const prefix = corev1.DefaultResourceRequestsPrefix
-	return !strings.HasPrefix(string(name), prefix) && len(isLabelKey(prefix+string(name))) == 0
-}
-
-// CanOvercommit reports whether a request for a resource may be lower than its limit.
-func CanOvercommit(name corev1.ResourceName) bool { return !isExtended(name) && !isHugePages(name) }
-
 func checkContainerResourceName(at check.At, name corev1.ResourceName) {
-	if name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage {
-		return
-	}
-	at.Is(string(name), isLabelKey)
-	switch {
-	case isExtended(name) && !isQuotable(name):
-		at.Invalid(name, `must not start with "requests.", and must still be a valid name with that before it`)
-	case !strings.Contains(string(name), "/") && !isHugePages(name):
-		at.Invalid(name, "must be cpu, memory, ephemeral-storage, hugepages-SIZE, or a name with a domain such as example.com/device")
+	if name != corev1.ResourceCPU && name != corev1.ResourceMemory { // the usual two need no parsing
+		at.Is(string(name), check.ComputeResource)
 	}
 }
 
 func checkPodResourceName(at check.At, name corev1.ResourceName) {
 	known := strings.Contains(string(name), "/") || name == corev1.ResourceEphemeralStorage || name == corev1.ResourceStorage
 	switch {
-	case !at.Passes(func() { at.Is(string(name), isLabelKey) }) || isHugePages(name):
+	case !at.Passes(func() { at.Is(string(name), isLabelKey) }) || check.HugePages(name):
 	case known:
 		check.Enum(at, name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)
 	case name != corev1.ResourceCPU && name != corev1.ResourceMemory:
@@ -60,7 +35,7 @@ func (s *subject) checkRequirements(at check.At, r *corev1.ResourceRequirements,
 			at := at.Field(side.name).Key(string(name))
 			checkName(at, name)
 			checkQuantity(at, name, quantity)
-			hugePages = hugePages || isHugePages(name)
+			hugePages = hugePages || check.HugePages(name)
 			compute = compute || name == corev1.ResourceCPU || name == corev1.ResourceMemory
 		}
 	}
@@ -69,9 +44,9 @@ func (s *subject) checkRequirements(at check.At, r *corev1.ResourceRequirements,
 	}
 	for name, request := range r.Requests {
 		switch limit, limited := r.Limits[name]; {
-		case !limited && !CanOvercommit(name):
+		case !limited && !check.Overcommittable(name):
 			at.Field("limits").Required(fmt.Sprintf("%s cannot be overcommitted, so its request needs an equal limit", name))
-		case limited && !CanOvercommit(name) && request.Cmp(limit) != 0:
+		case limited && !check.Overcommittable(name) && request.Cmp(limit) != 0:
 			at.Field("requests").Invalid(text(request), fmt.Sprintf("must be equal to %s limit of %s", name, text(limit)))
 		case limited && request.Cmp(limit) > 0:
 			at.Field("requests").Invalid(text(request), fmt.Sprintf("must be less than or equal to %s limit of %s", name, text(limit)))
@@ -98,12 +73,7 @@ func text(quantity resource.Quantity) string { return quantity.String() }
 func isWhole(quantity resource.Quantity) bool { return quantity.MilliValue()%1000 == 0 }
 
 func checkQuantity(at check.At, name corev1.ResourceName, quantity resource.Quantity) {
-	if quantity.Sign() < 0 {
-		at.Invalid(text(quantity), "must be greater than or equal to 0")
-	}
-	if isExtended(name) && !isWhole(quantity) {
-		at.Invalid(text(quantity), "must be a whole number")
-	}
+	at.AmountOf(name, quantity)
 	if size, huge := strings.CutPrefix(string(name), corev1.ResourceHugePagesPrefix); huge {
 		page, err := resource.ParseQuantity(size)
 		if err != nil || page.Value() <= 0 || !isWhole(page) || quantity.Value()%page.Value() != 0 {
@@ -156,9 +126,14 @@ func (s *subject) checkClaimUses(list check.At, uses []corev1.ResourceClaim) {
 	}
 }
 
+// CheckOverhead validates what a Pod needs besides its containers, as if it were the limits of one more.
+func CheckOverhead(at check.At, overhead corev1.ResourceList) {
+	new(subject).checkRequirements(at, &corev1.ResourceRequirements{Limits: overhead}, checkContainerResourceName)
+}
+
 func (s *subject) checkPodResources(spec check.At) {
 	if len(s.Overhead) > 0 {
-		s.checkRequirements(spec.Field("overhead"), &corev1.ResourceRequirements{Limits: s.Overhead}, checkContainerResourceName)
+		CheckOverhead(spec.Field("overhead"), s.Overhead)
 	}
 	if s.Resources == nil || s.runsOn(corev1.Windows) {
 		return
@@ -174,7 +149,7 @@ func (s *subject) checkPodResources(spec check.At) {
 		}
 	}
 	for name, sum := range resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		if limit, set := s.Resources.Limits[name]; set && isHugePages(name) && limit.Cmp(sum) < 0 {
+		if limit, set := s.Resources.Limits[name]; set && check.HugePages(name) && limit.Cmp(sum) < 0 {
 			at.Field("limits").Key(string(name)).Invalid(text(limit), "must cover the containers' limits of "+text(sum))
 		}
 	}

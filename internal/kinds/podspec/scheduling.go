@@ -85,16 +85,12 @@ func podTermsOf(affinity *corev1.Affinity) []podTerms {
 func checkAffinity(at check.At, affinity *corev1.Affinity) {
 	if node := affinity.NodeAffinity; node != nil {
 		if required := node.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-			terms := at.Field("nodeAffinity", requiredField, "nodeSelectorTerms")
-			terms.Present(len(required.NodeSelectorTerms) > 0)
-			for i, term := range required.NodeSelectorTerms {
-				checkNodeTerm(terms.Index(i), term, true)
-			}
+			at.Field("nodeAffinity", requiredField).NodeTerms(required)
 		}
 		for i, preferred := range node.PreferredDuringSchedulingIgnoredDuringExecution {
 			at := at.Field("nodeAffinity", preferredField).Index(i)
 			check.Between(at.Field("weight"), preferred.Weight, 1, 100)
-			checkNodeTerm(at.Field("preference"), preferred.Preference, false)
+			at.Field("preference").NodeTerm(preferred.Preference, false)
 		}
 	}
 	for _, terms := range podTermsOf(affinity) {
@@ -106,50 +102,6 @@ func checkAffinity(at check.At, affinity *corev1.Affinity) {
 			check.Between(at.Field("weight"), preferred.Weight, 1, 100)
 			checkPodTerm(at.Field("podAffinityTerm"), preferred.PodAffinityTerm)
 		}
-	}
-}
-
-// checkNodeTerm validates a choice of nodes. One that is only preferred may have values that no label can.
-func checkNodeTerm(term check.At, t corev1.NodeSelectorTerm, required bool) {
-	for i, r := range t.MatchExpressions {
-		at := term.Field("matchExpressions").Index(i)
-		at.Field("key").Is(r.Key, isLabelKey)
-		switch r.Operator {
-		case corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn:
-			at.Field("values").Present(len(r.Values) > 0)
-		case corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist:
-			forbid(at, "this operator takes no values", member{"values", len(r.Values) > 0})
-		case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt:
-			needsOneValue(at, r)
-		default:
-			at.Field("operator").Invalid(r.Operator, "must be In, NotIn, Exists, DoesNotExist, Gt or Lt")
-		}
-		for j, value := range r.Values {
-			if required {
-				at.Field("values").Index(j).Is(value, content.IsLabelValue)
-			}
-		}
-	}
-	for i, r := range t.MatchFields {
-		at := term.Field("matchFields").Index(i)
-		if r.Operator == corev1.NodeSelectorOpIn || r.Operator == corev1.NodeSelectorOpNotIn {
-			needsOneValue(at, r)
-		} else {
-			at.Field("operator").Invalid(r.Operator, "must be In or NotIn")
-		}
-		if r.Key != metav1.ObjectNameField {
-			at.Field("key").Invalid(r.Key, "must be metadata.name")
-			continue
-		}
-		for j, value := range r.Values {
-			at.Field("values").Index(j).Is(value, isSubdomain)
-		}
-	}
-}
-
-func needsOneValue(at check.At, r corev1.NodeSelectorRequirement) {
-	if len(r.Values) != 1 {
-		at.Field("values").Required("this operator takes exactly one value")
 	}
 }
 

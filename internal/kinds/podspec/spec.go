@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
@@ -47,21 +45,6 @@ func CheckTemplate(at check.At, template *corev1.PodTemplateSpec) {
 	checkProfilesAgree(at.Field("spec"), template.Annotations, &template.Spec)
 	forbid(at.Field("spec"), "a template cannot have ephemeral containers",
 		member{ephemeralList, len(template.Spec.EphemeralContainers) > 0})
-}
-
-// CheckSelected requires that a selector, if it is well-formed, picks the Pods made from a template.
-func CheckSelected(at check.At, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector) {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if err == nil && !parsed.Matches(labels.Set(template.Labels)) {
-		at.Field("metadata", "labels").Invalid(template.Labels, "must match the selector")
-	}
-}
-
-// CheckLongRunning requires a template whose Pods never finish.
-func CheckLongRunning(at check.At, template *corev1.PodTemplateSpec) {
-	check.Enum(at.Field("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
-	forbid(at.Field("spec"), "these Pods run until they are replaced; use a Job for work with a deadline",
-		member{"activeDeadlineSeconds", template.Spec.ActiveDeadlineSeconds != nil})
 }
 
 func (s *subject) check(at check.At) {
@@ -114,7 +97,7 @@ func (s *subject) checkNetwork(at check.At) {
 	}
 	for i, alias := range s.HostAliases {
 		at := at.Field("hostAliases").Index(i)
-		CheckIP(at.Field("ip"), alias.IP)
+		at.Field("ip").LooseIP(alias.IP)
 		for j, hostname := range alias.Hostnames {
 			at.Field("hostnames").Index(j).Is(hostname, isSubdomain)
 		}
@@ -140,7 +123,7 @@ func checkResolver(at check.At, config *corev1.PodDNSConfig) {
 		at.Field("nameservers").Invalid(config.Nameservers, fmt.Sprintf("must have at most %d entries", maxNameservers))
 	}
 	for i, server := range config.Nameservers {
-		CheckIP(at.Field("nameservers").Index(i), server)
+		at.Field("nameservers").Index(i).LooseIP(server)
 	}
 	if len(config.Searches) > maxSearches || len(strings.Join(config.Searches, " ")) > maxSearchBytes {
 		at.Field("searches").Invalid(config.Searches,
@@ -154,11 +137,6 @@ func checkResolver(at check.At, config *corev1.PodDNSConfig) {
 	for i, option := range config.Options {
 		at.Field("options").Index(i).Present(option.Name != "")
 	}
-}
-
-// CheckIP requires an IP address. The ambiguous spellings that Pods have always been allowed pass.
-func CheckIP(at check.At, ip string) {
-	at.Add(validation.IsValidIPForLegacyField(at.Path(), ip, false, nil)...)
 }
 
 func (s *subject) sharesHostUsers() bool { return ptr.Deref(s.HostUsers, true) }

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/keelson-io/keelson/internal/kinds/check"
 )
 
 // advice gathers warnings about a spec. Paths are only spelled out when there is something to say.
@@ -24,35 +26,40 @@ func (a *advice) add(format string, args ...any) {
 }
 
 // PodWarnings returns what the author of a valid Pod should know about it.
-func PodWarnings(pod *corev1.Pod) []string { return advise("", pod.Annotations, &pod.Spec) }
-
-// TemplateWarnings returns what the author of a valid template, which is at path, should know about it.
-func TemplateWarnings(path string, template *corev1.PodTemplateSpec) []string {
-	return advise(path+".", template.Annotations, &template.Spec)
+func PodWarnings(pod *corev1.Pod) []string {
+	return append(nameWarnings(pod.Name), advise("", pod.Annotations, &pod.Spec)...)
 }
 
-// NameWarnings warns of an object's name that will not do as the host name of its Pods.
-func NameWarnings(name string) []string {
+// nameWarnings warns of an object's name that will not do as the host name of its Pods.
+func nameWarnings(name string) []string {
 	if problems := isLabel(name); len(problems) > 0 {
 		return []string{"metadata.name: host names are made from this name, so a DNS label is safer: " + strings.Join(problems, "; ")}
 	}
 	return nil
 }
 
-// WorkloadWarnings is all the warnings of an object that makes Pods: of its name when it is new, and of its
-// template whenever its spec has changed.
-func WorkloadWarnings[T interface {
+// holder is an object with a template. As an old object it is nil on a create.
+type holder interface {
 	metav1.Object
 	comparable
-}](obj, old T, path string, template *corev1.PodTemplateSpec) []string {
-	var none T
-	switch {
-	case old == none:
-		return append(NameWarnings(obj.GetName()), TemplateWarnings(path, template)...)
-	case obj.GetGeneration() != old.GetGeneration():
-		return TemplateWarnings(path, template)
+}
+
+// TemplateWarnings returns what the author of a valid template, which is at path, should know about it. A write
+// that leaves the object's spec alone gets none.
+func TemplateWarnings[T holder](obj, old T, path string, template *corev1.PodTemplateSpec) []string {
+	if old != *new(T) && obj.GetGeneration() == old.GetGeneration() {
+		return nil
 	}
-	return nil
+	return advise(path+".", template.Annotations, &template.Spec)
+}
+
+// WorkloadWarnings is TemplateWarnings for an object that names its Pods after itself.
+func WorkloadWarnings[T holder](obj, old T, path string, template *corev1.PodTemplateSpec) []string {
+	warnings := TemplateWarnings(obj, old, path, template)
+	if old != *new(T) {
+		return warnings
+	}
+	return append(nameWarnings(obj.GetName()), warnings...)
 }
 
 func advise(prefix string, annotations map[string]string, spec *corev1.PodSpec) []string {
@@ -99,34 +106,15 @@ func (a *advice) annotations(annotations map[string]string, spec *corev1.PodSpec
 	}
 }
 
-// successorOf returns what to use in place of a deprecated node label, and "" for any other label.
-func successorOf(label string) string {
-	switch label {
-	case "beta.kubernetes.io/arch":
-		return corev1.LabelArchStable
-	case "beta.kubernetes.io/os":
-		return corev1.LabelOSStable
-	case corev1.LabelFailureDomainBetaRegion:
-		return corev1.LabelTopologyRegion
-	case corev1.LabelFailureDomainBetaZone:
-		return corev1.LabelTopologyZone
-	case corev1.LabelInstanceType:
-		return corev1.LabelInstanceTypeStable
-	case "node-role.kubernetes.io/master":
-		return "node-role.kubernetes.io/control-plane"
-	}
-	return ""
-}
-
 func (a *advice) scheduling(spec *corev1.PodSpec) {
 	const deprecated, selectsNothing = "%s is deprecated; use %s", "without a labelSelector, no Pod is selected"
 	for key := range spec.NodeSelector {
-		if successor := successorOf(key); successor != "" {
+		if successor := check.NewerNodeLabel(key); successor != "" {
 			a.add("spec.nodeSelector: "+deprecated, key, successor)
 		}
 	}
 	for i, c := range spec.TopologySpreadConstraints {
-		if successor := successorOf(c.TopologyKey); successor != "" {
+		if successor := check.NewerNodeLabel(c.TopologyKey); successor != "" {
 			a.add("spec.topologySpreadConstraints[%d].topologyKey: "+deprecated, i, c.TopologyKey, successor)
 		}
 		if c.LabelSelector == nil {
@@ -161,7 +149,7 @@ func (a *advice) scheduling(spec *corev1.PodSpec) {
 func (a *advice) nodeTerm(path string, term corev1.NodeSelectorTerm) {
 	const at = "spec.affinity.nodeAffinity.%s.matchExpressions[%d]"
 	for i, r := range term.MatchExpressions {
-		if successor := successorOf(r.Key); successor != "" {
+		if successor := check.NewerNodeLabel(r.Key); successor != "" {
 			a.add(at+".key: %s is deprecated; use %s", path, i, r.Key, successor)
 		}
 		for j, value := range r.Values {

@@ -59,6 +59,12 @@ func Build(ctx context.Context, dir string) (string, error) {
 // Log returns what the processes have written to standard output and standard error so far.
 func (s *Server) Log() string { return s.log.String() }
 
+// logTail is as much of the log as goes into an error.
+func (s *Server) logTail() string {
+	log := s.Log()
+	return log[max(0, len(log)-8<<10):]
+}
+
 // Kill ends the server with SIGKILL and waits until it is gone. It may follow Stop or another Kill.
 func (s *Server) Kill() {
 	for _, p := range slices.Backward(s.processes) {
@@ -77,7 +83,7 @@ func (s *Server) Stop() (int, error) {
 		case <-p.done:
 		case <-time.After(stopLimit):
 			s.Kill()
-			return -1, fmt.Errorf("%s was still running %v after SIGTERM; its log:\n%s", p.name, stopLimit, s.Log())
+			return -1, fmt.Errorf("%s was still running %v after SIGTERM; its log:\n%s", p.name, stopLimit, s.logTail())
 		}
 	}
 	return s.processes[len(s.processes)-1].cmd.ProcessState.ExitCode(), nil
@@ -94,7 +100,7 @@ func launch(ctx context.Context, kubeconfig string, steps func(context.Context, 
 	}
 	if err != nil {
 		s.Kill()
-		return nil, fmt.Errorf("%w; the log:\n%s", err, s.Log())
+		return nil, fmt.Errorf("%w; the log:\n%s", err, s.logTail())
 	}
 	return s, nil
 }

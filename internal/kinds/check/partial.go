@@ -13,3 +13,10 @@ func NotNegativeIfSet[T ~int32 | ~int64](a At, name string, value *T) {
 		NotNegative(a.Field(name), *value)
 	}
 }
+
+// NeedsEnum requires a value, and that it is one of the allowed ones.
+func NeedsEnum[T ~string](at At, value T, allowed ...T) {
+	if at.Present(value != "") {
+		Enum(at, value, allowed...)
+	}
+}

@@ -49,7 +49,7 @@ func (s *subject) checkContainer(at check.At, c *corev1.Container, names check.U
 		at.Field("image").Invalid(c.Image, "must not start or end with white space")
 	}
 	checkPullPolicy(at.Field("imagePullPolicy"), c.ImagePullPolicy)
-	needsEnum(at.Field("terminationMessagePolicy"), c.TerminationMessagePolicy,
+	check.NeedsEnum(at.Field("terminationMessagePolicy"), c.TerminationMessagePolicy,
 		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
 	checkPorts(at, c.Ports)
 	checkEnv(at, c)
@@ -87,7 +87,7 @@ func (s *subject) checkEphemeralContainer(at check.At, c *corev1.Container, name
 }
 
 func checkPullPolicy(at check.At, policy corev1.PullPolicy) {
-	needsEnum(at, policy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+	check.NeedsEnum(at, policy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
 }
 
 func checkPorts(container check.At, ports []corev1.ContainerPort) {
@@ -120,8 +120,8 @@ func (s *subject) checkResizePolicy(container check.At, policies []corev1.Contai
 	for i, policy := range policies {
 		at := container.Field("resizePolicy")
 		resources.Check(at.Index(i), policy.ResourceName)
-		needsEnum(at, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
-		needsEnum(at, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
+		check.NeedsEnum(at, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
+		check.NeedsEnum(at, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
 		if s.RestartPolicy == corev1.RestartPolicyNever && policy.RestartPolicy != corev1.NotRequired {
 			at.Invalid(policy.RestartPolicy, "must be NotRequired in a Pod that never restarts its containers")
 		}

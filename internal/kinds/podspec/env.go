@@ -105,7 +105,7 @@ func checkResourceRef(at check.At, ref *corev1.ResourceFieldSelector, inVolume b
 	case inVolume && ref.ContainerName == "":
 		at.Field("containerName").Required("")
 	case !hugePages:
-		needsEnum(at.Field("resource"), ref.Resource,
+		check.NeedsEnum(at.Field("resource"), ref.Resource,
 			"limits.cpu", "limits.ephemeral-storage", "limits.memory", "requests.cpu", "requests.ephemeral-storage", "requests.memory")
 	}
 

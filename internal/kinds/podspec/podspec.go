@@ -95,13 +95,6 @@ func oneOf(at check.At, what string, members ...member) (chosen string) {
 	return chosen
 }
 
-// needsEnum requires a value, and that it is one of the allowed ones.
-func needsEnum[T ~string](at check.At, value T, allowed ...T) {
-	if at.Present(value != "") {
-		check.Enum(at, value, allowed...)
-	}
-}
-
 // enumIfSet requires one of the allowed values of a field below at, if it has a value.
 func enumIfSet[T ~string](at check.At, name string, value *T, allowed ...T) {
 	if value != nil {

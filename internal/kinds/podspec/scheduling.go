@@ -16,7 +16,7 @@ func (s *subject) checkScheduling(at check.At) {
 	}
 	CheckTolerations(at.Field("tolerations"), s.Tolerations)
 	if s.PreemptionPolicy != nil {
-		needsEnum(at.Field("preemptionPolicy"), *s.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+		check.NeedsEnum(at.Field("preemptionPolicy"), *s.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
 	}
 	gates := check.Unique[string]{}
 	for i, gate := range s.SchedulingGates {

@@ -113,7 +113,7 @@ func checkSeccomp(security check.At, profile *corev1.SeccompProfile) {
 		return
 	}
 	at := security.Field("seccompProfile")
-	needsEnum(at.Field("type"), profile.Type,
+	check.NeedsEnum(at.Field("type"), profile.Type,
 		corev1.SeccompProfileTypeLocalhost, corev1.SeccompProfileTypeRuntimeDefault, corev1.SeccompProfileTypeUnconfined)
 	switch local := profile.LocalhostProfile; {
 	case profile.Type == corev1.SeccompProfileTypeLocalhost:
@@ -131,7 +131,7 @@ func checkAppArmor(security check.At, profile *corev1.AppArmorProfile) {
 	}
 	at := security.Field("appArmorProfile")
 	known := at.Passes(func() {
-		needsEnum(at.Field("type"), profile.Type,
+		check.NeedsEnum(at.Field("type"), profile.Type,
 			corev1.AppArmorProfileTypeLocalhost, corev1.AppArmorProfileTypeRuntimeDefault, corev1.AppArmorProfileTypeUnconfined)
 	})
 	at, name := at.Field("localhostProfile"), ptr.Deref(profile.LocalhostProfile, "")

@@ -57,7 +57,7 @@ func (s *subject) check(at check.At) {
 	s.checkScheduling(at)
 	s.checkNetwork(at)
 
-	needsEnum(at.Field("restartPolicy"), s.RestartPolicy,
+	check.NeedsEnum(at.Field("restartPolicy"), s.RestartPolicy,
 		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 	if s.ActiveDeadlineSeconds != nil {
 		check.Between(at.Field("activeDeadlineSeconds"), *s.ActiveDeadlineSeconds, 1, math.MaxInt32)
@@ -85,7 +85,7 @@ func (s *subject) check(at check.At) {
 }
 
 func (s *subject) checkNetwork(at check.At) {
-	needsEnum(at.Field("dnsPolicy"), s.DNSPolicy,
+	check.NeedsEnum(at.Field("dnsPolicy"), s.DNSPolicy,
 		corev1.DNSClusterFirstWithHostNet, corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
 	switch {
 	case s.DNSPolicy == corev1.DNSNone && s.DNSConfig == nil:

@@ -9,10 +9,20 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/kinds/admissionregistration"
+	"github.com/keelson-io/keelson/internal/kinds/autoscaling"
+	"github.com/keelson-io/keelson/internal/kinds/certificates"
+	"github.com/keelson-io/keelson/internal/kinds/coordination"
 	"github.com/keelson-io/keelson/internal/kinds/core"
+	"github.com/keelson-io/keelson/internal/kinds/flowcontrol"
+	"github.com/keelson-io/keelson/internal/kinds/networking"
+	"github.com/keelson-io/keelson/internal/kinds/node"
 	"github.com/keelson-io/keelson/internal/kinds/rbac"
+	"github.com/keelson-io/keelson/internal/kinds/resource"
 	"github.com/keelson-io/keelson/internal/kinds/review"
+	"github.com/keelson-io/keelson/internal/kinds/scheduling"
 	"github.com/keelson-io/keelson/internal/kinds/service"
+	"github.com/keelson-io/keelson/internal/kinds/storagemigration"
 	"github.com/keelson-io/keelson/internal/kinds/volume"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -28,10 +38,20 @@ type Options struct {
 // All returns the built-in kinds in the order of discovery: by group, the preferred version first, then by plural.
 func All(o Options) []*kind.Kind {
 	all := slices.Concat(
+		admissionregistration.Kinds(),
+		autoscaling.Kinds(),
+		certificates.Kinds(),
+		coordination.Kinds(),
 		core.Kinds(review.TokenRequest(o.Tokens)),
+		flowcontrol.Kinds(),
+		networking.Kinds(),
+		node.Kinds(),
 		rbac.Kinds(),
+		resource.Kinds(),
 		review.Kinds(o.Tokens),
+		scheduling.Kinds(),
 		service.Kinds(o.NodePorts),
+		storagemigration.Kinds(),
 		volume.Kinds(),
 	)
 	slices.SortFunc(all, func(a, b *kind.Kind) int {

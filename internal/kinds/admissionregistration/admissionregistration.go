@@ -1,8 +1,13 @@
-// Package admissionregistration defines the kinds of admissionregistration.k8s.io.
+// Package admissionregistration defines the kinds of admissionregistration.k8s.io: webhook
+// configurations, and admission policies with their bindings. It keeps their objects well-formed, and
+// has no part in admitting requests.
 package admissionregistration
 
 import (
+	"time"
+
 	v1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/keelson-io/keelson/kind"
 )
@@ -10,42 +15,28 @@ import (
 // Kinds returns the kinds of the group.
 func Kinds() []*kind.Kind {
 	return []*kind.Kind{
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "MutatingWebhookConfiguration", Plural: "mutatingwebhookconfigurations",
-			Categories: []string{"api-extensions"},
-		}, kind.Rules[*v1.MutatingWebhookConfiguration]{
-			Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations",
-			Categories: []string{"api-extensions"},
-		}, kind.Rules[*v1.ValidatingWebhookConfiguration]{
-			Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "ValidatingAdmissionPolicy", Plural: "validatingadmissionpolicies",
-			Categories: []string{"api-extensions"},
-		}, kind.Rules[*v1.ValidatingAdmissionPolicy]{
-			Parts:  []kind.Part[*v1.ValidatingAdmissionPolicy]{{Name: "status"}},
-			Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "ValidatingAdmissionPolicyBinding", Plural: "validatingadmissionpolicybindings",
-			Categories: []string{"api-extensions"},
-		}, kind.Rules[*v1.ValidatingAdmissionPolicyBinding]{
-			Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "MutatingAdmissionPolicy", Plural: "mutatingadmissionpolicies",
-			Categories: []string{"api-extensions"},
-		}, kind.Rules[*v1.MutatingAdmissionPolicy]{
-			Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "MutatingAdmissionPolicyBinding", Plural: "mutatingadmissionpolicybindings",
-			Categories: []string{"api-extensions"},
-		}, kind.Rules[*v1.MutatingAdmissionPolicyBinding]{
-			Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
-		}),
+		mutatingWebhooks(), validatingWebhooks(),
+		mutatingPolicies(), mutatingBindings(),
+		validatingPolicies(), validatingBindings(),
+	}
+}
+
+// define adds to a kind's rules what all in the group share. The generation follows what spec returns,
+// and the columns stand between the name and the age.
+func define[S any, T interface {
+	*S
+	kind.Object
+}](kindName, plural string, spec func(T) any, rules kind.Rules[T]) *kind.Kind {
+	rules.NewGeneration = func(obj, old T) bool { return !equality.Semantic.DeepEqual(spec(obj), spec(old)) }
+	rules.Columns = append(append([]kind.Column[T]{kind.NameColumn[T]()}, rules.Columns...), kind.AgeColumn[T]())
+	rules.Traits = kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true}
+	names := kind.Names{GroupVersion: v1.SchemeGroupVersion, Kind: kindName, Plural: plural, Categories: []string{"api-extensions"}}
+	return kind.Stored(names, rules)
+}
+
+func countColumn[T kind.Object](name, description string, count func(T) int) kind.Column[T] {
+	return kind.Column[T]{
+		Name: name, Type: "integer", Description: description,
+		Cell: func(obj T, _ time.Time) any { return int64(count(obj)) },
 	}
 }

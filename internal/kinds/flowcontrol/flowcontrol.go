@@ -1,24 +1,37 @@
-// Package flowcontrol defines the kinds of flowcontrol.apiserver.k8s.io.
+// Package flowcontrol defines the kinds of flowcontrol.apiserver.k8s.io. It keeps their objects
+// well-formed, and has no part in limiting requests.
 package flowcontrol
 
 import (
-	v1 "k8s.io/api/flowcontrol/v1"
-
+	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/kind"
 )
 
+// none is the table cell for a setting that does not apply.
+const none = "<none>"
+
 // Kinds returns the kinds of the group.
 func Kinds() []*kind.Kind {
-	return []*kind.Kind{
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "FlowSchema", Plural: "flowschemas",
-		}, kind.Rules[*v1.FlowSchema]{
-			Parts: []kind.Part[*v1.FlowSchema]{{Name: "status"}},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "PriorityLevelConfiguration", Plural: "prioritylevelconfigurations",
-		}, kind.Rules[*v1.PriorityLevelConfiguration]{
-			Parts: []kind.Part[*v1.PriorityLevelConfiguration]{{Name: "status"}},
-		}),
+	return []*kind.Kind{flowSchemas(), priorityLevels()}
+}
+
+// checkConditions requires that each condition has a type of its own.
+func checkConditions[C any](status check.At, conditions []C, typeOf func(C) string) {
+	seen := check.Unique[string]{}
+	check.Each(status.Field("conditions"), conditions, func(at check.At, c C) {
+		seen.Check(at.Field("type"), typeOf(c))
+		at.Field("type").Present(typeOf(c) != "")
+	})
+}
+
+// checkMember requires the member of a union that its type selects, and forbids any other. It reports
+// whether the member is both selected and there.
+func checkMember(at check.At, selected, present bool) bool {
+	if selected {
+		return at.Present(present)
 	}
+	if present {
+		at.Forbidden("belongs to another type or kind than the one that is set")
+	}
+	return false
 }

@@ -1,29 +1,25 @@
-// Package networking defines the kinds of networking.k8s.io that route and filter traffic.
+// Package networking defines the kinds of networking.k8s.io that route and filter traffic: Ingress,
+// IngressClass and NetworkPolicy. Those that hand out addresses are in package service.
 package networking
 
 import (
-	v1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/kind"
 )
 
-// Kinds returns the kinds of the group.
+// Kinds returns the kinds of the package.
 func Kinds() []*kind.Kind {
-	return []*kind.Kind{
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "Ingress", Plural: "ingresses",
-			Namespaced: true,
-			ShortNames: []string{"ing"},
-		}, kind.Rules[*v1.Ingress]{
-			Parts: []kind.Part[*v1.Ingress]{{Name: "status"}},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "IngressClass", Plural: "ingressclasses",
-		}, kind.Rules[*v1.IngressClass]{}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "NetworkPolicy", Plural: "networkpolicies",
-			Namespaced: true,
-			ShortNames: []string{"netpol"},
-		}, kind.Rules[*v1.NetworkPolicy]{}),
+	return []*kind.Kind{ingresses(), ingressClasses(), networkPolicies()}
+}
+
+// checkReference checks a pointer to an object of any kind.
+func checkReference(at check.At, group *string, kindName, name string) {
+	if group != nil {
+		at.Field("apiGroup").Is(*group, validation.IsDNS1123Subdomain)
 	}
+	at.Field("kind").Needs(kindName, content.IsPathSegmentName)
+	at.Field("name").Needs(name, content.IsPathSegmentName)
 }

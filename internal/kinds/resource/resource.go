@@ -1,7 +1,10 @@
-// Package resource defines the kinds of resource.k8s.io.
+// Package resource defines the kinds of resource.k8s.io, with which pods claim devices. The fields of
+// features that are alpha, and so off by default, are dropped on write.
 package resource
 
 import (
+	"time"
+
 	v1 "k8s.io/api/resource/v1"
 
 	"github.com/keelson-io/keelson/kind"
@@ -9,35 +12,20 @@ import (
 
 // Kinds returns the kinds of the group.
 func Kinds() []*kind.Kind {
-	return []*kind.Kind{
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "DeviceClass", Plural: "deviceclasses",
-		}, kind.Rules[*v1.DeviceClass]{
-			Traits: kind.Traits{DeleteReturnsObject: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "DeviceTaintRule", Plural: "devicetaintrules",
-		}, kind.Rules[*v1.DeviceTaintRule]{
-			Parts:  []kind.Part[*v1.DeviceTaintRule]{{Name: "status"}},
-			Traits: kind.Traits{DeleteReturnsObject: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "ResourceClaim", Plural: "resourceclaims",
-			Namespaced: true,
-		}, kind.Rules[*v1.ResourceClaim]{
-			Parts:  []kind.Part[*v1.ResourceClaim]{{Name: "status"}},
-			Traits: kind.Traits{DeleteReturnsObject: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "ResourceClaimTemplate", Plural: "resourceclaimtemplates",
-			Namespaced: true,
-		}, kind.Rules[*v1.ResourceClaimTemplate]{
-			Traits: kind.Traits{DeleteReturnsObject: true},
-		}),
-		kind.Stored(kind.Names{
-			GroupVersion: v1.SchemeGroupVersion, Kind: "ResourceSlice", Plural: "resourceslices",
-		}, kind.Rules[*v1.ResourceSlice]{
-			Traits: kind.Traits{DeleteReturnsObject: true},
-		}),
-	}
+	return []*kind.Kind{classes(), taintRules(), claims(), claimTemplates(), resourceSlices()}
+}
+
+// define adds to a kind's rules what all in the group share. The columns stand between the name and the age.
+func define[S any, T interface {
+	*S
+	kind.Object
+}](names kind.Names, rules kind.Rules[T]) *kind.Kind {
+	names.GroupVersion = v1.SchemeGroupVersion
+	rules.Columns = append(append([]kind.Column[T]{kind.NameColumn[T]()}, rules.Columns...), kind.AgeColumn[T]())
+	rules.DeleteReturnsObject = true
+	return kind.Stored(names, rules)
+}
+
+func textColumn[T kind.Object](name, description string, cell func(T) string) kind.Column[T] {
+	return kind.Column[T]{Name: name, Description: description, Cell: func(obj T, _ time.Time) any { return cell(obj) }}
 }

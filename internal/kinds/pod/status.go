@@ -2,9 +2,6 @@ package pod
 
 import (
 	"cmp"
-	"fmt"
-	"math"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -69,11 +66,9 @@ func prepareStatus(_ *kind.Call, pod, old *corev1.Pod) error {
 func dropUnserved(status *corev1.PodStatus) {
 	status.AllocatedResources, status.Resources, status.VolumeHealth = nil, nil, nil
 	status.NodeAllocatableResourceClaimStatuses = nil
-	status.ExtendedResourceClaimStatus = nil
 	for _, reports := range reportsOf(status) {
 		for i := range reports.list {
 			c := &reports.list[i]
-			c.AllocatedResourcesStatus = nil
 			for j := range c.VolumeMounts {
 				c.VolumeMounts[j].VolumeStatus = nil
 			}
@@ -102,9 +97,13 @@ func validateStatus(at check.At, pod, old *corev1.Pod) {
 	if len(status.ResourceClaimStatuses) > 0 {
 		checkClaimStatuses(at.Field("resourceClaimStatuses"), pod)
 	}
+	if status.ExtendedResourceClaimStatus != nil {
+		checkExtendedClaim(at.Field("extendedResourceClaimStatus"), pod)
+	}
 	before := reportsOf(&old.Status)
 	for i, reports := range reportsOf(status) {
 		checkUsers(at, reports, pod.Spec.OS)
+		checkDeviceHealth(at, reports, pod)
 		checkNoneRevived(at, reports, before[i].list, &old.Spec)
 	}
 }
@@ -151,71 +150,6 @@ func checkAddresses(at check.At, ips []string) {
 		at.Invalid(ips, "may hold at most one address of IPv4 and one of IPv6")
 	}
 }
-
-func checkClaimStatuses(list check.At, pod *corev1.Pod) {
-	claims, names := map[string]bool{}, check.Unique[string]{}
-	for _, claim := range pod.Spec.ResourceClaims {
-		claims[claim.Name] = true
-	}
-	for i, status := range pod.Status.ResourceClaimStatuses {
-		name := list.Index(i).Field("name")
-		if !claims[status.Name] {
-			name.Invalid(status.Name, "must name an entry of spec.resourceClaims")
-		}
-		names.Check(name, status.Name)
-		if status.ResourceClaimName != nil {
-			name.Is(*status.ResourceClaimName, content.IsDNS1123Subdomain)
-		}
-	}
-}
-
-func checkUsers(status check.At, reports reports, os *corev1.PodOS) {
-	for i := range reports.list {
-		user := reports.list[i].User
-		if user == nil || user.Linux == nil {
-			continue
-		}
-		at := status.Field(reports.name).Index(i).Field("user", "linux")
-		if os != nil && os.Name == corev1.Windows {
-			at.Forbidden("cannot be set in a Windows Pod")
-			continue
-		}
-		podspec.CheckID(at, "uid", &user.Linux.UID)
-		podspec.CheckID(at, "gid", &user.Linux.GID)
-		for j, group := range user.Linux.SupplementalGroups {
-			check.Between(at.Field("supplementalGroups").Index(j), group, 0, math.MaxInt32)
-		}
-	}
-}
-
-// checkNoneRevived requires that a container which has ended for good stays so.
-func checkNoneRevived(status check.At, reports reports, before []corev1.ContainerStatus, spec *corev1.PodSpec) {
-	policy := spec.RestartPolicy
-	if reports.name == "ephemeralContainerStatuses" {
-		policy = corev1.RestartPolicyNever
-	}
-	if policy == corev1.RestartPolicyAlways || !slices.ContainsFunc(before, hasEnded) {
-		return
-	}
-	final := map[string]bool{}
-	for _, was := range before {
-		if hasEnded(was) && (policy == corev1.RestartPolicyNever || was.State.Terminated.ExitCode == 0) {
-			final[was.Name] = true
-		}
-	}
-	for i := range spec.InitContainers {
-		if podspec.IsSidecar(&spec.InitContainers[i]) {
-			delete(final, spec.InitContainers[i].Name)
-		}
-	}
-	for i, now := range reports.list {
-		if final[now.Name] && !hasEnded(now) {
-			status.Field(reports.name).Index(i).Field("state").Forbidden(fmt.Sprintf("%q has ended, and will not be restarted", now.Name))
-		}
-	}
-}
-
-func hasEnded(c corev1.ContainerStatus) bool { return c.State.Terminated != nil }
 
 func warnOfStatus(pod, _ *corev1.Pod) []string {
 	return append(warnOfAddresses("podIPs", podIPs(&pod.Status)), warnOfAddresses("hostIPs", hostIPs(&pod.Status))...)

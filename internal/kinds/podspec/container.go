@@ -10,6 +10,11 @@ import (
 	"github.com/keelson-io/keelson/internal/kinds/check"
 )
 
+const (
+	maxRestartRules = 20
+	maxExitCodes    = 255
+)
+
 func (s *subject) checkContainers(at check.At) {
 	if len(s.Containers) == 0 {
 		at.Field(mainList).Required("")
@@ -21,7 +26,7 @@ func (s *subject) checkContainers(at check.At) {
 		s.checkContainer(at, c, names)
 		s.checkProbesAndHooks(at, c)
 		checkHostPorts(at, c, hostPorts)
-		forbid(at, "only an init container may have a restart policy of its own", member{"restartPolicy", c.RestartPolicy != nil})
+		checkRestarts(at, c)
 	}
 	for i := range s.InitContainers {
 		c := &s.InitContainers[i]
@@ -52,7 +57,7 @@ func (s *subject) checkContainer(at check.At, c *corev1.Container, names check.U
 	check.NeedsEnum(at.Field("terminationMessagePolicy"), c.TerminationMessagePolicy,
 		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
 	checkPorts(at, c.Ports)
-	checkEnv(at, c)
+	s.checkEnv(at, c)
 	s.checkMounts(at, c)
 	s.checkRequirements(at.Field("resources"), &c.Resources, checkContainerResourceName)
 	s.checkResizePolicy(at, c.ResizePolicy)
@@ -63,7 +68,7 @@ func (s *subject) checkContainer(at check.At, c *corev1.Container, names check.U
 
 func (s *subject) checkInitContainer(at check.At, c *corev1.Container, names check.Unique[string]) {
 	s.checkContainer(at, c, names)
-	enumIfSet(at, "restartPolicy", c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
+	checkRestarts(at, c)
 	if IsSidecar(c) {
 		s.checkProbesAndHooks(at, c)
 		return
@@ -79,10 +84,33 @@ func (s *subject) checkEphemeralContainer(at check.At, c *corev1.Container, name
 		member{"ports", len(c.Ports) > 0},
 		member{"resources", len(c.Resources.Limits)+len(c.Resources.Requests)+len(c.Resources.Claims) > 0},
 		member{"resizePolicy", len(c.ResizePolicy) > 0},
-		member{"restartPolicy", c.RestartPolicy != nil})
+		member{"restartPolicy", c.RestartPolicy != nil},
+		member{"restartPolicyRules", len(c.RestartPolicyRules) > 0})
 	for i, mount := range c.VolumeMounts {
 		forbid(at.Field("volumeMounts").Index(i), why,
 			member{"subPath", mount.SubPath != ""}, member{"subPathExpr", mount.SubPathExpr != ""})
+	}
+}
+
+func checkRestarts(container check.At, c *corev1.Container) {
+	enumIfSet(container, "restartPolicy", c.RestartPolicy,
+		corev1.ContainerRestartPolicyAlways, corev1.ContainerRestartPolicyNever, corev1.ContainerRestartPolicyOnFailure)
+	if len(c.RestartPolicyRules) == 0 {
+		return
+	}
+	if c.RestartPolicy == nil {
+		container.Field("restartPolicy").Required("restartPolicyRules needs it, for the exits that no rule matches")
+	}
+	rules := container.Field("restartPolicyRules")
+	rules.MaxBytes(len(c.RestartPolicyRules), maxRestartRules)
+	for i, rule := range c.RestartPolicyRules {
+		check.Enum(rules.Index(i).Field("action"), rule.Action,
+			corev1.ContainerRestartRuleActionRestart, corev1.ContainerRestartRuleActionRestartAllContainers)
+		if at := rules.Index(i).Field("exitCodes"); at.Present(rule.ExitCodes != nil) {
+			check.Enum(at.Field("operator"), rule.ExitCodes.Operator,
+				corev1.ContainerRestartRuleOnExitCodesOpIn, corev1.ContainerRestartRuleOnExitCodesOpNotIn)
+			at.Field("values").MaxBytes(len(rule.ExitCodes.Values), maxExitCodes)
+		}
 	}
 }
 

@@ -10,12 +10,12 @@ import (
 	"github.com/keelson-io/keelson/internal/kinds/check"
 )
 
-func checkEnv(container check.At, c *corev1.Container) {
+func (s *subject) checkEnv(container check.At, c *corev1.Container) {
 	for i, variable := range c.Env {
 		at := container.Field("env").Index(i)
 		at.Field("name").Needs(variable.Name, validation.IsRelaxedEnvVarName)
 		if variable.ValueFrom != nil {
-			checkValueFrom(at.Field("valueFrom"), variable.ValueFrom, variable.Value)
+			s.checkValueFrom(at.Field("valueFrom"), variable.ValueFrom, variable.Value)
 		}
 	}
 	for i, from := range c.EnvFrom {
@@ -33,7 +33,7 @@ func checkEnv(container check.At, c *corev1.Container) {
 	}
 }
 
-func checkValueFrom(at check.At, from *corev1.EnvVarSource, value string) {
+func (s *subject) checkValueFrom(at check.At, from *corev1.EnvVarSource, value string) {
 	if from.FieldRef != nil {
 		checkFieldRef(at.Field("fieldRef"), from.FieldRef,
 			"metadata.name", "metadata.namespace", "metadata.uid", "spec.nodeName", "spec.serviceAccountName",
@@ -48,9 +48,14 @@ func checkValueFrom(at check.At, from *corev1.EnvVarSource, value string) {
 	if ref := from.SecretKeyRef; ref != nil {
 		checkKeyRef(at.Field("secretKeyRef"), ref.Name, ref.Key)
 	}
+	if from.FileKeyRef != nil {
+		s.checkFileRef(at.Field("fileKeyRef"), from.FileKeyRef)
+	}
+	sources := count(from.FieldRef != nil, from.ResourceFieldRef != nil,
+		from.ConfigMapKeyRef != nil, from.SecretKeyRef != nil, from.FileKeyRef != nil)
 	switch {
-	case count(from.FieldRef != nil, from.ResourceFieldRef != nil, from.ConfigMapKeyRef != nil, from.SecretKeyRef != nil) != 1:
-		at.Invalid("", "needs exactly one of fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef")
+	case sources != 1:
+		at.Invalid("", "needs exactly one of fieldRef, resourceFieldRef, configMapKeyRef, secretKeyRef and fileKeyRef")
 	case value != "":
 		at.Invalid("", "cannot be set together with value")
 	}
@@ -59,6 +64,19 @@ func checkValueFrom(at check.At, from *corev1.EnvVarSource, value string) {
 func checkKeyRef(at check.At, name, key string) {
 	at.Field("name").Is(name, isSubdomain)
 	at.Field("key").Needs(key, validation.IsConfigMapKey)
+}
+
+func (s *subject) checkFileRef(at check.At, ref *corev1.FileKeySelector) {
+	at.Field("key").Needs(ref.Key, validation.IsRelaxedEnvVarName)
+	at.Field("path").Needs(ref.Path, hasNoBacksteps)
+	at = at.Field("volumeName")
+	at.Needs(ref.VolumeName, isLabel)
+	switch source := s.volumes[ref.VolumeName]; {
+	case source == nil:
+		at.NotFound(ref.VolumeName)
+	case source.EmptyDir == nil:
+		at.Invalid(ref.VolumeName, "must be an emptyDir volume")
+	}
 }
 
 // checkFieldRef requires a reference to one label, to one annotation, or to one of the allowed fields.

@@ -19,6 +19,8 @@ const (
 	maxSearchBytes = 2048
 )
 
+const maxHostname = 64
+
 // subject is a spec under validation, with what its parts need to know of each other.
 type subject struct {
 	*corev1.PodSpec
@@ -100,6 +102,14 @@ func (s *subject) checkNetwork(at check.At) {
 		at.Field("ip").LooseIP(alias.IP)
 		for j, hostname := range alias.Hostnames {
 			at.Field("hostnames").Index(j).Is(hostname, isSubdomain)
+		}
+	}
+	if name := s.HostnameOverride; name != nil {
+		at := at.Field("hostnameOverride")
+		at.Is(*name, isSubdomain)
+		at.MaxBytes(len(*name), maxHostname)
+		if s.HostNetwork || ptr.Deref(s.SetHostnameAsFQDN, false) {
+			at.Forbidden("cannot be set together with hostNetwork or setHostnameAsFQDN")
 		}
 	}
 	if s.HostNetwork {

@@ -2,10 +2,10 @@ package podspec
 
 import corev1 "k8s.io/api/core/v1"
 
-// DropUnserved clears the fields of features that are still behind a gate. The types can hold them, but
+// DropUnserved clears the fields of features that are still switched off by default. The types can hold them, but
 // nothing checks them, so they are never stored.
 func DropUnserved(spec *corev1.PodSpec) {
-	spec.HostnameOverride, spec.SchedulingGroup, spec.EvictionResponders = nil, nil, nil
+	spec.SchedulingGroup, spec.EvictionResponders = nil, nil
 	for i := range spec.Volumes {
 		dropFromVolume(&spec.Volumes[i].VolumeSource)
 	}
@@ -15,14 +15,8 @@ func DropUnserved(spec *corev1.PodSpec) {
 }
 
 func dropFromContainer(c *corev1.Container) {
-	c.RestartPolicyRules = nil
 	for i := range c.VolumeMounts {
 		c.VolumeMounts[i].BindMountOptions = nil
-	}
-	for i := range c.Env {
-		if from := c.Env[i].ValueFrom; from != nil {
-			from.FileKeyRef = nil
-		}
 	}
 	for _, probe := range probes(c) {
 		if probe.Probe != nil && probe.HTTPGet != nil {
@@ -70,7 +64,12 @@ func dropFromVolume(v *corev1.VolumeSource) {
 }
 
 func dropFromProjection(source *corev1.VolumeProjection) {
-	source.ClusterTrustBundle, source.PodCertificate = nil, nil
+	if source.ClusterTrustBundle != nil {
+		source.ClusterTrustBundle.User = nil
+	}
+	if source.PodCertificate != nil {
+		source.PodCertificate.User = nil
+	}
 	if source.Secret != nil {
 		dropKeyOwners(source.Secret.Items)
 	}

@@ -11,10 +11,8 @@ import (
 )
 
 const (
-	maxDriverName   = 63
-	maxISCSIName    = 64
-	minTokenSeconds = 600
-	maxTokenSeconds = 1 << 32
+	maxDriverName = 63
+	maxISCSIName  = 64
 )
 
 // checkVolumes also notes the valid volumes: a container can mount no other.
@@ -133,103 +131,6 @@ func (s *subject) checkSource(at check.At, v *corev1.Volume) {
 				fmt.Sprintf("with an initiatorName, NAME:TARGET-PORTAL may have at most %d characters", maxISCSIName))
 		}
 	}
-}
-
-func checkKeyFiles(source check.At, items []corev1.KeyToPath) {
-	for i, item := range items {
-		at := source.Field("items").Index(i)
-		at.Field("key").Present(item.Key != "")
-		at.Field("path").Needs(item.Path, isVolumeFile)
-		checkFileMode(at, "mode", item.Mode)
-	}
-}
-
-// checkDownwardFiles reports at the source, without the file's index, as clients have always seen it.
-func checkDownwardFiles(at check.At, files []corev1.DownwardAPIVolumeFile) {
-	for _, file := range files {
-		at.Field("path").Needs(file.Path, isVolumeFile)
-		checkFileMode(at, "mode", file.Mode)
-		switch {
-		case file.FieldRef != nil:
-			checkFieldRef(at.Field("fieldRef"), file.FieldRef,
-				"metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid")
-			if file.ResourceFieldRef != nil {
-				at.Invalid(file.Path, "a file cannot have both fieldRef and resourceFieldRef")
-			}
-		case file.ResourceFieldRef != nil:
-			checkResourceRef(at.Field("resourceFieldRef"), file.ResourceFieldRef, true)
-		default:
-			at.Required("each file needs a fieldRef or a resourceFieldRef")
-		}
-	}
-}
-
-func checkProjected(at check.At, projected *corev1.ProjectedVolumeSource) {
-	checkFileMode(at, "defaultMode", projected.DefaultMode)
-	for i, source := range projected.Sources {
-		in := at.Field("sources").Index(i)
-		if source.Secret != nil {
-			in.Field("secret", "name").Present(source.Secret.Name != "")
-			checkKeyFiles(in.Field("secret"), source.Secret.Items)
-		}
-		if source.ConfigMap != nil {
-			in.Field("configMap", "name").Present(source.ConfigMap.Name != "")
-			checkKeyFiles(in.Field("configMap"), source.ConfigMap.Items)
-		}
-		if source.DownwardAPI != nil {
-			checkDownwardFiles(in.Field("downwardAPI"), source.DownwardAPI.Items)
-		}
-		if token := source.ServiceAccountToken; token != nil {
-			at.Field("path").Needs(token.Path, isVolumeFile)
-			if token.ExpirationSeconds != nil {
-				check.Between(in.Field("serviceAccountToken", "expirationSeconds"), *token.ExpirationSeconds, minTokenSeconds, maxTokenSeconds)
-			}
-		}
-		if count(source.Secret != nil, source.ConfigMap != nil, source.DownwardAPI != nil, source.ServiceAccountToken != nil) > 1 {
-			in.Forbidden("an entry may have only one source")
-		}
-	}
-	taken := map[string]bool{}
-	for _, source := range projected.Sources {
-		source.ServiceAccountToken = nil // A token that covers another file is only warned of.
-		for _, path := range projectedPaths(nil, &source) {
-			if taken[path] && path != "" {
-				at.Invalid(path, "two files have this path")
-			}
-			taken[path] = true
-		}
-	}
-}
-
-// projectedPaths appends the paths of the files that a source names.
-func projectedPaths(paths []string, source *corev1.VolumeProjection) []string {
-	if source.Secret != nil {
-		paths = keyPaths(paths, source.Secret.Items)
-	}
-	if source.ConfigMap != nil {
-		paths = keyPaths(paths, source.ConfigMap.Items)
-	}
-	if source.DownwardAPI != nil {
-		paths = downwardPaths(paths, source.DownwardAPI.Items)
-	}
-	if source.ServiceAccountToken != nil {
-		paths = append(paths, source.ServiceAccountToken.Path)
-	}
-	return paths
-}
-
-func keyPaths(paths []string, items []corev1.KeyToPath) []string {
-	for i := range items {
-		paths = append(paths, items[i].Path)
-	}
-	return paths
-}
-
-func downwardPaths(paths []string, files []corev1.DownwardAPIVolumeFile) []string {
-	for i := range files {
-		paths = append(paths, files[i].Path)
-	}
-	return paths
 }
 
 func checkCSI(at check.At, csi *corev1.CSIVolumeSource) {

@@ -65,10 +65,7 @@ func checkParamRef(at check.At, ref *v1.ParamRef) {
 		at.Field("name").Forbidden("cannot be combined with selector")
 		at.Field("selector").Forbidden("cannot be combined with name")
 	}
-	at, action := at.Field("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, "")
-	if at.Present(action != "") {
-		check.Enum(at, action, v1.AllowAction, v1.DenyAction)
-	}
+	check.NeedsEnum(at.Field("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, ""), v1.AllowAction, v1.DenyAction)
 }
 
 func checkActions(at check.At, actions []v1.ValidationAction) {

@@ -204,9 +204,7 @@ func (s *scope) checkMutation(at check.At, m v1.Mutation) {
 		if m.ApplyConfiguration != nil {
 			apply.Invalid(m.ApplyConfiguration, stray)
 		}
-	case "":
-		at.Field("patchType").Required("")
 	default:
-		check.Enum(at.Field("patchType"), m.PatchType, v1.PatchTypeApplyConfiguration, v1.PatchTypeJSONPatch)
+		check.NeedsEnum(at.Field("patchType"), m.PatchType, v1.PatchTypeApplyConfiguration, v1.PatchTypeJSONPatch)
 	}
 }

@@ -2,10 +2,11 @@ package admissionregistration
 
 import (
 	"cmp"
+	"net/url"
+	"strings"
 
 	v1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
@@ -111,14 +112,49 @@ func checkHook(at check.At, h v1.ValidatingWebhook, names check.Unique[string]) 
 }
 
 func checkClient(at check.At, client v1.WebhookClientConfig) {
-	switch url, s := client.URL, client.Service; {
-	case check.Count(url != nil, s != nil) != 1:
+	switch {
+	case check.Count(client.URL != nil, client.Service != nil) != 1:
 		at.Required("needs exactly one of url and service")
-	case url != nil:
-		at.Add(webhook.ValidateWebhookURL(at.Field("url").Path(), *url, true)...)
+	case client.URL != nil:
+		checkURL(at.Field("url"), *client.URL)
 	default:
-		at.Add(webhook.ValidateWebhookService(at.Field("service").Path(), s.Namespace, s.Name, s.Path, ptr.Deref(s.Port, 0))...)
+		checkService(at.Field("service"), client.Service)
 	}
+}
+
+func checkURL(at check.At, text string) {
+	const form = "a URL of the form https://host[:port][/path]"
+	if u, err := url.Parse(text); err != nil {
+		at.Required(form)
+	} else if u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		at.Invalid(u.Redacted(), "must be "+form+", with no user, query or fragment")
+	}
+}
+
+func checkService(at check.At, s *v1.ServiceReference) {
+	// Kubernetes reports each of these two at the other's path, so the message names both.
+	const both = "a service needs a namespace and a name"
+	if s.Namespace == "" {
+		at.Field("name").Required(both)
+	}
+	if s.Name == "" {
+		at.Field("namespace").Required(both)
+	}
+	at.Field("port").PortNumber(ptr.Deref(s.Port, 0))
+	at.Field("path").Optional(ptr.Deref(s.Path, ""), isServicePath)
+}
+
+func isServicePath(path string) []string {
+	segments := strings.Split(strings.TrimSuffix(path, "/"), "/")
+	if segments[0] != "" {
+		return []string{"must start with a slash"}
+	}
+	for _, segment := range segments[1:] {
+		if problems := validation.IsDNS1123Subdomain(segment); len(problems) > 0 {
+			return []string{"in each segment, " + problems[0]}
+		}
+	}
+	return nil
 }
 
 func checkReviewVersions(at check.At, versions []string) {

@@ -106,9 +106,7 @@ func checkAllocation(at check.At, a *v1.AllocationResult, names requestNames) {
 		checkBindingConditions(at, r.BindingConditions, r.BindingFailureConditions)
 	})
 	checkList(at.Field("config"), a.Devices.Config, maxAllocationConfigs, func(at check.At, c v1.DeviceAllocationConfiguration) {
-		if at.Field("source").Present(c.Source != "") {
-			check.Enum(at.Field("source"), c.Source, v1.AllocationConfigSourceClaim, v1.AllocationConfigSourceClass)
-		}
+		check.NeedsEnum(at.Field("source"), c.Source, v1.AllocationConfigSourceClaim, v1.AllocationConfigSourceClass)
 		names.checkAll(at, c.Requests)
 		checkConfig(at, c.DeviceConfiguration)
 	})

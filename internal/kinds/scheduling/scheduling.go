@@ -67,9 +67,7 @@ func checkClass(at check.At, class, old *v1.PriorityClass) {
 		policy.Immutable(class.PreemptionPolicy, old.PreemptionPolicy)
 		return
 	}
-	if value := ptr.Deref(class.PreemptionPolicy, ""); policy.Present(value != "") {
-		check.Enum(policy, value, corev1.PreemptLowerPriority, corev1.PreemptNever)
-	}
+	check.NeedsEnum(policy, ptr.Deref(class.PreemptionPolicy, ""), corev1.PreemptLowerPriority, corev1.PreemptNever)
 	switch reserved := strings.HasPrefix(class.Name, systemPrefix); {
 	case reserved && !isInitial(class):
 		at.Field("metadata", "name").Forbidden(fmt.Sprintf("names that start with %q are kept for the built-in classes", systemPrefix))

@@ -10,13 +10,17 @@ import (
 
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/kinds/admissionregistration"
+	"github.com/keelson-io/keelson/internal/kinds/apps"
 	"github.com/keelson-io/keelson/internal/kinds/autoscaling"
+	"github.com/keelson-io/keelson/internal/kinds/batch"
 	"github.com/keelson-io/keelson/internal/kinds/certificates"
 	"github.com/keelson-io/keelson/internal/kinds/coordination"
 	"github.com/keelson-io/keelson/internal/kinds/core"
 	"github.com/keelson-io/keelson/internal/kinds/flowcontrol"
 	"github.com/keelson-io/keelson/internal/kinds/networking"
 	"github.com/keelson-io/keelson/internal/kinds/node"
+	"github.com/keelson-io/keelson/internal/kinds/pod"
+	"github.com/keelson-io/keelson/internal/kinds/policy"
 	"github.com/keelson-io/keelson/internal/kinds/rbac"
 	"github.com/keelson-io/keelson/internal/kinds/resource"
 	"github.com/keelson-io/keelson/internal/kinds/review"
@@ -39,13 +43,17 @@ type Options struct {
 func All(o Options) []*kind.Kind {
 	all := slices.Concat(
 		admissionregistration.Kinds(),
+		apps.Kinds(),
 		autoscaling.Kinds(),
+		batch.Kinds(),
 		certificates.Kinds(),
 		coordination.Kinds(),
 		core.Kinds(review.TokenRequest(o.Tokens)),
 		flowcontrol.Kinds(),
 		networking.Kinds(),
 		node.Kinds(),
+		pod.Kinds(),
+		policy.Kinds(),
 		rbac.Kinds(),
 		resource.Kinds(),
 		review.Kinds(o.Tokens),

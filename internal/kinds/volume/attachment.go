@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
@@ -26,14 +25,7 @@ func attachmentKind() *kind.Kind {
 			}
 		},
 		Validate: check.With(checkAttachment),
-		Parts: []kind.Part[attachment]{{
-			Name: "status", Unowned: []string{"metadata"},
-			Prepare: func(_ *kind.Call, a, old attachment) error {
-				metav1.ResetObjectMetaForStatus(a, old)
-				return nil
-			},
-			Validate: check.With(checkAttachmentStatus),
-		}},
+		Parts:    []kind.Part[attachment]{check.StatusOnly(checkAttachmentStatus)},
 		Columns: []kind.Column[attachment]{
 			kind.NameColumn[attachment](),
 			attacher,
@@ -65,7 +57,7 @@ func checkAttachment(at check.At, a, old *storagev1.VolumeAttachment) {
 		at.Immutable(a.Spec, old.Spec)
 		return
 	}
-	CheckDriverName(at.Field("attacher"), a.Spec.Attacher)
+	checkDriverName(at.Field("attacher"), a.Spec.Attacher)
 	if name != nil {
 		source.Field("persistentVolumeName").Is(*name, content.IsDNS1123Subdomain)
 	}
@@ -91,7 +83,6 @@ func checkInlineVolume(at check.At, spec *corev1.PersistentVolumeSpec) {
 }
 
 func checkAttachmentStatus(at check.At, a, _ *storagev1.VolumeAttachment) {
-	at = at.Field("status")
 	at.Field("attachmentMetadata").MaxBytes(sizeOf(a.Status.AttachmentMetadata), maxParameterBytes)
 	checkError := func(at check.At, e *storagev1.VolumeError) {
 		at.Field("message").MaxBytes(len(e.Message), maxAttachmentMessage)

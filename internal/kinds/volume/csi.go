@@ -132,7 +132,7 @@ func checkCSINode(at check.At, n, old *storagev1.CSINode) {
 	drivers, names := at.Field("spec", "drivers"), check.Unique[string]{}
 	for i, driver := range n.Spec.Drivers {
 		at, keys := drivers.Index(i), check.Unique[string]{}
-		CheckDriverName(at.Field("name"), driver.Name)
+		checkDriverName(at.Field("name"), driver.Name)
 		names.Check(at.Field("name"), driver.Name)
 		need(at, "nodeID", driver.NodeID)
 		if len(driver.NodeID) > maxNodeID {

@@ -149,7 +149,7 @@ func checkSourceNamespaces(at check.At, s *corev1.PersistentVolumeSource) {
 }
 
 func checkCSI(at check.At, v *corev1.CSIPersistentVolumeSource) {
-	CheckDriverName(at.Field("driver"), v.Driver)
+	checkDriverName(at.Field("driver"), v.Driver)
 	need(at, "volumeHandle", v.VolumeHandle)
 	checkSecret := func(at check.At, secret *corev1.SecretReference) {
 		at.Field("name").Needs(secret.Name, content.IsDNS1123Subdomain)
@@ -161,8 +161,8 @@ func checkCSI(at check.At, v *corev1.CSIPersistentVolumeSource) {
 	ifSet(at, "nodeExpandSecretRef", v.NodeExpandSecretRef, checkSecret)
 }
 
-// CheckDriverName requires the name of a CSI driver: a domain name of at most 63 characters, in either case.
-func CheckDriverName(at check.At, name string) {
+// checkDriverName requires the name of a CSI driver: a domain name of at most 63 characters, in either case.
+func checkDriverName(at check.At, name string) {
 	at.Present(name != "")
 	at.MaxBytes(len(name), 63)
 	at.Is(strings.ToLower(name), content.IsDNS1123Subdomain)

@@ -1,0 +1,157 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// A batch ends at whichever of these it reaches first, so that one flush cannot take long.
+const (
+	batchTxns  = 512
+	batchBytes = 4 << 20
+)
+
+// queue holds the transactions that wait for the committer.
+type queue struct {
+	mu      sync.Mutex
+	waiting []*submission
+	closed  bool
+	filled  chan struct{}
+}
+
+type submission struct {
+	txn    storage.Txn
+	result storage.Result
+	done   chan struct{}
+}
+
+func errStopped() error { return fmt.Errorf("%w: the server is shutting down", storage.ErrUnavailable) }
+
+// submit has a transaction committed, and returns once the view shows the outcome: the transaction's
+// changes, or after a conflict the change that caused it.
+func (s *Store) submit(ctx context.Context, txn storage.Txn) ([]int64, error) {
+	sub := &submission{txn: txn, done: make(chan struct{})}
+	q := &s.queue
+	q.mu.Lock()
+	if q.closed {
+		q.mu.Unlock()
+		return nil, errStopped()
+	}
+	q.waiting = append(q.waiting, sub)
+	q.mu.Unlock()
+	notify(q.filled)
+
+	select {
+	case <-sub.done:
+		return sub.result.Revisions, sub.result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// take removes the next batch from the queue, and returns it with its size.
+func (q *queue) take() (batch []*submission, bytes int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := 0
+	for ; n < len(q.waiting) && n < batchTxns && bytes < batchBytes; n++ {
+		for i := range q.waiting[n].txn.Changes {
+			bytes += q.waiting[n].txn.Changes[i].Size()
+		}
+	}
+	batch, q.waiting = q.waiting[:n], append([]*submission(nil), q.waiting[n:]...)
+	if len(q.waiting) > 0 {
+		notify(q.filled)
+	}
+	return batch, bytes
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	answer(q.waiting, errStopped())
+	q.waiting = nil
+}
+
+func (s *Store) commit(ctx context.Context) {
+	defer s.queue.close()
+	trouble := complaint{logger: s.logger, what: "write to the store"}
+	var written int64
+	for {
+		select {
+		case <-s.queue.filled:
+		case <-ctx.Done():
+			return
+		}
+		// Requests that are ready to run get to join this batch. With none, the yield returns at once.
+		runtime.Gosched()
+		batch, bytes := s.queue.take()
+		if len(batch) == 0 {
+			continue
+		}
+		err := s.flush(ctx, batch)
+		if ctx.Err() != nil {
+			answer(batch, errStopped())
+			return
+		}
+		answer(batch, err)
+		trouble.report(err)
+		if written += bytes; written >= s.options.PastBytes/overshoot {
+			written = 0
+			notify(s.grown)
+		}
+	}
+}
+
+func (s *Store) flush(ctx context.Context, batch []*submission) error {
+	txns := make([]storage.Txn, len(batch))
+	for i, sub := range batch {
+		txns[i] = sub.txn
+	}
+	results, err := s.log.Append(ctx, txns)
+	if err != nil {
+		return err
+	}
+	var last int64
+	conflicts := false
+	for i, result := range results {
+		batch[i].result = result
+		if errors.Is(result.Err, storage.ErrConflict) {
+			conflicts = true
+		} else {
+			last = result.Revisions[len(result.Revisions)-1]
+		}
+	}
+	if conflicts {
+		// The losers start again, and must then see what they lost to.
+		if last, err = s.log.Head(ctx); err != nil {
+			return err
+		}
+	}
+	_, err = s.await(ctx, last)
+	return err
+}
+
+// answer releases the writers of a batch, with their own results unless there is an error for all.
+func answer(batch []*submission, err error) {
+	for _, sub := range batch {
+		if err != nil {
+			sub.result = storage.Result{Err: err}
+		}
+		close(sub.done)
+	}
+}
+
+// notify leaves a signal in a channel of capacity one, unless one is there.
+func notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,159 @@
+package state
+
+import (
+	"sort"
+	"sync"
+	"sync/atomic"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// Event is one change with the state on both sides. Old is nil for a creation, and New for a deletion.
+type Event struct {
+	Revision int64
+	Old, New *Object
+
+	scope storage.Scope
+	last  atomic.Pointer[Object]
+}
+
+// Last returns Old under this event's revision: what a watcher is told when an object goes, or leaves
+// its selector.
+func (e *Event) Last() *Object {
+	if e.last.Load() == nil {
+		e.last.CompareAndSwap(nil, e.Old.at(e.Revision))
+	}
+	return e.last.Load()
+}
+
+// size is the memory that only this event keeps alive. New is live, or the Old of a later event.
+func (e *Event) size() int {
+	const overhead = 256
+	if e.Old == nil {
+		return overhead
+	}
+	return overhead + len(e.Old.json) + len(e.Old.labels) + len(e.Old.fields)
+}
+
+// feed keeps recent events in one ring for each scope, under one budget, and wakes watchers.
+type feed struct {
+	// view changes under mu together with the rings: whoever has seen an event reads a view that has
+	// it, and whoever has seen a view finds its events.
+	view atomic.Pointer[View]
+
+	mu      sync.Mutex
+	rings   map[storage.Scope]*ring
+	order   []*ring // for each event kept, oldest first, its ring
+	free    int     // bytes
+	start   int64   // the revision at which the feed began
+	advance chan struct{}
+}
+
+type ring struct {
+	// events holds every change of the scope after floor.
+	events []*Event
+	floor  int64
+	// watchers is bucketed by field, then by value, so that a change wakes only those who may want it.
+	watchers map[string]map[string][]*Watcher
+}
+
+func newFeed(bytes int) *feed {
+	return &feed{rings: map[storage.Scope]*ring{}, free: bytes, advance: make(chan struct{})}
+}
+
+func (f *feed) ring(scope storage.Scope) *ring {
+	r := f.rings[scope]
+	if r == nil {
+		r = &ring{floor: f.start, watchers: map[string]map[string][]*Watcher{}}
+		f.rings[scope] = r
+	}
+	return r
+}
+
+// publish makes a view, and the events that led to it, visible at once.
+func (f *feed) publish(view *View, events []*Event) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, e := range events {
+		r := f.ring(e.scope)
+		r.events = append(r.events, e)
+		f.order = append(f.order, r)
+		f.free -= e.size()
+		r.wake(e)
+	}
+	for f.free < 0 {
+		f.dropOldest()
+	}
+	f.show(view)
+}
+
+// restart publishes a view that no events lead to. Watchers turn to the log for what they have missed.
+func (f *feed) restart(view *View) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for len(f.order) > 0 {
+		f.dropOldest()
+	}
+	f.start = view.Revision
+	for _, r := range f.rings {
+		r.floor = view.Revision
+		for _, buckets := range r.watchers {
+			for _, bucket := range buckets {
+				wakeAll(bucket, f.view.Load().Revision)
+			}
+		}
+	}
+	f.show(view)
+}
+
+func (f *feed) show(view *View) {
+	f.view.Store(view)
+	close(f.advance)
+	f.advance = make(chan struct{})
+}
+
+// current returns the view, and a channel that is closed when there is a later one.
+func (f *feed) current() (*View, <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.view.Load(), f.advance
+}
+
+func (f *feed) dropOldest() {
+	r := popFront(&f.order)
+	e := popFront(&r.events)
+	r.floor = e.Revision
+	f.free += e.size()
+	if e.Old != nil {
+		e.Old.dropForms()
+	}
+}
+
+// recent appends the first events in (after, through] to buffer, as many as fit its capacity, and returns
+// the revision that they reach. If the ring no longer goes back to after, it returns false and the ring's floor.
+func (r *ring) recent(buffer []*Event, after, through int64) (events []*Event, reached int64, ok bool) {
+	if after < r.floor {
+		return buffer, r.floor, false
+	}
+	first := sort.Search(len(r.events), func(i int) bool { return r.events[i].Revision > after })
+	for _, e := range r.events[first:] {
+		if e.Revision > through {
+			break
+		}
+		if len(buffer) == cap(buffer) {
+			return buffer, e.Revision - 1, true
+		}
+		buffer = append(buffer, e)
+	}
+	return buffer, through, true
+}
+
+func (r *ring) wake(e *Event) {
+	for field, buckets := range r.watchers {
+		for _, obj := range [...]*Object{e.Old, e.New} {
+			if obj != nil {
+				wakeAll(buckets[obj.Field(field)], e.Revision-1)
+			}
+		}
+	}
+}

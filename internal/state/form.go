@@ -1,0 +1,110 @@
+package state
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Cache bounds the memory of everything that is derived from objects. The values hang on their objects,
+// so that finding one takes no lock; the cache only decides which to drop, by second chance.
+type Cache struct {
+	mu     sync.Mutex
+	free   int
+	filled []filling // oldest first
+}
+
+type filling struct {
+	slot *slot
+	size int
+}
+
+// slot is the place of one form on one object. It does not point back, so the cache keeps no object alive.
+type slot struct {
+	form  any
+	next  *slot
+	value atomic.Pointer[any]
+	used  atomic.Bool
+}
+
+// slotOverhead is about what a slot, its boxed value and its place in the cache take.
+const slotOverhead = 112
+
+// NewCache returns a cache that holds about that many bytes.
+func NewCache(bytes int) *Cache { return &Cache{free: bytes} }
+
+// Form is another shape of stored objects, such as their protobuf encoding, made once for each version.
+type Form[T any] struct {
+	cache *Cache
+	build func(*Object) (value T, size int, err error)
+}
+
+// NewForm returns a form whose values come from build, which also says how many bytes each takes.
+func NewForm[T any](cache *Cache, build func(*Object) (value T, size int, err error)) *Form[T] {
+	return &Form[T]{cache: cache, build: build}
+}
+
+// Of returns the form of an object. The value is shared and must not be modified.
+func (f *Form[T]) Of(obj *Object) (T, error) {
+	s := obj.slot(f)
+	if held := s.value.Load(); held != nil {
+		if !s.used.Load() {
+			s.used.Store(true)
+		}
+		return (*held).(T), nil
+	}
+	value, size, err := f.build(obj)
+	if err != nil {
+		return value, err
+	}
+	if s.value.CompareAndSwap(nil, new(any(value))) {
+		f.cache.add(s, size+slotOverhead)
+	}
+	return value, nil
+}
+
+func (o *Object) slot(form any) *slot {
+	for {
+		first := o.forms.Load()
+		for s := first; s != nil; s = s.next {
+			if s.form == form {
+				return s
+			}
+		}
+		if s := (&slot{form: form, next: first}); o.forms.CompareAndSwap(first, s) {
+			return s
+		}
+	}
+}
+
+// dropForms frees the values of a version that is unlikely to be read again.
+func (o *Object) dropForms() {
+	for s := o.forms.Load(); s != nil; s = s.next {
+		s.value.Store(nil)
+		s.used.Store(false)
+	}
+}
+
+func (c *Cache) add(s *slot, size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.filled = append(c.filled, filling{s, size})
+	c.free -= size
+	for chances := len(c.filled); c.free < 0; chances-- {
+		oldest := popFront(&c.filled)
+		if chances > 0 && oldest.slot.used.Swap(false) {
+			c.filled = append(c.filled, oldest)
+			continue
+		}
+		oldest.slot.value.Store(nil)
+		c.free += oldest.size
+	}
+}
+
+// popFront takes the first item of a queue, and leaves no reference to it in the queue's array.
+func popFront[T any](queue *[]T) T {
+	var zero T
+	first := (*queue)[0]
+	(*queue)[0] = zero
+	*queue = (*queue)[1:]
+	return first
+}

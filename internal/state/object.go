@@ -1,0 +1,161 @@
+package state
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// plainJSON is the first byte of a stored body, which names its envelope. It is followed by the length
+// of the apiVersion as one byte, the apiVersion, and JSON that is neither compressed nor sealed.
+const plainJSON = 1
+
+// Object is one version of one object, as encoded bytes. It never changes.
+type Object struct {
+	Namespace, Name string
+	Revision        int64
+
+	json           []byte
+	labels, fields Pairs
+	forms          atomic.Pointer[slot]
+}
+
+// Content is an object on its way to the log.
+type Content struct {
+	// APIVersion is the group and version that JSON is written in.
+	APIVersion string
+	JSON       []byte
+	// Labels and Fields are what selectors match.
+	Labels, Fields map[string]string
+}
+
+// pack returns the body and the index of a change. The index is the length of the labels, the labels,
+// and the fields.
+func (c Content) pack() (body, index []byte) {
+	body = make([]byte, 0, 2+len(c.APIVersion)+len(c.JSON))
+	body = append(body, plainJSON, byte(len(c.APIVersion)))
+	body = append(append(body, c.APIVersion...), c.JSON...)
+
+	var scratch [512]byte
+	labels := appendPairs(scratch[:0], c.Labels)
+	pairs := appendPairs(labels, c.Fields)
+	index = binary.AppendUvarint(make([]byte, 0, binary.MaxVarintLen32+len(pairs)), uint64(len(labels)))
+	return body, append(index, pairs...)
+}
+
+// unpack returns the object that a change leaves behind: nil for a deletion.
+func unpack(c *storage.Change) (*Object, error) {
+	if c == nil || c.Deleted {
+		return nil, nil
+	}
+	if len(c.Body) > 0 && c.Body[0] > plainJSON {
+		return nil, fmt.Errorf("%s %s/%s is stored in object format %d, and this program reads up to %d; use a newer keelson",
+			c.Resource, c.Namespace, c.Name, c.Body[0], plainJSON)
+	}
+	labels, fields, ok := cutString(string(c.Index))
+	if !ok || len(c.Body) < 2 || c.Body[0] != plainJSON || len(c.Body) < 2+int(c.Body[1]) {
+		return nil, fmt.Errorf("%s %s/%s is damaged at revision %d; restore the store from a backup",
+			c.Resource, c.Namespace, c.Name, c.Revision)
+	}
+	return &Object{
+		Namespace: c.Namespace, Name: c.Name, Revision: c.Revision,
+		json: c.Body[2+int(c.Body[1]):], labels: Pairs(labels), fields: Pairs(fields),
+	}, nil
+}
+
+// JSON returns the bytes that were stored. They are shared and must not be modified.
+func (o *Object) JSON() []byte { return o.json }
+
+// Labels returns the object's labels.
+func (o *Object) Labels() *Pairs { return &o.labels }
+
+// Field returns the value that a field selector sees, which is empty for a field that is not set.
+func (o *Object) Field(name string) string {
+	switch name {
+	case "metadata.name":
+		return o.Name
+	case "metadata.namespace":
+		return o.Namespace
+	}
+	return o.fields.Get(name)
+}
+
+// at returns the same content under another revision.
+func (o *Object) at(revision int64) *Object {
+	return &Object{Namespace: o.Namespace, Name: o.Name, Revision: revision, json: o.json, labels: o.labels, fields: o.fields}
+}
+
+// compare orders objects by the bytes of "namespace/name", without building those strings.
+func compare(a, b *Object) int {
+	x, y := a.Namespace, b.Namespace
+	switch {
+	case x == y:
+		return strings.Compare(a.Name, b.Name)
+	case strings.HasPrefix(y, x):
+		return cmp.Or(cmp.Compare('/', y[len(x)]), -1)
+	case strings.HasPrefix(x, y):
+		return cmp.Or(cmp.Compare(x[len(y)], '/'), 1)
+	}
+	return strings.Compare(x, y)
+}
+
+// Pairs is a small map, packed as keys and values that each follow their length. It serves label
+// selectors as it is, so that neither start-up nor a list decodes an object.
+type Pairs string
+
+func appendPairs(dst []byte, pairs map[string]string) []byte {
+	if len(pairs) == 0 {
+		return dst
+	}
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		dst = append(binary.AppendUvarint(dst, uint64(len(key))), key...)
+		dst = append(binary.AppendUvarint(dst, uint64(len(pairs[key]))), pairs[key]...)
+	}
+	return dst
+}
+
+// Lookup returns a key's value, and whether the key is there.
+func (p *Pairs) Lookup(key string) (string, bool) {
+	for rest := string(*p); rest != ""; {
+		var k, v string
+		k, rest, _ = cutString(rest)
+		v, rest, _ = cutString(rest)
+		if k == key {
+			return v, true
+		}
+	}
+	return "", false
+}
+
+// Has reports whether a key is there.
+func (p *Pairs) Has(key string) bool {
+	_, ok := p.Lookup(key)
+	return ok
+}
+
+// Get returns a key's value, or "".
+func (p *Pairs) Get(key string) string {
+	value, _ := p.Lookup(key)
+	return value
+}
+
+// cutString splits off a string that follows its length, a varint.
+func cutString(s string) (first, rest string, ok bool) {
+	var length uint64
+	for i := range min(len(s), binary.MaxVarintLen32) {
+		length |= uint64(s[i]&0x7f) << (7 * i)
+		if s[i] < 0x80 {
+			if s = s[i+1:]; length <= uint64(len(s)) {
+				return s[:length], s[length:], true
+			}
+			break
+		}
+	}
+	return "", "", false
+}

@@ -1,0 +1,102 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// Author says who makes a transaction's changes, and by which kind of request.
+type Author struct{ User, Verb string }
+
+// Txn collects writes that are stored together or not at all. Each holds only if its key is still as
+// View shows it. A later write to a key replaces an earlier one.
+type Txn struct {
+	View *View
+	Now  time.Time
+
+	author Author
+	txn    storage.Txn
+}
+
+// Require makes the transaction depend on a key that it only reads.
+func (t *Txn) Require(key storage.Key) {
+	if !slices.ContainsFunc(t.txn.Conditions, func(c storage.Condition) bool { return c.Key == key }) {
+		t.txn.Conditions = append(t.txn.Conditions, storage.Condition{Key: key, Revision: revisionOf(t.View.Get(key))})
+	}
+}
+
+// Put stores content under a key.
+func (t *Txn) Put(key storage.Key, content Content) {
+	body, index := content.pack()
+	t.change(storage.Change{Key: key, Body: body, Index: index})
+}
+
+// Delete removes a key that View has.
+func (t *Txn) Delete(key storage.Key) { t.change(storage.Change{Key: key, Deleted: true}) }
+
+func (t *Txn) change(c storage.Change) {
+	t.Require(c.Key)
+	c.Recorded, c.User, c.Verb = t.Now, t.author.User, t.author.Verb
+	t.txn.Changes = slices.DeleteFunc(t.txn.Changes, func(earlier storage.Change) bool { return earlier.Key == c.Key })
+	t.txn.Changes = append(t.txn.Changes, c)
+}
+
+// Discard drops the writes so far.
+func (t *Txn) Discard() { t.txn = storage.Txn{} }
+
+func (t *Txn) holdsIn(view *View) bool {
+	return view == t.View || !slices.ContainsFunc(t.txn.Conditions, func(c storage.Condition) bool {
+		return revisionOf(view.Get(c.Key)) != c.Revision
+	})
+}
+
+func revisionOf(obj *Object) int64 {
+	if obj == nil {
+		return 0
+	}
+	return obj.Revision
+}
+
+// Update runs attempt against the current view and stores what it writes, starting again whenever another
+// writer was first. It returns the last change as it was stored: the object, or nil for a deletion, and its
+// revision, which is 0 if attempt wrote nothing. An error of attempt is returned as it is. After any other
+// error the outcome is unknown.
+func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) error) (*Object, int64, error) {
+	for locked := false; ; {
+		if err := ctx.Err(); err != nil {
+			return nil, 0, err
+		}
+		t := &Txn{View: s.View(), Now: time.Now(), author: author}
+		if err := attempt(t); err != nil || len(t.txn.Changes) == 0 {
+			return nil, 0, err
+		}
+		// The log's conditions alone keep writes correct. The locks make the writers of a busy key take
+		// turns, so that each needs two attempts and none starves.
+		if !locked {
+			unlock, err := s.locks.lock(ctx, t.txn.Changes)
+			if err != nil {
+				return nil, 0, err
+			}
+			defer unlock()
+			locked = true
+		}
+		if !t.holdsIn(s.View()) {
+			continue
+		}
+		revisions, err := s.submit(ctx, t.txn)
+		if errors.Is(err, storage.ErrConflict) {
+			continue
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		last := t.txn.Changes[len(revisions)-1]
+		last.Revision = revisions[len(revisions)-1]
+		obj, err := unpack(&last)
+		return obj, last.Revision, err
+	}
+}

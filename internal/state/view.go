@@ -1,0 +1,128 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/tidwall/btree"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// View is every live object at one revision. It never changes, so readers take no lock.
+type View struct {
+	Revision int64
+	scopes   *btree.BTreeG[Collection]
+}
+
+// Collection is the objects of one scope at one revision, in list order.
+type Collection struct {
+	// Changed is at least the revision of the last change to the collection, and grows with each.
+	Changed int64
+
+	scope   storage.Scope
+	objects *btree.BTreeG[*Object]
+	// undone turns the tree into an earlier state. It is in list order.
+	undone []undo
+}
+
+// undo says that the key of place held was, or nothing if that is nil.
+type undo struct{ place, was *Object }
+
+// Collection returns the objects of a scope.
+func (v *View) Collection(scope storage.Scope) Collection {
+	c, _ := v.scopes.Get(Collection{scope: scope})
+	return c
+}
+
+// Get returns the live version of a key, or nil.
+func (v *View) Get(key storage.Key) *Object {
+	c := v.Collection(key.Scope)
+	if c.objects == nil {
+		return nil
+	}
+	obj, _ := c.objects.Get(&Object{Namespace: key.Namespace, Name: key.Name})
+	return obj
+}
+
+// From yields the objects in list order, starting at the given key or the first one after it.
+func (c Collection) From(namespace, name string) iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		start, undone := &Object{Namespace: namespace, Name: name}, c.undone
+		more := true
+		emit := func(obj *Object) {
+			more = more && (obj == nil || yield(obj))
+		}
+		visit := func(obj *Object) bool {
+			for ; more && len(undone) > 0 && compare(undone[0].place, obj) <= 0; undone = undone[1:] {
+				if compare(undone[0].place, obj) == 0 {
+					emit(undone[0].was)
+					undone = undone[1:]
+					return more
+				}
+				emit(undone[0].was)
+			}
+			emit(obj)
+			return more
+		}
+
+		// No namespace and no name is the very start, which "/" is not: some bytes sort before a slash.
+		fromStart := namespace == "" && name == ""
+		for !fromStart && len(undone) > 0 && compare(undone[0].place, start) < 0 {
+			undone = undone[1:]
+		}
+		if c.objects != nil && fromStart {
+			c.objects.Scan(visit)
+		} else if c.objects != nil {
+			c.objects.Ascend(start, visit)
+		}
+		for _, u := range undone {
+			emit(u.was)
+		}
+	}
+}
+
+// builder makes each view from the last. Trees are copied on write, so views share what has not changed.
+// Only one goroutine uses it at a time.
+type builder struct {
+	scopes  *btree.BTreeG[Collection]
+	objects map[storage.Scope]*btree.BTreeG[*Object]
+	changed map[storage.Scope]struct{}
+}
+
+// treeOptions keeps nodes small: each batch of writes copies one path of them for every key.
+func treeOptions() btree.Options { return btree.Options{NoLocks: true, Degree: 16} }
+
+func newBuilder() *builder {
+	return &builder{
+		scopes: btree.NewBTreeGOptions(func(a, b Collection) bool {
+			return cmp.Or(cmp.Compare(a.scope.Workspace, b.scope.Workspace), cmp.Compare(a.scope.Resource, b.scope.Resource)) < 0
+		}, treeOptions()),
+		objects: map[storage.Scope]*btree.BTreeG[*Object]{},
+		changed: map[storage.Scope]struct{}{},
+	}
+}
+
+// set makes obj the live version of a key, or removes the key if obj is nil, and returns what was there.
+func (b *builder) set(key storage.Key, obj *Object) *Object {
+	objects := b.objects[key.Scope]
+	if objects == nil {
+		objects = btree.NewBTreeGOptions(func(a, b *Object) bool { return compare(a, b) < 0 }, treeOptions())
+		b.objects[key.Scope] = objects
+	}
+	b.changed[key.Scope] = struct{}{}
+	if obj == nil {
+		old, _ := objects.Delete(&Object{Namespace: key.Namespace, Name: key.Name})
+		return old
+	}
+	old, _ := objects.Set(obj)
+	return old
+}
+
+func (b *builder) view(revision int64) *View {
+	for scope := range b.changed {
+		b.scopes.Set(Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision})
+	}
+	clear(b.changed)
+	return &View{Revision: revision, scopes: b.scopes.Copy()}
+}

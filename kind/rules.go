@@ -74,6 +74,10 @@ type Traits struct {
 	OrphansByDefault bool
 	// AnyFinalizer accepts finalizers that have no domain and are not one of the standard ones.
 	AnyFinalizer bool
+	// OrphanWarning, if set, is a warning for a delete that orphans by default.
+	OrphanWarning string
+	// Deprecation, if set, is a warning for every request.
+	Deprecation string
 	// Hidden keeps the kind out of the API: only rules read and write its objects.
 	Hidden bool
 }

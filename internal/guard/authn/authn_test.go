@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/keelson-io/keelson/internal/guard/internal/snapshot"
 	"github.com/keelson-io/keelson/internal/guard/pki"
@@ -53,9 +52,8 @@ func newSite() *site {
 }
 
 func (s *site) certificate() *x509.Certificate {
-	data, _, err := s.authority.Kubeconfig("https://localhost", "ann", []string{"staff"}, s.clock)
-	config := must(clientcmd.RESTConfigFromKubeConfig(must(data, err)))
-	return must(tls.X509KeyPair(config.CertData, config.KeyData)).Leaf
+	client := must(s.authority.Client("ann", []string{"staff"}, s.clock))
+	return must(tls.X509KeyPair(client.Certificate, client.Key)).Leaf
 }
 
 func (s *site) token(bound Subject, audiences ...string) string {

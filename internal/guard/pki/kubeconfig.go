@@ -31,24 +31,35 @@ users:
     client-key-data: %[5]s
 `
 
-// Kubeconfig issues a client certificate and returns a kubeconfig that holds all that a client needs. The
-// certificate lasts a year; renewAt is when two thirds of that are over.
-func (a *Authority) Kubeconfig(serverURL, user string, groups []string, now time.Time) (
-	data []byte, renewAt time.Time, err error,
-) {
+// Credentials are all that a client needs besides the server's address, in PEM.
+type Credentials struct {
+	User                        string
+	Authority, Certificate, Key []byte
+	// RenewAt is when two thirds of the certificate's life are over.
+	RenewAt time.Time
+}
+
+// Client issues a client certificate, which lasts a year.
+func (a *Authority) Client(user string, groups []string, now time.Time) (*Credentials, error) {
 	if user == "" {
-		return nil, time.Time{}, errors.New("a kubeconfig needs a user name")
+		return nil, errors.New("a client certificate needs a user name")
 	}
 	client, err := a.issue(x509.Certificate{
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}, now)
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, err
 	}
-	key := pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: marshalKey(client.key)})
+	return &Credentials{
+		User: user, Authority: a.CertificatePEM(), Certificate: certificatePEM(client.certificate),
+		Key:     pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: marshalKey(client.key)}),
+		RenewAt: client.renewAt,
+	}, nil
+}
+
+// Kubeconfig returns the credentials as a file that refers to no other.
+func (c *Credentials) Kubeconfig(serverURL string) []byte {
 	embed := base64.StdEncoding.EncodeToString
-	data = fmt.Appendf(nil, kubeconfigLayout,
-		serverURL, embed(a.CertificatePEM()), user, embed(certificatePEM(client.certificate)), embed(key))
-	return data, client.renewAt, nil
+	return fmt.Appendf(nil, kubeconfigLayout, serverURL, embed(c.Authority), c.User, embed(c.Certificate), embed(c.Key))
 }

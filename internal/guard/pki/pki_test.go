@@ -132,10 +132,8 @@ func TestAServingCertificateRenewsItself(t *testing.T) {
 func TestClientGoReadsAKubeconfig(t *testing.T) {
 	const user, server = `ann: "é" #1`, "https://[::1]:6443"
 	authority := must(pki.NewAuthority(start()))
-	data, renewAt, err := authority.Kubeconfig(server, user, []string{"a", "b"}, start())
-	if err != nil {
-		t.Fatal(err)
-	}
+	client := must(authority.Client(user, []string{"a", "b"}, start()))
+	data, renewAt := client.Kubeconfig(server), client.RenewAt
 	config := must(clientcmd.RESTConfigFromKubeConfig(data))
 	if config.Host != server || !bytes.Equal(config.CAData, authority.CertificatePEM()) {
 		t.Errorf("the kubeconfig is for %s, or trusts another authority", config.Host)
@@ -147,7 +145,7 @@ func TestClientGoReadsAKubeconfig(t *testing.T) {
 	if err := verify(authority, leaf, x509.ExtKeyUsageClientAuth, "", renewAt.Add(100*day)); err != nil || !renewAt.After(start()) {
 		t.Errorf("renewal at %s leaves no margin: %v", renewAt, err)
 	}
-	if _, _, err := authority.Kubeconfig(server, "", nil, start()); err == nil {
+	if _, err := authority.Client("", nil, start()); err == nil {
 		t.Error("a kubeconfig was issued to no one")
 	}
 }
@@ -156,7 +154,7 @@ func BenchmarkFirstStart(b *testing.B) {
 	for b.Loop() {
 		authority := must(pki.NewAuthority(start()))
 		must(authority.Serving([]string{"localhost"}, start))
-		if _, _, err := authority.Kubeconfig("https://localhost", "admin", nil, start()); err != nil {
+		if _, err := authority.Client("admin", nil, start()); err != nil {
 			b.Fatal(err)
 		}
 	}

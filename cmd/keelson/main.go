@@ -1,0 +1,46 @@
+// Command keelson is a Kubernetes-compatible control plane in one binary.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit codes besides 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// failure is an error of a command that was called correctly.
+type failure struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// After the first signal, a second one ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	root := &cobra.Command{
+		Use:           "keelson",
+		Short:         "A Kubernetes-compatible control plane in one binary",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(serveCommand())
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "keelson:", err)
+	if errors.As(err, new(failure)) {
+		os.Exit(exitFailure)
+	}
+	fmt.Fprintf(os.Stderr, "See %q.\n", command.CommandPath()+" --help")
+	os.Exit(exitUsage)
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelson-io/keelson"
+	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/sqlite"
+)
+
+func serveCommand() *cobra.Command {
+	var config keelson.Config
+	var store string
+	var ranges []string
+	var verbose bool
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the control plane",
+		Long:  "Run the control plane until SIGINT or SIGTERM. It is ready once admin.kubeconfig is in the data directory.",
+		Example: `  keelson serve
+  keelson serve --storage memory --listen 127.0.0.1:0
+  keelson serve --data-dir /var/lib/keelson --listen :6443 --tls-san api.example.com`,
+		Args: cobra.NoArgs,
+	}
+	flags := command.Flags()
+	flags.StringVar(&config.DataDir, "data-dir", "keelson-data", "`folder` for the database and admin.kubeconfig")
+	flags.StringVar(&store, "storage", "sqlite", "where to keep the data: sqlite, or memory to lose it at exit")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:6443", "`HOST:PORT` to serve on; port 0 picks a free one")
+	flags.StringSliceVar(&config.TLSNames, "tls-san", nil, "further DNS `names` and IP addresses for the serving certificate")
+	flags.StringSliceVar(&ranges, "service-cluster-ip-range", []string{"10.96.0.0/12"},
+		"`CIDRs` for Services' addresses, one for each IP family; fixed by the first start")
+	flags.StringVar(&config.NodePorts, "service-node-port-range", "30000-32767", "`FIRST-LAST` for Services' node ports")
+	flags.StringSliceVar(&config.DisabledAdmission, "disable-admission-plugins", nil, "`names` of standard admission rules to switch off")
+	flags.BoolVarP(&verbose, "verbose", "v", false, "also log refused credentials and broken connections")
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if config.DataDir == "" {
+			return errors.New("--data-dir is empty; name a folder")
+		}
+		open, err := storeOpener(store, config.DataDir)
+		if err != nil {
+			return err
+		}
+		if config.ServiceRanges, err = parseRanges(ranges); err != nil {
+			return err
+		}
+		config.Logger = newLogger(command.ErrOrStderr(), verbose)
+		if err := serve(command.Context(), config, open, command.OutOrStdout()); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+	return command
+}
+
+type opener func(context.Context) (storage.Log, error)
+
+func storeOpener(name, dataDir string) (opener, error) {
+	switch name {
+	case "sqlite":
+		return func(ctx context.Context) (storage.Log, error) { return sqlite.Open(ctx, filepath.Join(dataDir, "keelson.db")) }, nil
+	case "memory":
+		return func(context.Context) (storage.Log, error) { return memory.New(), nil }, nil
+	}
+	// The value is not repeated: a database's URL may hold a password.
+	return nil, errors.New("--storage must be sqlite or memory")
+}
+
+func parseRanges(given []string) ([]netip.Prefix, error) {
+	ranges := make([]netip.Prefix, len(given))
+	for i, text := range given {
+		var err error
+		if ranges[i], err = netip.ParsePrefix(strings.TrimSpace(text)); err != nil {
+			return nil, fmt.Errorf("--service-cluster-ip-range %q is no CIDR; give one such as 10.96.0.0/12", text)
+		}
+	}
+	return ranges, nil
+}
+
+func newLogger(to io.Writer, verbose bool) *slog.Logger {
+	options := &slog.HandlerOptions{}
+	if verbose {
+		options.Level = slog.LevelDebug
+	}
+	return slog.New(slog.NewTextHandler(to, options))
+}
+
+func serve(ctx context.Context, config keelson.Config, open opener, out io.Writer) (err error) {
+	defer func() {
+		// A signal during start-up is a request to stop, not a failure.
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			err = nil
+		}
+	}()
+	if config.Storage, err = open(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, config.Storage.Close()) }()
+	server, err := keelson.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Keelson is serving at %s\nexport KUBECONFIG=%s\n", server.URL(), shellQuote(server.KubeconfigPath()))
+	return server.Wait()
+}
+
+// shellQuote returns a path as one word of a POSIX shell.
+func shellQuote(path string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
+	if strings.Trim(path, plain) == "" {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}

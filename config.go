@@ -1,0 +1,115 @@
+package keelson
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/memory"
+)
+
+// Config says how to run a server. The zero Config runs one in memory, on a free port of loopback.
+type Config struct {
+	// Storage keeps the data, for example what sqlite.Open returns. The caller closes it once the server
+	// has stopped. The default is a new memory store.
+	Storage storage.Log
+	// DataDir, if set, is where the server writes admin.kubeconfig. Only one server at a time may use it.
+	// It needs Storage to be set too, so that no one takes a memory store for a durable one.
+	DataDir string
+
+	// Listen is the HOST:PORT to serve on. Port 0 picks a free one. The default is "127.0.0.1:0".
+	Listen string
+	// TLSNames are DNS names and IP addresses for the serving certificate, besides the host that the
+	// server listens on, loopback, and the names of the "kubernetes" Service.
+	TLSNames []string
+
+	// ServiceRanges are where Services get their addresses: one range, or one for each IP family. They
+	// count on the first start, and are then kept as a ServiceCIDR. The default is 10.96.0.0/12.
+	ServiceRanges []netip.Prefix
+	// NodePorts is where Services get their node ports. The default is "30000-32767".
+	NodePorts string
+	// DisabledAdmission names standard admission rules to switch off, such as "ServiceAccount".
+	DisabledAdmission []string
+
+	// Logger gets the server's few messages. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// complete checks a Config and fills in its defaults.
+func (c *Config) complete() error {
+	if c.Storage == nil {
+		if c.DataDir != "" {
+			return errors.New("the Config has a DataDir but no Storage; set it to what sqlite.Open returns, or to memory.New()")
+		}
+		c.Storage = memory.New()
+	}
+	if c.Listen == "" {
+		c.Listen = "127.0.0.1:0"
+	}
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		return fmt.Errorf("listen on %q: give HOST:PORT, such as 127.0.0.1:6443", c.Listen)
+	}
+	if len(c.ServiceRanges) == 0 {
+		c.ServiceRanges = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}
+	}
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	return nil
+}
+
+func (c *Config) nodePorts() (ports utilnet.PortRange, err error) {
+	if err := ports.Set(c.NodePorts); err != nil || c.NodePorts != "" && ports.Base == 0 {
+		return ports, fmt.Errorf("the node ports %q are no range of ports; give FIRST-LAST, such as 30000-32767", c.NodePorts)
+	}
+	return ports, nil
+}
+
+// host returns the name by which a client on this machine reaches the server.
+func (c *Config) host() string {
+	host, _, _ := net.SplitHostPort(c.Listen)
+	if address, err := netip.ParseAddr(host); host == "" || err == nil && address.IsUnspecified() {
+		return "127.0.0.1"
+	}
+	return host
+}
+
+// servingNames returns every name by which clients may know a server that listens on the address.
+func (c *Config) servingNames(address netip.Addr) []string {
+	names := []string{
+		c.host(), "localhost", "127.0.0.1", "::1", c.ServiceRanges[0].Masked().Addr().Next().String(),
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+	}
+	if address.IsUnspecified() {
+		for _, own := range ownAddresses() {
+			names = append(names, own.String())
+		}
+	}
+	return append(names, c.TLSNames...)
+}
+
+// advertised returns the address at which other machines reach a server that listens on the given one.
+func advertised(listening netip.AddrPort) netip.AddrPort {
+	if listening.Addr().IsUnspecified() {
+		if own := ownAddresses(); len(own) > 0 {
+			return netip.AddrPortFrom(own[0], listening.Port())
+		}
+	}
+	return listening
+}
+
+// ownAddresses returns the machine's addresses that reach beyond it. Without any, loopback still works.
+func ownAddresses() (own []netip.Addr) {
+	addresses, _ := net.InterfaceAddrs()
+	for _, a := range addresses {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			own = append(own, prefix.Addr())
+		}
+	}
+	return own
+}

@@ -1,0 +1,98 @@
+package keelson
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/keelson-io/keelson/internal/filelock"
+	"github.com/keelson-io/keelson/internal/guard/pki"
+)
+
+// renewalPeriod is how often the administrator's certificate is looked at. One timer for the whole wait
+// would be late on a machine that sleeps.
+const renewalPeriod = time.Hour
+
+// claim takes the data directory, if there is one, for this server.
+func (s *Server) claim(dir string) (err error) {
+	if dir == "" {
+		return nil
+	}
+	if dir, err = filepath.Abs(dir); err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return fmt.Errorf("open data directory: %w; pick one that this user may write to", err)
+	}
+	lock, err := filelock.Acquire(filepath.Join(dir, "server.lock"))
+	if held := (*filelock.HeldError)(nil); errors.As(err, &held) {
+		return fmt.Errorf("open data directory %q: %w; stop it or pick another with --data-dir", dir, err)
+	} else if err != nil {
+		return fmt.Errorf("open data directory %q: %w", dir, err)
+	}
+	s.life.onStop(lock.Release)
+
+	// The file's presence means that the server is ready. Removing it also makes room for its successor.
+	s.kubeconfigPath = filepath.Join(dir, "admin.kubeconfig")
+	if err := os.Remove(s.kubeconfigPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// issueAdmin makes new credentials for the administrator, and writes them to the data directory.
+func (s *Server) issueAdmin(authority *pki.Authority) error {
+	admin, err := authority.Client("admin", []string{user.SystemPrivilegedGroup}, time.Now())
+	if err != nil {
+		return err
+	}
+	if s.kubeconfigPath != "" {
+		if err := replaceFile(s.kubeconfigPath, admin.Kubeconfig(s.url)); err != nil {
+			return fmt.Errorf("write the kubeconfig: %w", err)
+		}
+	}
+	s.admin.Store(admin)
+	return nil
+}
+
+func (s *Server) renewAdmin(ctx context.Context, authority *pki.Authority, logger *slog.Logger) error {
+	ticker := time.NewTicker(renewalPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case now := <-ticker.C:
+			if now.Round(0).Before(s.admin.Load().RenewAt) {
+				continue
+			}
+			if err := s.issueAdmin(authority); err != nil {
+				logger.Error("cannot renew the administrator's certificate", "error", err)
+			}
+		}
+	}
+}
+
+// replaceFile gives a file, which only its owner may read, all of its new content at once. It does not
+// sync: every start writes the file again.
+func replaceFile(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+// Package catalog is what the server serves: the kinds, the endpoint behind each path, and the discovery
+// documents that describe them. It holds no objects. What only some requests need is built on first use.
+package catalog
+
+import (
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/ownership"
+	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Catalog is a fixed set of kinds.
+type Catalog struct {
+	// served has the main endpoint of every kind in the API, in the order of discovery.
+	served []*Endpoint
+	byPath map[path]*Endpoint
+	// stored has the main endpoint of every kind that objects are kept in, by Endpoint.Resource.
+	stored map[string]*Endpoint
+}
+
+type path struct{ group, version, plural, subresource string }
+
+// Endpoint is a resource, or one of its subresources.
+type Endpoint struct {
+	// Kind is the kind that the path names, and Subresource what follows an object's name there.
+	Kind        *kind.Kind
+	Subresource string
+	// Body is the kind that requests carry: Kind itself, Scale, or an action.
+	Body *kind.Kind
+	// Part is set for a subresource that writes a part of the object.
+	Part  *kind.Part[kind.Object]
+	Verbs []string
+
+	// Resource is the name under which Kind's objects are stored, and Codec reads and writes them.
+	Resource string
+	Codec    *codec.Codec
+	// Admission holds the rules that apply here, in order.
+	Admission []kind.Admission
+	// Tracker keeps the managedFields of writes through this endpoint.
+	Tracker func() (*ownership.Tracker, error)
+
+	subresources []*Endpoint
+}
+
+// IsScale reports whether the endpoint is a "scale" subresource.
+func (e *Endpoint) IsScale() bool { return e.Subresource == "scale" }
+
+// Serves reports whether the endpoint has a verb.
+func (e *Endpoint) Serves(verb string) bool { return slices.Contains(e.Verbs, verb) }
+
+// New returns a catalog of kinds, given in the order of discovery with each group's preferred version first.
+func New(kinds []*kind.Kind, admission []kind.Admission, cache *state.Cache) *Catalog {
+	c := &Catalog{byPath: map[path]*Endpoint{}, stored: map[string]*Endpoint{}}
+	scale := scaleKind()
+
+	for _, k := range kinds {
+		main := &Endpoint{Kind: k, Body: k, Verbs: verbsOf(k), Resource: k.StoredAs().GroupResource().String()}
+		main.Admission = slices.DeleteFunc(slices.Clone(admission), func(a kind.Admission) bool {
+			return len(a.Resources) > 0 && !slices.Contains(a.Resources, main.Resource)
+		})
+		if k.Do == nil {
+			main.Codec = codec.New(k, cache)
+		}
+		if k.Do == nil && k.Conversion == nil {
+			c.stored[main.Resource] = main
+		}
+		main.subresources = subresourcesOf(main, scale)
+		for _, e := range append([]*Endpoint{main}, main.subresources...) {
+			e.Tracker = sync.OnceValues(func() (*ownership.Tracker, error) { return newTracker(e, kinds) })
+			if !k.Hidden {
+				c.byPath[path{k.Group, k.Version, k.Plural, e.Subresource}] = e
+			}
+		}
+		if !k.Hidden {
+			c.served = append(c.served, main)
+		}
+	}
+	return c
+}
+
+func verbsOf(k *kind.Kind) []string {
+	switch {
+	case k.Do != nil:
+		return []string{"create"}
+	case k.NoDeleteCollection:
+		return []string{"create", "delete", "get", "list", "patch", "update", "watch"}
+	}
+	return []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
+}
+
+func subresourcesOf(main *Endpoint, scale *kind.Kind) []*Endpoint {
+	var all []*Endpoint
+	add := func(name string, body *kind.Kind, verbs ...string) *Endpoint {
+		e := *main
+		e.Subresource, e.Body, e.Verbs = name, body, verbs
+		all = append(all, &e)
+		return &e
+	}
+	k := main.Kind
+	for i := range k.Parts {
+		e := add(k.Parts[i].Name, k, "get", "patch", "update")
+		if e.Part = &k.Parts[i]; e.Part.UpdateOnly {
+			e.Verbs = []string{"update"}
+		}
+	}
+	if k.Scale != nil {
+		add("scale", scale, "get", "patch", "update")
+	}
+	for _, action := range k.Actions {
+		add(action.Plural, action, "create")
+	}
+	return all
+}
+
+func newTracker(e *Endpoint, kinds []*kind.Kind) (*ownership.Tracker, error) {
+	if e.Body.Do != nil {
+		return ownership.New(e.Body, e.Subresource, []*kind.Kind{e.Body})
+	}
+	versions := slices.DeleteFunc(slices.Clone(kinds), func(k *kind.Kind) bool { return k.StoredAs() != e.Kind.StoredAs() })
+	return ownership.New(e.Kind, e.Subresource, versions)
+}
+
+// Find returns the endpoint behind a path, or nil.
+func (c *Catalog) Find(resource schema.GroupVersionResource, subresource string) *Endpoint {
+	return c.byPath[path{resource.Group, resource.Version, resource.Resource, subresource}]
+}
+
+// Stored returns the main endpoint of a resource, named as in kind.Reader, or nil.
+func (c *Catalog) Stored(resource string) *Endpoint { return c.stored[resource] }
+
+// Served returns the main endpoint of every kind in the API. The slice is shared.
+func (c *Catalog) Served() []*Endpoint { return c.served }

@@ -1,0 +1,76 @@
+package catalog
+
+import (
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/storage"
+)
+
+// Reader is a kind.Reader: the typed objects of one workspace in one view.
+type Reader struct {
+	Catalog   *Catalog
+	View      *state.View
+	Workspace int64
+}
+
+// Key returns where an object of the workspace is stored.
+func (r *Reader) Key(resource, namespace, name string) storage.Key {
+	return storage.Key{Scope: r.scope(resource), Namespace: namespace, Name: name}
+}
+
+func (r *Reader) scope(resource string) storage.Scope {
+	return storage.Scope{Workspace: r.Workspace, Resource: resource}
+}
+
+// Endpoint is Catalog.Stored, with an error for a resource that the server does not have.
+func (r *Reader) Endpoint(resource string) (*Endpoint, error) {
+	if e := r.Catalog.Stored(resource); e != nil {
+		return e, nil
+	}
+	return nil, apierrors.NewInternalError(fmt.Errorf("a rule needs the resource %q, which this server does not store", resource))
+}
+
+// Get implements kind.Reader.
+func (r *Reader) Get(resource, namespace, name string) (kind.Object, error) {
+	e, err := r.Endpoint(resource)
+	if err != nil {
+		return nil, err
+	}
+	stored := r.View.Get(r.Key(resource, namespace, name))
+	if stored == nil {
+		return nil, apierrors.NewNotFound(e.Kind.GroupResource(), name)
+	}
+	return e.Codec.Shared(stored)
+}
+
+// List implements kind.Reader.
+func (r *Reader) List(resource, namespace string) ([]kind.Object, error) {
+	e, err := r.Endpoint(resource)
+	if err != nil {
+		return nil, err
+	}
+	var objects []kind.Object
+	for stored := range r.View.Collection(r.scope(resource)).From(namespace, "") {
+		if namespace != "" && stored.Namespace != namespace {
+			break
+		}
+		obj, err := e.Codec.Shared(stored)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, obj)
+	}
+	return objects, nil
+}
+
+// Has implements kind.Reader.
+func (r *Reader) Has(resource, namespace, name string) bool {
+	return r.View.Get(r.Key(resource, namespace, name)) != nil
+}
+
+// Revision implements kind.Reader.
+func (r *Reader) Revision(resource string) int64 { return r.View.Collection(r.scope(resource)).Changed }

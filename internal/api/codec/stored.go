@@ -1,0 +1,183 @@
+package codec
+
+import (
+	"fmt"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// An object is stored as JSON without kind, apiVersion and resourceVersion, and so always opens like this.
+// A read puts those three back by copying bytes.
+const opening = `{"metadata":{`
+
+// decodedGrowth is about how many times larger than its JSON a decoded object is.
+const decodedGrowth = 3
+
+// Codec moves the objects of one kind between their stored form and the others.
+type Codec struct {
+	kind       *kind.Kind
+	apiVersion string // of the stored kind
+	typeMeta   string // the start of an object's JSON, up to "metadata"
+	envelope   Envelope
+
+	decoded          *state.Form[kind.Object]
+	converted        *state.Form[[]byte]
+	protobuf         *state.Form[[]byte]
+	metadataProtobuf *state.Form[[]byte]
+}
+
+// New returns the codec of a stored or converted kind, which keeps what it derives in cache.
+func New(k *kind.Kind, cache *state.Cache) *Codec {
+	c := &Codec{kind: k, apiVersion: k.StoredAs().GroupVersion.String(), typeMeta: TypeMeta(k.GroupVersionKind())}
+	c.envelope = NewEnvelope(k.GroupVersionKind())
+	c.decoded = state.NewForm(cache, func(stored *state.Object) (kind.Object, int, error) {
+		obj, err := c.Decode(stored)
+		return obj, decodedGrowth * len(stored.JSON()), err
+	})
+	c.converted = bytesForm(cache, c.buildConverted)
+	c.protobuf = bytesForm(cache, c.buildProtobuf)
+	c.metadataProtobuf = bytesForm(cache, c.buildMetadataProtobuf)
+	return c
+}
+
+func bytesForm(cache *state.Cache, build func(*state.Object) ([]byte, error)) *state.Form[[]byte] {
+	return state.NewForm(cache, func(stored *state.Object) ([]byte, int, error) {
+		data, err := build(stored)
+		return data, cap(data), err
+	})
+}
+
+// TypeMeta returns the start of a JSON object of a type, up to and including the comma before its next field.
+func TypeMeta(gvk schema.GroupVersionKind) string {
+	return `{"kind":"` + gvk.Kind + `","apiVersion":"` + gvk.GroupVersion().String() + `",`
+}
+
+// Encode returns an object as it is to be stored, with its JSON appended to buffer.
+func (c *Codec) Encode(buffer []byte, obj kind.Object) (state.Content, error) {
+	if c.kind.Conversion != nil {
+		obj = c.kind.Conversion.ToStored(obj)
+	}
+	content := state.Content{APIVersion: c.apiVersion, Labels: obj.GetLabels()}
+	for name, valueOf := range c.kind.StoredAs().Fields {
+		if value := valueOf(obj); value != "" {
+			if content.Fields == nil {
+				content.Fields = map[string]string{}
+			}
+			content.Fields[name] = value
+		}
+	}
+	var err error
+	if content.JSON, err = appendBare(buffer, obj); err != nil {
+		return content, err
+	}
+	return content, checkShape(content.JSON)
+}
+
+// appendBare encodes an object without the three fields that a read puts back.
+func appendBare(dst []byte, obj kind.Object) ([]byte, error) {
+	typeMeta := obj.GetObjectKind().(*metav1.TypeMeta)
+	defer func(saved metav1.TypeMeta, version string) {
+		*typeMeta = saved
+		obj.SetResourceVersion(version)
+	}(*typeMeta, obj.GetResourceVersion())
+	*typeMeta = metav1.TypeMeta{}
+	obj.SetResourceVersion("")
+	return AppendJSON(dst, obj)
+}
+
+// Decode returns a stored object as a new value that the caller may change.
+func (c *Codec) Decode(stored *state.Object) (kind.Object, error) {
+	obj := c.kind.StoredAs().New()
+	if _, err := decodeJSON(stored.JSON(), obj); err != nil {
+		return nil, fmt.Errorf("read the stored %s %s/%s: %w", c.kind.Kind, stored.Namespace, stored.Name, err)
+	}
+	if c.kind.Conversion != nil {
+		obj = c.kind.Conversion.FromStored(obj)
+	}
+	obj.GetObjectKind().SetGroupVersionKind(c.kind.GroupVersionKind())
+	obj.SetResourceVersion(strconv.FormatInt(stored.Revision, 10))
+	return obj, nil
+}
+
+// Shared is Decode through the cache. The value must not be changed.
+func (c *Codec) Shared(stored *state.Object) (kind.Object, error) { return c.decoded.Of(stored) }
+
+// AppendJSON appends an object's JSON. The items of a list go without kind and apiVersion.
+func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte, error) {
+	bare, err := c.bare(stored)
+	if err != nil {
+		return dst, err
+	}
+	if typed {
+		dst = append(dst, c.typeMeta...)
+	} else {
+		dst = append(dst, '{')
+	}
+	return appendMembers(dst, bare, stored.Revision), nil
+}
+
+// AppendMetadata appends an object's "metadata" member and a closing brace.
+func (c *Codec) AppendMetadata(dst []byte, stored *state.Object) ([]byte, error) {
+	bare, err := c.bare(stored)
+	if err != nil {
+		return dst, err
+	}
+	const start = len(opening) - 1
+	return append(appendMembers(dst, bare[:start+objectEnd(bare[start:])], stored.Revision), '}'), nil
+}
+
+// appendMembers appends what follows the first brace of bare JSON, with the resourceVersion spliced in.
+func appendMembers(dst, bare []byte, revision int64) []byte {
+	dst = append(dst, `"metadata":{"resourceVersion":"`...)
+	dst = append(strconv.AppendInt(dst, revision, 10), `",`...)
+	return append(dst, bare[len(opening):]...)
+}
+
+func (c *Codec) bare(stored *state.Object) ([]byte, error) {
+	if c.kind.Conversion != nil {
+		return c.converted.Of(stored)
+	}
+	return stored.JSON(), nil
+}
+
+// Protobuf returns an object's message, without an envelope. The bytes are shared.
+func (c *Codec) Protobuf(stored *state.Object) ([]byte, error) { return c.protobuf.Of(stored) }
+
+// Envelope returns what goes before a message of the kind.
+func (c *Codec) Envelope() Envelope { return c.envelope }
+
+// MetadataProtobuf returns an object as a PartialObjectMetadata message. The bytes are shared.
+func (c *Codec) MetadataProtobuf(stored *state.Object) ([]byte, error) { return c.metadataProtobuf.Of(stored) }
+
+func (c *Codec) buildConverted(stored *state.Object) ([]byte, error) {
+	obj, err := c.Decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	return appendBare(make([]byte, 0, len(stored.JSON())), obj)
+}
+
+func (c *Codec) buildProtobuf(stored *state.Object) ([]byte, error) {
+	obj, err := c.Decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	return obj.(Message).Marshal()
+}
+
+func (c *Codec) buildMetadataProtobuf(stored *state.Object) ([]byte, error) {
+	data, err := c.AppendMetadata([]byte{'{'}, stored)
+	if err != nil {
+		return nil, err
+	}
+	var partial metav1.PartialObjectMetadata
+	if _, err := decodeJSON(data, &partial); err != nil {
+		return nil, err
+	}
+	return partial.Marshal()
+}

@@ -1,0 +1,123 @@
+package httpapi
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"net/http"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"time"
+
+	discoveryv2 "k8s.io/api/apidiscovery/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/render"
+)
+
+// Version is what /version reports: the Kubernetes release whose types are served.
+const Version = "v1.37.2+keelson"
+
+// document is the answer at one of the paths that describe the server.
+type document struct {
+	plain runtime.Object
+	// aggregated is the form that newer clients ask for, at /api and /apis.
+	aggregated *discoveryv2.APIGroupDiscoveryList
+}
+
+// jsonOnly carries an answer that is no API type.
+type jsonOnly struct {
+	runtime.Object `json:"-"`
+	value          any
+}
+
+func (j jsonOnly) MarshalJSON() ([]byte, error) { return codec.AppendJSON(nil, j.value) }
+
+func aggregatedType() schema.GroupVersionKind {
+	return discoveryv2.SchemeGroupVersion.WithKind("APIGroupDiscoveryList")
+}
+
+func describe(c *catalog.Catalog) map[string]document {
+	typed := func(name string) metav1.TypeMeta { return metav1.TypeMeta{Kind: name, APIVersion: "v1"} }
+	newAggregated := func() *discoveryv2.APIGroupDiscoveryList {
+		list := &discoveryv2.APIGroupDiscoveryList{}
+		list.SetGroupVersionKind(aggregatedType())
+		return list
+	}
+	core := &metav1.APIVersions{TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}, ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{}}
+	named := &metav1.APIGroupList{TypeMeta: typed("APIGroupList")}
+	documents := map[string]document{
+		"/api":     {core, newAggregated()},
+		"/apis":    {named, newAggregated()},
+		"/version": {plain: jsonOnly{value: versionInfo()}},
+	}
+
+	for _, group := range c.Groups() {
+		root := "/apis"
+		if group.Name == "" {
+			root, core.Versions = "/api", []string{group.PreferredVersion.Version}
+		} else {
+			named.Groups = append(named.Groups, group)
+			group.TypeMeta = typed("APIGroup")
+			documents["/apis/"+group.Name] = document{plain: &group}
+		}
+		list := documents[root].aggregated
+		list.Items = append(list.Items, c.Aggregated(group))
+		for _, v := range group.Versions {
+			documents[root+"/"+v.GroupVersion] = document{plain: &metav1.APIResourceList{
+				TypeMeta: typed("APIResourceList"), GroupVersion: v.GroupVersion,
+				APIResources: c.Resources(schema.GroupVersion{Group: group.Name, Version: v.Version}),
+			}}
+		}
+	}
+
+	paths := slices.AppendSeq([]string{"/healthz", "/livez", "/readyz", "/metrics", "/openapi/v2", "/openapi/v3"}, maps.Keys(documents))
+	slices.Sort(paths)
+	documents["/"] = document{plain: jsonOnly{value: metav1.RootPaths{Paths: paths}}}
+	return documents
+}
+
+func versionInfo() version.Info {
+	numbers := strings.Split(strings.TrimPrefix(Version, "v"), ".")
+	return version.Info{
+		Major: numbers[0], Minor: numbers[1], GitVersion: Version,
+		GoVersion: goruntime.Version(), Compiler: goruntime.Compiler, Platform: goruntime.GOOS + "/" + goruntime.GOARCH,
+	}
+}
+
+func (h *Handler) serveDiscovery(x *exchange, path string) error {
+	doc, found := h.discovery()[path]
+	if !found {
+		return notFound()
+	}
+	_, noProtobuf := doc.plain.(jsonOnly)
+	format, err := x.negotiate(func(f render.Format) bool {
+		return (f.As.Empty() || doc.aggregated != nil && f.As == aggregatedType()) && (!noProtobuf || f.Encoding != codec.Protobuf)
+	})
+	if err != nil {
+		return err
+	}
+	value, contentType := doc.plain, format.ContentType()
+	if as := format.As; !as.Empty() {
+		// Clients know the aggregated form by this header.
+		value, contentType = doc.aggregated, fmt.Sprintf("%s;g=%s;v=%s;as=%s", contentType, as.Group, as.Version, as.Kind)
+	}
+	data, err := render.Renderer{Format: format}.AppendObject(nil, render.Item{Value: value})
+	if err != nil {
+		return err
+	}
+	header := x.w.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Cache-Control", "no-cache, private")
+	header.Set("Vary", "Accept")
+	header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(data)))
+	http.ServeContent(x.w, x.r, "", time.Time{}, bytes.NewReader(data))
+	return nil
+}

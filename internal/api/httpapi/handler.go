@@ -1,0 +1,210 @@
+// Package httpapi is the API's HTTP face. It routes a request, finds out who is calling and whether they
+// may, hands it to package rest, and writes the answer. It also serves discovery, health and metrics.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/guard/authz"
+)
+
+// rootWorkspace is the id of the workspace at the top of the server's paths.
+const rootWorkspace = 0
+
+// Handler serves the whole API.
+type Handler struct {
+	service       *rest.Service
+	authenticator *authn.Authenticator
+	openAPI       http.Handler
+	logger        *slog.Logger
+
+	discovery func() map[string]document
+	metrics   *metrics
+
+	draining chan struct{}
+	// sockets counts the WebSocket watches, which an http.Server no longer knows of.
+	sockets sync.WaitGroup
+}
+
+// New returns the handler of a service. openAPI serves the paths under /openapi.
+func New(service *rest.Service, authenticator *authn.Authenticator, openAPI http.Handler, logger *slog.Logger) *Handler {
+	return &Handler{
+		service: service, authenticator: authenticator, openAPI: openAPI, logger: logger,
+		discovery: sync.OnceValue(func() map[string]document { return describe(service.Catalog) }),
+		metrics:   newMetrics(),
+		draining:  make(chan struct{}),
+	}
+}
+
+// exchange is one request on its way through the handler.
+type exchange struct {
+	w http.ResponseWriter
+	r *http.Request
+	route
+
+	request  rest.Request
+	renderer render.Renderer
+	// code is the answer's status code, and 0 until that has been sent.
+	code int
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
+	x := &exchange{w: w, r: r}
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.recovered(x, cause)
+		}
+		h.metrics.observe(x, time.Since(began))
+	}()
+	if err := h.serve(x); err != nil {
+		h.fail(x, err)
+	}
+}
+
+func (h *Handler) serve(x *exchange) error {
+	x.route = parseRoute(x.r)
+	who, err := h.identify(x)
+	if err != nil {
+		return err
+	}
+	if !x.ResourceRequest {
+		return h.servePath(x)
+	}
+	if err := h.prepare(x, who); err != nil {
+		return err
+	}
+	if x.Verb == "watch" {
+		return h.serveWatch(x)
+	}
+
+	ctx := x.r.Context()
+	if x.r.Method != http.MethodGet {
+		if x.request.Body, err = readBody(x); err != nil {
+			return err
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, x.timeout())
+		defer cancel()
+	}
+	answer, err := h.service.Do(ctx, &x.request)
+	if err != nil {
+		return err
+	}
+	return x.answer(answer)
+}
+
+// identify returns the user that the request acts as, provided that they may make it.
+func (h *Handler) identify(x *exchange) (user.Info, error) {
+	cluster := h.service.Reader(rootWorkspace)
+	who, err := h.authenticator.Authenticate(x.r, cluster)
+	if err != nil {
+		h.logger.Debug("refused credentials", "from", x.r.RemoteAddr, "error", err)
+		return nil, apierrors.NewUnauthorized("Unauthorized")
+	}
+	allowed := func(a authorizer.Attributes) bool {
+		ok, _ := h.service.RBAC.Authorize(cluster, a)
+		return ok
+	}
+	if x.User, err = authn.Impersonate(x.r, who, allowed); err != nil {
+		return nil, err
+	}
+	if !allowed(&x.AttributesRecord) {
+		return nil, authz.Forbidden(&x.AttributesRecord)
+	}
+	return x.User, nil
+}
+
+// prepare finds the request's endpoint and the format of its answer.
+func (h *Handler) prepare(x *exchange, who user.Info) error {
+	endpoint, err := x.endpoint(h.service.Catalog)
+	if err != nil {
+		return err
+	}
+	x.request = rest.Request{
+		Workspace: rootWorkspace, Endpoint: endpoint, Verb: x.Verb, Namespace: x.within, Name: x.named, User: who,
+		Query: x.query, ContentType: x.r.Header.Get("Content-Type"), UserAgent: x.r.UserAgent(),
+	}
+	if warning := endpoint.Kind.Deprecation; warning != "" {
+		x.request.Warnings = []string{warning}
+	}
+
+	offered := render.ForObjects
+	if x.Verb == "watch" {
+		offered = render.ForWatch
+	}
+	format, err := x.negotiate(offered)
+	if err != nil {
+		return err
+	}
+	format.Include = metav1.IncludeObjectPolicy(x.query.Get("includeObject"))
+	x.renderer = render.Renderer{Format: format, Endpoint: endpoint}
+	return format.Check(x.Verb == "list" || x.Verb == "deletecollection")
+}
+
+func readBody(x *exchange) ([]byte, error) {
+	tooLarge := func() error {
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d bytes; send a smaller object", maxBodyBytes))
+	}
+	var body []byte
+	var err error
+	switch size := x.r.ContentLength; {
+	case size > maxBodyBytes:
+		// Many clients read no answer until they have sent everything.
+		_, _ = io.CopyN(io.Discard, x.r.Body, 2*maxBodyBytes)
+		return nil, tooLarge()
+	case size >= 0 && size <= trustedLength:
+		body = make([]byte, size)
+		_, err = io.ReadFull(x.r.Body, body)
+	default:
+		body, err = io.ReadAll(io.LimitReader(x.r.Body, maxBodyBytes+1))
+	}
+	switch {
+	case len(body) > maxBodyBytes:
+		return nil, tooLarge()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, rest.Failure(http.StatusRequestTimeout, metav1.StatusReasonTimeout,
+			fmt.Sprintf("the body did not arrive within %s", readTimeout))
+	case err != nil:
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("the body did not arrive whole: %v", err))
+	}
+	return body, nil
+}
+
+// fail answers with an error. Once an answer has begun, only breaking it off tells the client.
+func (h *Handler) fail(x *exchange, err error) {
+	status := rest.StatusOf(err)
+	if x.code != 0 {
+		h.logger.Debug("an answer was broken off", "path", x.r.URL.Path, "error", err)
+		panic(http.ErrAbortHandler)
+	}
+	if status.Code == http.StatusInternalServerError {
+		h.logger.Error("a request failed", "method", x.r.Method, "path", x.r.URL.Path, "error", err)
+	}
+	x.answerStatus(status)
+}
+
+func (h *Handler) recovered(x *exchange, cause any) {
+	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
+		panic(cause)
+	}
+	h.logger.Error("a request panicked", "method", x.r.Method, "path", x.r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
+	h.fail(x, errors.New("the server has a fault; its log has the details"))
+}

@@ -1,0 +1,79 @@
+package httpapi
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/keelson-io/keelson/internal/api/catalog"
+)
+
+// metrics counts requests to endpoints that exist, so that no client can make up label values.
+type metrics struct {
+	requests  *prometheus.CounterVec
+	durations *prometheus.HistogramVec
+	watches   prometheus.Gauge
+	handler   func() http.Handler
+
+	series sync.Map // seriesKey to series
+}
+
+type seriesKey struct {
+	endpoint *catalog.Endpoint
+	verb     string
+	code     int
+}
+
+type series struct {
+	requests  prometheus.Counter
+	durations prometheus.Observer
+}
+
+func newMetrics() *metrics {
+	labels := []string{"verb", "group", "version", "resource", "subresource"}
+	m := &metrics{
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "apiserver_request_total", Help: "Requests to resources that have been answered.",
+		}, append(labels[:len(labels):len(labels)], "code")),
+		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "apiserver_request_duration_seconds", Help: "Time from a request's headers to the end of its answer.",
+			Buckets: []float64{0.0001, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 30, 60},
+		}, labels),
+		watches: prometheus.NewGauge(prometheus.GaugeOpts{Name: "keelson_open_watches", Help: "Watches that are open."}),
+	}
+	m.handler = sync.OnceValue(func() http.Handler {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(m.requests, m.durations, m.watches,
+			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	})
+	return m
+}
+
+func (m *metrics) observe(x *exchange, took time.Duration) {
+	e := x.request.Endpoint
+	if e == nil {
+		return
+	}
+	key := seriesKey{e, x.Verb, x.code}
+	found, ok := m.series.Load(key)
+	if !ok {
+		// Dashboards know reads of a collection by their verb, and everything else by its method.
+		verb := x.r.Method
+		if x.Verb == "list" || x.Verb == "watch" {
+			verb = strings.ToUpper(x.Verb)
+		}
+		labels := []string{verb, e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource}
+		found = series{m.requests.WithLabelValues(append(labels, strconv.Itoa(x.code))...), m.durations.WithLabelValues(labels...)}
+		m.series.Store(key, found)
+	}
+	s := found.(series)
+	s.requests.Inc()
+	s.durations.Observe(took.Seconds())
+}

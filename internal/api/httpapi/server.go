@@ -1,0 +1,74 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/keelson-io/keelson/internal/guard/authn"
+)
+
+// The limits on what a client may send, and on how slow it may be.
+const (
+	maxBodyBytes   = 3 << 20
+	maxHeaderBytes = 1 << 20
+	// trustedLength is the most memory that a Content-Length claims before the bytes have arrived.
+	trustedLength = 64 << 10
+	// maxStreams is how many requests one HTTP/2 connection carries at once.
+	maxStreams = 1000
+
+	// headerTimeout also covers the TLS handshake.
+	headerTimeout  = 10 * time.Second
+	readTimeout    = 30 * time.Second
+	requestTimeout = time.Minute
+	// writeTimeout is the time for a whole answer, counted for a watch from its end.
+	writeTimeout = requestTimeout + 15*time.Second
+	idleTimeout  = 90 * time.Second
+	// pingAfter is the silence after which an HTTP/2 client has to show that it is still there.
+	pingAfter = time.Minute
+
+	// drainTimeout is how long requests get to finish when the server stops.
+	drainTimeout = 3 * time.Second
+)
+
+// Serve answers HTTP/1.1 and HTTP/2 over TLS until ctx ends. It then ends the watches, lets other requests
+// finish, and returns nil once none is left. It closes the listener, and may be called only once.
+func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
+	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	server := &http.Server{
+		Handler: h,
+		// The authenticator verifies a client's certificate, so that a bad one gets a status that explains itself.
+		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate, ClientAuth: tls.RequestClientCert},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter, WriteByteTimeout: writeTimeout},
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnContext:       authn.ConnContext,
+		// Port scanners and probes break handshakes all day; that is no news.
+		ErrorLog: slog.NewLogLogger(h.logger.Handler(), slog.LevelDebug),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.ServeTLS(listener, "", "") }()
+
+	var err error
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		defer func() { <-failed }()
+	}
+	close(h.draining)
+	patience := time.AfterFunc(drainTimeout, abandon)
+	defer patience.Stop()
+	defer abandon()
+	if server.Shutdown(requests) != nil {
+		_ = server.Close() // It can only report the listener, which is closed already.
+	}
+	h.sockets.Wait()
+	return err
+}

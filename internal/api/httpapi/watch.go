@@ -1,0 +1,136 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/api/rest"
+)
+
+func (h *Handler) serveWatch(x *exchange) error {
+	w, err := h.service.Watch(&x.request)
+	if err != nil {
+		return err
+	}
+	// A client that has stopped reading is cut off soon after its watch would have ended.
+	deadline := time.Now().Add(w.Timeout + writeTimeout)
+	controller := http.NewResponseController(x.w)
+	if err := controller.SetWriteDeadline(deadline); err != nil {
+		return err
+	}
+	h.metrics.watches.Inc()
+	defer h.metrics.watches.Dec()
+	if strings.EqualFold(x.r.Header.Get("Upgrade"), "websocket") {
+		h.serveSocket(x, w, deadline)
+		return nil
+	}
+	s := &stream{to: x.w, controller: controller, events: render.Events{Renderer: x.renderer, Framed: true}, unflushed: true}
+	x.begin(http.StatusOK, s.events.ContentType())
+	w.Run(x.r.Context(), h.draining, s)
+	return nil
+}
+
+// stream sends events in the body of an answer. It holds a buffer only between an event and its flush.
+type stream struct {
+	to         http.ResponseWriter
+	controller *http.ResponseController
+	events     render.Events
+	buffer     *[]byte
+	unflushed  bool
+}
+
+func (s *stream) Send(what watch.EventType, item render.Item) error {
+	if s.buffer == nil {
+		s.buffer = buffers.Get().(*[]byte)
+	}
+	var err error
+	s.unflushed = true
+	if *s.buffer, err = s.events.Append(*s.buffer, what, item); err != nil || len(*s.buffer) < spillBytes {
+		return err
+	}
+	return s.write()
+}
+
+func (s *stream) write() error {
+	if s.buffer == nil {
+		return nil
+	}
+	_, err := s.to.Write(*s.buffer)
+	recycle(s.buffer)
+	s.buffer = nil
+	return err
+}
+
+func (s *stream) Flush() error {
+	if !s.unflushed {
+		return nil
+	}
+	s.unflushed = false
+	if err := s.write(); err != nil {
+		return err
+	}
+	return s.controller.Flush()
+}
+
+func (h *Handler) serveSocket(x *exchange, w *rest.Watch, deadline time.Time) {
+	h.sockets.Add(1)
+	defer h.sockets.Done()
+	x.addWarnings()
+	conn, err := websocket.Accept(x.w, x.r, &websocket.AcceptOptions{
+		Subprotocols: offeredProtocols(x.r),
+		// A page of another site must not watch with a certificate that the browser holds. Other clients
+		// send any Origin, or none.
+		InsecureSkipVerify: !isBrowser(x.r.UserAgent()),
+	})
+	if err != nil {
+		x.code = http.StatusBadRequest // Accept has answered.
+		return
+	}
+	x.code = http.StatusSwitchingProtocols
+	ctx, cancel := context.WithDeadline(x.r.Context(), deadline)
+	defer cancel()
+	// Closing waits for the client's farewell, but not past the end of the server.
+	defer context.AfterFunc(ctx, func() { _ = conn.CloseNow() })()
+	w.Run(conn.CloseRead(ctx), h.draining, &socket{ctx: ctx, conn: conn, events: render.Events{Renderer: x.renderer}})
+	_ = conn.Close(websocket.StatusNormalClosure, "")
+}
+
+// offeredProtocols returns the client's subprotocols but the one that carries its token. A browser
+// insists that the server picks one, and none changes how a watch is sent.
+func offeredProtocols(r *http.Request) (protocols []string) {
+	for protocol := range strings.SplitSeq(strings.Join(r.Header["Sec-Websocket-Protocol"], ","), ",") {
+		if protocol = strings.TrimSpace(protocol); protocol != "" && !strings.HasPrefix(protocol, "base64url.bearer.") {
+			protocols = append(protocols, protocol)
+		}
+	}
+	return protocols
+}
+
+// socket sends each event as one WebSocket message.
+type socket struct {
+	ctx    context.Context
+	conn   *websocket.Conn
+	events render.Events
+}
+
+func (s *socket) Send(what watch.EventType, item render.Item) error {
+	buffer := buffers.Get().(*[]byte)
+	defer recycle(buffer)
+	var err error
+	if *buffer, err = s.events.Append(*buffer, what, item); err != nil {
+		return err
+	}
+	if s.events.Encoding == codec.Protobuf {
+		return s.conn.Write(s.ctx, websocket.MessageBinary, *buffer)
+	}
+	return s.conn.Write(s.ctx, websocket.MessageText, *buffer)
+}
+
+func (s *socket) Flush() error { return nil }

@@ -1,0 +1,63 @@
+package render
+
+import (
+	"encoding/binary"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/keelson-io/keelson/internal/api/codec"
+)
+
+// Events writes the events of one watch.
+type Events struct {
+	Renderer
+	// Framed puts its length before each protobuf event, for a transport that has no messages of its own.
+	Framed bool
+
+	sentColumns bool
+}
+
+// ContentType returns the header for the stream.
+func (e *Events) ContentType() string {
+	if e.Encoding == codec.Protobuf {
+		return e.Format.ContentType() + ";stream=watch"
+	}
+	return e.Format.ContentType()
+}
+
+// Append appends one event. Of a table, only the first has the definitions of the columns.
+func (e *Events) Append(dst []byte, what watch.EventType, item Item) ([]byte, error) {
+	r := e.Renderer
+	if what == watch.Error {
+		r.As = schema.GroupVersionKind{}
+	}
+	if r.Encoding == codec.Protobuf {
+		return e.appendProtobuf(dst, r, what, item)
+	}
+	start := len(dst)
+	dst = append(append(append(dst, `{"type":"`...), what...), `","object":`...)
+	dst, err := r.appendJSON(dst, item, !e.sentColumns)
+	if err != nil {
+		return dst[:start], err
+	}
+	// Clients that print tables skip bookmarks, and would miss the columns there.
+	e.sentColumns = e.sentColumns || what != watch.Bookmark
+	return append(dst, "}\n"...), nil
+}
+
+// appendProtobuf writes a WatchEvent: its type, and a RawExtension that holds the object in its envelope.
+func (e *Events) appendProtobuf(dst []byte, r Renderer, what watch.EventType, item Item) ([]byte, error) {
+	envelope, message, err := r.protobuf(item)
+	if err != nil {
+		return dst, err
+	}
+	object := envelope.Size(len(message))
+	extension := codec.FieldSize(object)
+	if e.Framed {
+		dst = binary.BigEndian.AppendUint32(dst, uint32(codec.FieldSize(len(what))+codec.FieldSize(extension)))
+	}
+	dst = append(codec.AppendFieldHeader(dst, 1, len(what)), what...)
+	dst = codec.AppendFieldHeader(codec.AppendFieldHeader(dst, 2, extension), 1, object)
+	return append(envelope.Append(dst, len(message)), message...), nil
+}

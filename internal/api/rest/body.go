@@ -1,0 +1,165 @@
+package rest
+
+import (
+	"fmt"
+	"mime"
+	"net/http"
+	"strings"
+	"unicode"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// writeOptions are the query parameters that create, update and patch share.
+type writeOptions struct {
+	dryRun     bool
+	manager    string
+	validation string
+}
+
+// writeOptions reads the parameters of a create or an update, whose errors go by the given name.
+func (r *Request) writeOptions(name string) (writeOptions, error) {
+	o := metav1.CreateOptions{
+		DryRun: r.Query["dryRun"], FieldManager: r.Query.Get("fieldManager"), FieldValidation: r.Query.Get("fieldValidation"),
+	}
+	options := writeOptions{dryRun: len(o.DryRun) > 0, manager: r.manager(o.FieldManager), validation: o.FieldValidation}
+	return options, invalidOptions(name, metavalidation.ValidateCreateOptions(&o))
+}
+
+// manager returns the name under which a write owns fields: the given one, or the client's product name.
+func (r *Request) manager(given string) string {
+	if given != "" {
+		return given
+	}
+	product, _, _ := strings.Cut(r.UserAgent, "/")
+	product = strings.Map(func(c rune) rune {
+		if !unicode.IsPrint(c) {
+			return -1
+		}
+		return c
+	}, product)
+	return strings.ToValidUTF8(product[:min(len(product), metavalidation.FieldManagerMaxLength)], "")
+}
+
+// mediaType returns the request's Content-Type without its parameters.
+func (r *Request) mediaType() string {
+	if !strings.Contains(r.ContentType, ";") {
+		return strings.ToLower(strings.TrimSpace(r.ContentType))
+	}
+	mediaType, _, err := mime.ParseMediaType(r.ContentType)
+	if err != nil {
+		return r.ContentType
+	}
+	return mediaType
+}
+
+func unsupportedMediaType(given string, accepted ...string) error {
+	return Failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+		fmt.Sprintf("the body's Content-Type %q is not read here; send one of %s", given, strings.Join(accepted, ", ")))
+}
+
+// input reads a body that is an object. One without a Content-Type is taken for JSON.
+func (r *Request) input() (codec.Input, error) {
+	encoding, known := codec.EncodingOf(r.mediaType())
+	if !known && r.ContentType != "" {
+		return codec.Input{}, unsupportedMediaType(r.ContentType, codec.JSON.MediaType(), codec.YAML.MediaType(), codec.Protobuf.MediaType())
+	}
+	return r.read(encoding)
+}
+
+func (r *Request) read(encoding codec.Encoding) (codec.Input, error) {
+	if len(r.Body) == 0 {
+		return codec.Input{}, badRequest("the request has no body")
+	}
+	in, err := codec.Read(r.Body, encoding)
+	if err != nil {
+		return in, badRequest("%v", err)
+	}
+	r.Warnings = append(r.Warnings, in.Warnings...)
+	return in, nil
+}
+
+// decode returns the request's body as a new object with its defaults.
+func (w *write) decode(in codec.Input, options writeOptions) (kind.Object, error) {
+	obj, err := w.decodeAs(in, options, nil)
+	if err != nil {
+		k := w.request.Endpoint.Body
+		return nil, badRequest("%s in version %q cannot be handled as a %s: %v", k.Kind, k.Version, k.Kind, err)
+	}
+	return obj, nil
+}
+
+// decodeAs is decode with plain errors, and with further flaws for field validation to weigh.
+func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (kind.Object, error) {
+	k := w.request.Endpoint.Body
+	obj := k.New()
+	found, err := in.Decode(obj)
+	if err != nil {
+		return nil, err
+	}
+	given := obj.GetObjectKind().(*metav1.TypeMeta)
+	if apiVersion := k.GroupVersion.String(); given.APIVersion != "" && given.APIVersion != apiVersion {
+		return nil, fmt.Errorf("its apiVersion is %q, and this path takes %q", given.APIVersion, apiVersion)
+	}
+	if given.Kind != "" && given.Kind != k.Kind {
+		return nil, fmt.Errorf("its kind is %q, and this path takes %q", given.Kind, k.Kind)
+	}
+	if err := w.weigh(append(flaws, found...), options); err != nil {
+		return nil, err
+	}
+	given.SetGroupVersionKind(k.GroupVersionKind())
+	if k.Default != nil {
+		k.Default(obj)
+	}
+	return obj, nil
+}
+
+// weigh refuses unknown and repeated fields, warns of them or lets them pass, as fieldValidation says.
+func (w *write) weigh(flaws []error, options writeOptions) error {
+	switch {
+	case len(flaws) == 0 || options.validation == metav1.FieldValidationIgnore:
+		return nil
+	case options.validation == metav1.FieldValidationStrict:
+		return runtime.NewStrictDecodingError(flaws)
+	}
+	for _, flaw := range flaws {
+		for _, text := range codec.Itemize(flaw) {
+			w.Warn(text)
+		}
+	}
+	return nil
+}
+
+// place puts an object into the namespace of the request's path.
+func (w *write) place(obj kind.Object) error {
+	namespace := w.call.Namespace
+	if given := obj.GetNamespace(); namespace != "" && given != "" && given != namespace {
+		// Clients' tests match on the first part.
+		return badRequest("the namespace of the provided object does not match the namespace sent on the request: %q and %q",
+			given, namespace)
+	}
+	obj.SetNamespace(namespace)
+	return nil
+}
+
+// identify is place for a request whose path also names the object.
+func (w *write) identify(obj kind.Object) error {
+	if obj.GetName() != w.call.Name {
+		return badRequest("the name of the object (%s) does not match the name on the URL (%s)", obj.GetName(), w.call.Name)
+	}
+	return w.place(obj)
+}
+
+// track records in obj's managedFields that the manager has set what differs from old.
+func (w *write) track(obj, old kind.Object, options writeOptions) error {
+	tracker, err := w.request.Endpoint.Tracker()
+	if err == nil {
+		tracker.Update(old, obj, options.manager)
+	}
+	return err
+}

@@ -1,0 +1,94 @@
+package rest
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/patch"
+	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/kind"
+)
+
+func (s *Service) patch(ctx context.Context, r *Request) (Answer, error) {
+	patchType, encoding := types.PatchType(r.mediaType()), codec.JSON
+	switch patchType {
+	case types.JSONPatchType, types.MergePatchType, types.StrategicMergePatchType:
+	case types.ApplyYAMLPatchType:
+		encoding = codec.YAML
+	default:
+		return Answer{}, unsupportedMediaType(r.ContentType,
+			string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType))
+	}
+	var given metav1.PatchOptions
+	if err := metav1.Convert_url_Values_To_v1_PatchOptions(&r.Query, &given, nil); err != nil {
+		return Answer{}, badQuery(err)
+	}
+	if err := invalidOptions("PatchOptions", metavalidation.ValidatePatchOptions(&given, patchType)); err != nil {
+		return Answer{}, err
+	}
+	options := writeOptions{dryRun: len(given.DryRun) > 0, manager: r.manager(given.FieldManager), validation: given.FieldValidation}
+	in, err := r.read(encoding)
+	if err != nil {
+		return Answer{}, err
+	}
+
+	isApply := patchType == types.ApplyYAMLPatchType
+	return s.transact(ctx, r, options.dryRun, func(w *write) (Answer, error) {
+		return w.change(isApply, func(w *write, current render.Item) (kind.Object, error) {
+			if isApply {
+				return w.applied(current, in, options, given.Force != nil && *given.Force)
+			}
+			return w.patched(current, patchType, in, options)
+		})
+	})
+}
+
+func (w *write) patched(current render.Item, patchType types.PatchType, in codec.Input, options writeOptions) (kind.Object, error) {
+	buffer := encodeBuffers.Get().(*[]byte)
+	defer encodeBuffers.Put(buffer)
+	before, err := render.Renderer{Endpoint: w.request.Endpoint}.AppendObject((*buffer)[:0], current)
+	if err != nil {
+		return nil, err
+	}
+	*buffer = before
+
+	var after []byte
+	switch patchType {
+	case types.JSONPatchType:
+		after, err = patch.JSON(before, in.Data)
+	case types.MergePatchType:
+		after, err = patch.Merge(before, in.Data)
+	default:
+		after, err = patch.Strategic(before, in.Data, current.Value)
+	}
+	if err != nil {
+		return nil, err
+	}
+	obj, err := w.decodeAs(codec.Input{Data: after}, options, in.RepeatedKeys())
+	if err != nil {
+		return nil, invalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+	}
+	return obj, w.track(obj, current.Value.(kind.Object), options)
+}
+
+func (w *write) applied(current render.Item, in codec.Input, options writeOptions, force bool) (kind.Object, error) {
+	config, flaws, err := in.DecodeMap()
+	if err == nil {
+		err = w.weigh(flaws, options)
+	}
+	if err != nil {
+		return nil, badRequest("the configuration to apply cannot be read: %v", err)
+	}
+	tracker, err := w.request.Endpoint.Tracker()
+	if err != nil {
+		return nil, err
+	}
+	live, _ := current.Value.(kind.Object)
+	return tracker.Apply(live, config, options.manager, force)
+}

@@ -1,0 +1,152 @@
+package rest
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/storage"
+)
+
+func (s *Service) get(ctx context.Context, r *Request) (Answer, error) {
+	revision, err := parseRevision(r.Query.Get("resourceVersion"))
+	if err != nil {
+		return Answer{}, err
+	}
+	view, err := s.Store.Reach(ctx, revision)
+	if err != nil {
+		return Answer{}, err
+	}
+	stored := view.Get(r.key(r.Name))
+	if stored == nil {
+		return Answer{}, apierrors.NewNotFound(r.resource(), r.Name)
+	}
+	if !r.Endpoint.IsScale() {
+		return Answer{Code: http.StatusOK, Item: render.Item{Stored: stored}}, nil
+	}
+	obj, err := r.Endpoint.Codec.Shared(stored)
+	if err != nil {
+		return Answer{}, err
+	}
+	return Answer{Code: http.StatusOK, Item: render.Item{Value: scaleOf(r.Endpoint, obj)}}, nil
+}
+
+// position is where a page starts. The zero position is the start of the list.
+type position struct {
+	Namespace string `json:"ns,omitempty"`
+	Name      string `json:"name"`
+}
+
+// page is the part of a list that a request asks for, and the content of a continue token. It names no
+// state of this process, so a token also works after a restart.
+type page struct {
+	// Revision is the one to show, or 0 for the latest.
+	Revision int64    `json:"rev,omitempty"`
+	From     position `json:"from"`
+	// Left counts the objects from From on, if known, so that only the first page has to.
+	Left int64 `json:"left,omitempty"`
+}
+
+func (p page) token() string {
+	data, _ := json.Marshal(p) // Strings and integers always encode.
+	return base64.RawURLEncoding.EncodeToString(data)
+}
+
+func parseToken(token, namespace string) (page, error) {
+	var p page
+	data, err := base64.RawURLEncoding.DecodeString(token)
+	if err != nil || json.Unmarshal(data, &p) != nil || p.Revision < 0 || p.From.Name == "" ||
+		namespace != "" && p.From.Namespace != namespace {
+		return p, badRequest("the continue token is not one that this list returned; list again without it")
+	}
+	return p, nil
+}
+
+// plan applies the rules for resourceVersion, resourceVersionMatch, limit and continue. It returns the
+// page, the oldest revision that will do, and the limit, which is 0 if there is none.
+func plan(options *internalversion.ListOptions, namespace string) (p page, atLeast, limit int64, err error) {
+	if atLeast, err = parseRevision(options.ResourceVersion); err != nil {
+		return p, 0, 0, err
+	}
+	limit = max(options.Limit, 0)
+	switch {
+	case options.Continue != "" && atLeast != 0:
+		return p, 0, 0, badRequest("specifying resource version is not allowed when using continue: the token has its own")
+	case options.Continue != "":
+		p, err = parseToken(options.Continue, namespace)
+		return p, p.Revision, limit, err
+	case options.ResourceVersion == "0":
+		// Informers ask like this, and expect everything at once.
+		limit = 0
+	case options.ResourceVersionMatch == metav1.ResourceVersionMatchExact, options.ResourceVersionMatch == "" && limit > 0:
+		p.Revision = atLeast
+	}
+	return p, atLeast, limit, nil
+}
+
+func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
+	options, selector, err := r.listOptions()
+	if err != nil {
+		return nil, err
+	}
+	p, atLeast, limit, err := plan(options, r.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	view, err := s.Store.Reach(ctx, atLeast)
+	if err != nil {
+		return nil, err
+	}
+	collection := view.Collection(r.scope())
+	if p.Revision == 0 {
+		p.Revision = view.Revision
+	} else if collection, err = s.Store.At(ctx, r.scope(), p.Revision); err != nil {
+		return nil, expired(err, p)
+	}
+
+	list := &render.List{Meta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(p.Revision, 10)}}
+	next := page{Revision: p.Revision}
+	for obj := range selector.scan(collection, p.From) {
+		if limit == 0 || int64(len(list.Items)) < limit {
+			list.Items = append(list.Items, obj)
+			continue
+		}
+		if next.From.Name == "" {
+			next.From = position{obj.Namespace, obj.Name}
+		}
+		if !selector.selectsAll() {
+			break
+		}
+		if p.Left > limit {
+			next.Left = p.Left - limit
+			break
+		}
+		next.Left++
+	}
+	if next.From.Name != "" {
+		list.Meta.Continue = next.token()
+	}
+	if next.Left > 0 {
+		list.Meta.RemainingItemCount = &next.Left
+	}
+	return list, nil
+}
+
+// expired offers a client whose pages have run out of date a way to go on without a common revision.
+func expired(err error, p page) error {
+	if !errors.Is(err, storage.ErrCompacted) || p.From.Name == "" {
+		return err
+	}
+	gone := apierrors.NewResourceExpired("the continue token is too old for a consistent list; list again without it, " +
+		"or go on with the token in this answer, which shows the remaining objects as they are now")
+	gone.ErrStatus.Continue = page{From: p.From}.token()
+	return gone
+}

@@ -1,0 +1,158 @@
+package rest
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/state"
+)
+
+const (
+	// A watch without a time-out of its own ends after one to two of these, so that clients spread out again.
+	usualWatchTime = 30 * time.Minute
+	longestWatch   = 365 * 24 * time.Hour
+	bookmarkPeriod = time.Minute
+)
+
+// Sink takes the events of a watch.
+type Sink interface {
+	// Send may hold the event back until the next Flush.
+	Send(what watch.EventType, item render.Item) error
+	Flush() error
+}
+
+// Watch is a watch request that has been found well-formed.
+type Watch struct {
+	// Timeout is how long Run will take at most.
+	Timeout time.Duration
+
+	store    *state.Store
+	request  *Request
+	options  *internalversion.ListOptions
+	selector *selector
+	revision int64
+}
+
+// Watch checks a watch request. What goes wrong later is told in an event.
+func (s *Service) Watch(r *Request) (*Watch, error) {
+	options, selector, err := r.listOptions()
+	if err != nil {
+		return nil, err
+	}
+	w := &Watch{store: s.Store, request: r, options: options, selector: selector, Timeout: usualWatchTime + rand.N(usualWatchTime)}
+	if seconds := options.TimeoutSeconds; seconds != nil && *seconds != 0 {
+		w.Timeout = time.Duration(min(max(*seconds, 0), int64(longestWatch.Seconds()))) * time.Second
+	}
+	w.revision, err = parseRevision(options.ResourceVersion)
+	return w, err
+}
+
+// Run sends events until the time is up, stop is closed, ctx ends or the sink fails.
+func (w *Watch) Run(ctx context.Context, stop <-chan struct{}, sink Sink) {
+	if err := w.run(ctx, stop, sink); err != nil && ctx.Err() == nil {
+		// If it was the sink that failed, there is no one left to tell.
+		_ = sink.Send(watch.Error, render.Item{Value: StatusOf(err)})
+	}
+	_ = sink.Flush()
+}
+
+func (w *Watch) run(ctx context.Context, stop <-chan struct{}, sink Sink) error {
+	after, err := w.start(ctx, sink)
+	if err != nil {
+		return err
+	}
+	watcher := w.store.Watch(w.request.scope(), w.selector.interest(), after)
+	defer watcher.Stop()
+	// The client learns that its watch is open only now, when no later write can be missed.
+	if err := sink.Flush(); err != nil {
+		return err
+	}
+	end := time.Now().Add(w.Timeout)
+	timer := time.NewTimer(min(w.Timeout, bookmarkPeriod))
+	defer timer.Stop()
+
+	for last := false; !last; {
+		bookmark := false
+		select {
+		case <-watcher.Ready():
+		case <-timer.C:
+			left := time.Until(end)
+			timer.Reset(min(left, bookmarkPeriod))
+			bookmark, last = true, left <= 0
+		case <-stop:
+			bookmark, last = true, true
+		case <-ctx.Done():
+			return nil
+		}
+		events, reached, err := watcher.Next(ctx)
+		if err != nil {
+			return err
+		}
+		for _, e := range events {
+			if err := w.send(sink, e); err != nil {
+				return err
+			}
+		}
+		if bookmark {
+			if err := w.bookmark(sink, reached, nil); err != nil {
+				return err
+			}
+		}
+		if err := sink.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// start sends the objects that exist, if they are wanted, and returns the revision to go on from.
+func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
+	view, err := w.store.Reach(ctx, w.revision)
+	if err != nil {
+		return 0, err
+	}
+	if initial := w.options.SendInitialEvents; initial == nil || !*initial {
+		if w.revision == 0 {
+			return view.Revision, nil
+		}
+		return w.revision, nil
+	}
+	for obj := range w.selector.scan(view.Collection(w.request.scope()), position{}) {
+		if err := sink.Send(watch.Added, render.Item{Stored: obj}); err != nil {
+			return 0, err
+		}
+	}
+	return view.Revision, w.bookmark(sink, view.Revision, map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+}
+
+// send shows a change as the selector sees it: an object that enters it is added, and one that leaves is deleted.
+func (w *Watch) send(sink Sink, e *state.Event) error {
+	switch was, is := w.selector.matches(e.Old), w.selector.matches(e.New); {
+	case was && is:
+		return sink.Send(watch.Modified, render.Item{Stored: e.New})
+	case is:
+		return sink.Send(watch.Added, render.Item{Stored: e.New})
+	case was:
+		return sink.Send(watch.Deleted, render.Item{Stored: e.Last()})
+	}
+	return nil
+}
+
+func (w *Watch) bookmark(sink Sink, revision int64, annotations map[string]string) error {
+	if !w.options.AllowWatchBookmarks {
+		return nil
+	}
+	k := w.request.Endpoint.Kind
+	obj := k.New()
+	obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
+	obj.SetResourceVersion(strconv.FormatInt(revision, 10))
+	obj.SetAnnotations(annotations)
+	return sink.Send(watch.Bookmark, render.Item{Value: obj})
+}

@@ -1,0 +1,230 @@
+package rest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/storage"
+)
+
+// maxStoredBytes bounds an object as it is stored. It leaves room for a full ConfigMap in which every
+// byte needs an escape.
+const maxStoredBytes = 8 << 20
+
+// write is one attempt at a write. It is the kind.Cluster that the attempt's rules see.
+type write struct {
+	catalog.Reader
+	call    kind.Call
+	service *Service
+	request *Request
+	txn     *state.Txn
+
+	// stored is set if the last change of the transaction stores the answer's object.
+	stored  bool
+	deletes []*deletion
+}
+
+// transact runs attempts at a write until one is stored or fails. The request keeps the warnings of the last.
+func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt func(*write) (Answer, error)) (Answer, error) {
+	var w *write
+	var answer Answer
+	earlierWarnings := len(r.Warnings)
+	stored, revision, err := s.Store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
+		r.Warnings = r.Warnings[:earlierWarnings]
+		w = &write{Reader: catalog.Reader{Catalog: s.Catalog, View: txn.View, Workspace: r.Workspace}, service: s, request: r, txn: txn}
+		w.call = kind.Call{
+			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
+			User: r.User, DryRun: dryRun, Now: txn.Now, Cluster: w,
+		}
+		if answer, err = attempt(w); dryRun {
+			txn.Discard()
+		}
+		return err
+	})
+	if err != nil {
+		return Answer{}, err
+	}
+	if w.stored && stored != nil {
+		answer.Value.(kind.Object).SetResourceVersion(strconv.FormatInt(revision, 10))
+		if !r.Endpoint.IsScale() {
+			answer.Stored = stored
+		}
+	}
+	for _, d := range w.deletes {
+		if _, err := d.run(ctx); err != nil {
+			return Answer{}, err
+		}
+	}
+	return answer, nil
+}
+
+// live returns the object that the request names, or nil if there is none.
+func (w *write) live() (*state.Object, kind.Object, error) {
+	stored := w.View.Get(w.request.key(w.call.Name))
+	if stored == nil {
+		return nil, nil, nil
+	}
+	obj, err := w.request.Endpoint.Codec.Decode(stored)
+	return stored, obj, err
+}
+
+// store adds the request's own object to the transaction, unless that would change nothing.
+func (w *write) store(obj kind.Object) error {
+	changed, err := w.put(w.request.Endpoint, obj)
+	w.stored = changed
+	return err
+}
+
+var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (w *write) put(e *catalog.Endpoint, obj kind.Object) (changed bool, err error) {
+	buffer := encodeBuffers.Get().(*[]byte)
+	defer encodeBuffers.Put(buffer)
+	content, err := e.Codec.Encode((*buffer)[:0], obj)
+	if err != nil {
+		return false, badRequest("the %s cannot be stored: %v", e.Kind.Kind, err)
+	}
+	*buffer = content.JSON
+	// Marking an object for deletion makes it a little larger, and must always work.
+	if len(content.JSON) > maxStoredBytes && w.call.Operation != kind.Delete {
+		return false, apierrors.NewRequestEntityTooLargeError(
+			fmt.Sprintf("the %s would take %d bytes, and the limit is %d; split it", e.Kind.Kind, len(content.JSON), maxStoredBytes))
+	}
+	key := w.Key(e.Resource, obj.GetNamespace(), obj.GetName())
+	if live := w.View.Get(key); live != nil && bytes.Equal(live.JSON(), content.JSON) {
+		return false, nil
+	}
+	w.txn.Put(key, content)
+	return true, nil
+}
+
+// Put implements kind.Cluster.
+func (w *write) Put(resource string, obj kind.Object) error {
+	e, err := w.Endpoint(resource)
+	if err != nil {
+		return err
+	}
+	live := w.View.Get(w.Key(resource, obj.GetNamespace(), obj.GetName()))
+	switch version := obj.GetResourceVersion(); {
+	case version == "" && live != nil:
+		return apierrors.NewAlreadyExists(e.Kind.GroupResource(), obj.GetName())
+	case version == "":
+		stampNew(obj, w.call.Now)
+	case live == nil || version != strconv.FormatInt(live.Revision, 10):
+		return modified(e.Kind, obj.GetName())
+	}
+	_, err = w.put(e, obj)
+	return err
+}
+
+// Remove implements kind.Cluster.
+func (w *write) Remove(resource, namespace, name string) {
+	if w.Has(resource, namespace, name) {
+		w.txn.Delete(w.Key(resource, namespace, name))
+	}
+}
+
+// Delete implements kind.Cluster.
+func (w *write) Delete(resource, namespace, name string, options *metav1.DeleteOptions) {
+	r := &Request{
+		Workspace: w.Workspace, Endpoint: w.Catalog.Stored(resource), Verb: "delete", Namespace: namespace, Name: name, User: w.call.User,
+	}
+	if options == nil {
+		options = &metav1.DeleteOptions{}
+	}
+	w.deletes = append(w.deletes, &deletion{service: w.service, request: r, options: options, dryRun: w.call.DryRun})
+}
+
+// Authorize implements kind.Cluster.
+func (w *write) Authorize(attributes authorizer.Attributes) (bool, string) {
+	return w.service.RBAC.Authorize(&w.Reader, attributes)
+}
+
+// Permissions implements kind.Cluster.
+func (w *write) Permissions(who user.Info, namespace string) []rbacv1.PolicyRule {
+	return w.service.RBAC.Permissions(&w.Reader, who, namespace)
+}
+
+// Warn implements kind.Cluster.
+func (w *write) Warn(text string) { w.request.Warnings = append(w.request.Warnings, text) }
+
+// requireNamespace keeps a create from landing in a namespace that is gone, or whose deletion has begun since.
+func (w *write) requireNamespace() error {
+	if w.call.Namespace == "" {
+		return nil
+	}
+	const namespaces = "namespaces"
+	w.txn.Require(storage.Key{Scope: storage.Scope{Workspace: w.Workspace, Resource: namespaces}, Name: w.call.Namespace})
+	_, err := w.Get(namespaces, "", w.call.Namespace)
+	return err
+}
+
+// mutate runs mutating admission, and fills in the defaults of what it added.
+func (w *write) mutate(obj, old kind.Object) error {
+	e, ran := w.request.Endpoint, false
+	for i := range e.Admission {
+		if mutate := e.Admission[i].Mutate; mutate != nil {
+			if err := mutate(&w.call, obj, old); err != nil {
+				return w.refusal(err, obj)
+			}
+			ran = true
+		}
+	}
+	if ran && obj != nil && e.Body.Default != nil {
+		e.Body.Default(obj)
+	}
+	return nil
+}
+
+// admit runs validating admission.
+func (w *write) admit(obj, old kind.Object) error {
+	admission := w.request.Endpoint.Admission
+	for i := range admission {
+		if validate := admission[i].Validate; validate != nil {
+			if err := validate(&w.call, obj, old); err != nil {
+				return w.refusal(err, obj)
+			}
+		}
+	}
+	return nil
+}
+
+func (w *write) refusal(err error, obj kind.Object) error {
+	if status := apierrors.APIStatus(nil); errors.As(err, &status) {
+		return err
+	}
+	name := w.call.Name
+	if name == "" && obj != nil {
+		name = obj.GetGenerateName()
+	}
+	return apierrors.NewForbidden(w.request.resource(), name, err)
+}
+
+// commit lets the kind add to the transaction of an object that is created, updated or removed.
+func (w *write) commit(obj, old kind.Object) error {
+	if commit := w.call.Kind.Commit; commit != nil {
+		return commit(&w.call, obj, old)
+	}
+	return nil
+}
+
+func (w *write) warnAll(warnings []string) { w.request.Warnings = append(w.request.Warnings, warnings...) }
+
+func modified(k *kind.Kind, name string) error {
+	// Clients and their tests match on these words.
+	return apierrors.NewConflict(k.GroupResource(), name,
+		errors.New("the object has been modified; please apply your changes to the latest version and try again"))
+}

@@ -1,0 +1,104 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/authz"
+	"github.com/keelson-io/keelson/internal/kinds/scheduling"
+	"github.com/keelson-io/keelson/internal/kinds/service"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Cluster is what the standard objects say about their server.
+type Cluster struct {
+	AuthorityPEM  []byte
+	ServiceRanges []netip.Prefix
+	// Address is where the server listens.
+	Address netip.AddrPort
+}
+
+// Objects creates those of the standard objects that are missing, through the ordinary rules.
+func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Logger) error {
+	var namespaces []kind.Object
+	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
+		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
+	network := service.Initial(cluster.ServiceRanges, cluster.Address.Addr(), int(cluster.Address.Port()))
+	trust := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
+		Data:       map[string]string{"client-ca-file": string(cluster.AuthorityPEM)},
+	}
+
+	// The objects of a stage share their flushes. The second needs the first's namespaces and address range.
+	for _, stage := range [][]kind.Object{
+		append(namespaces, network[0]),
+		slices.Concat(network[1:], scheduling.Initial(), authz.Standard(), []kind.Object{trust}),
+	} {
+		writes, ctx := errgroup.WithContext(ctx)
+		for _, obj := range stage {
+			e := endpointOf(s.Catalog, obj)
+			existing, err := s.Reader(0).Get(e.Resource, obj.GetNamespace(), obj.GetName())
+			if err != nil {
+				writes.Go(func() error { return write(ctx, s, e, "create", obj) })
+			} else if err := refresh(ctx, s, e, obj, existing); err != nil {
+				logger.Warn("a standard object does not match this server", "resource", e.Resource, "name", obj.GetName(), "cause", err)
+			}
+		}
+		if err := writes.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refresh brings up to date an object that describes this server's settings. The others are the
+// administrator's to change. Its failure, on a full disk for one, does not keep the server from starting.
+func refresh(ctx context.Context, s *rest.Service, e *catalog.Endpoint, obj, existing kind.Object) error {
+	switch obj := obj.(type) {
+	case *corev1.Endpoints, *discoveryv1.EndpointSlice:
+		return write(ctx, s, e, "update", obj)
+	case *networkingv1.ServiceCIDR:
+		if stored := existing.(*networkingv1.ServiceCIDR).Spec.CIDRs; !slices.Equal(stored, obj.Spec.CIDRs) {
+			return fmt.Errorf("the Service range %v of the first start stays in force; create a ServiceCIDR to add %v", stored, obj.Spec.CIDRs)
+		}
+	}
+	return nil
+}
+
+func endpointOf(c *catalog.Catalog, obj kind.Object) *catalog.Endpoint {
+	t := reflect.TypeOf(obj)
+	return c.Served()[slices.IndexFunc(c.Served(), func(e *catalog.Endpoint) bool {
+		return e.Kind.Kind == t.Elem().Name() && reflect.TypeOf(e.Kind.New()) == t
+	})]
+}
+
+func write(ctx context.Context, s *rest.Service, e *catalog.Endpoint, verb string, obj kind.Object) error {
+	body, err := codec.AppendJSON(nil, obj)
+	if err != nil {
+		return err
+	}
+	r := &rest.Request{
+		Endpoint: e, Verb: verb, Namespace: obj.GetNamespace(), Name: obj.GetName(), Body: body, UserAgent: "keelson",
+		User: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}},
+	}
+	if _, err := s.Do(ctx, r); err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("%s the standard %s %q: %w", verb, e.Kind.Kind, obj.GetName(), err)
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+// Package keelson runs a Kubernetes-compatible control plane inside a Go program. It is the same server
+// that the keelson command runs. Many can live in one process.
+//
+// The package links no database: a program imports the driver that it wants, such as storage/sqlite.
+package keelson
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	clientrest "k8s.io/client-go/rest"
+
+	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/api/httpapi"
+	"github.com/keelson-io/keelson/internal/api/openapi"
+	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/bootstrap"
+	"github.com/keelson-io/keelson/internal/guard/admit"
+	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/guard/authz"
+	"github.com/keelson-io/keelson/internal/guard/pki"
+	"github.com/keelson-io/keelson/internal/kinds"
+	"github.com/keelson-io/keelson/internal/state"
+)
+
+// cacheBytes bounds what is derived from stored objects, mostly their protobuf encoding.
+const cacheBytes = 32 << 20
+
+// Server is a running control plane.
+type Server struct {
+	url            string
+	kubeconfigPath string
+	admin          atomic.Pointer[pki.Credentials]
+	life           *lifetime
+}
+
+// Start returns a server once it is ready for requests. The server runs until ctx ends or Stop is called.
+// If Start fails, it leaves nothing running and holds no port and no lock.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	s := &Server{life: newLifetime(ctx)}
+	err := s.start(ctx, config)
+	go s.life.unwind()
+	if err != nil {
+		return nil, errors.Join(err, s.Stop())
+	}
+	return s, nil
+}
+
+// start wires the parts. Each is stopped before those that were started earlier.
+func (s *Server) start(ctx context.Context, config Config) error {
+	if err := config.complete(); err != nil {
+		return err
+	}
+	nodePorts, err := config.nodePorts()
+	if err != nil {
+		return err
+	}
+	admission, err := admit.Standard(config.DisabledAdmission)
+	if err != nil {
+		return err
+	}
+	if err := s.claim(config.DataDir); err != nil {
+		return err
+	}
+	listener, address, err := s.listen(ctx, config)
+	if err != nil {
+		return err
+	}
+
+	store, err := state.Open(ctx, config.Storage, config.Logger, state.Options{})
+	if err != nil {
+		return err
+	}
+	s.life.run(store.Run)
+	authority, err := bootstrap.Authority(ctx, store)
+	if err != nil {
+		return err
+	}
+	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
+	if err != nil {
+		return err
+	}
+
+	authenticator := authn.New(authority, time.Now)
+	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator})
+	service := &rest.Service{Store: store, Catalog: catalog.New(served, admission, state.NewCache(cacheBytes)), RBAC: authz.New()}
+	cluster := bootstrap.Cluster{AuthorityPEM: authority.CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: advertised(address)}
+	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
+		return err
+	}
+
+	handler := httpapi.New(service, authenticator, openapi.New(served, httpapi.Version), config.Logger)
+	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, serving.GetCertificate) })
+	if err := s.issueAdmin(authority); err != nil {
+		return err
+	}
+	s.life.run(func(ctx context.Context) error { return s.renewAdmin(ctx, authority, config.Logger) })
+	return nil
+}
+
+func (s *Server) listen(ctx context.Context, config Config) (net.Listener, netip.AddrPort, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
+	if err != nil {
+		return nil, netip.AddrPort{}, fmt.Errorf("%w; free that address or listen on another (port 0 picks a free one)", err)
+	}
+	s.life.onStop(func() error {
+		_ = listener.Close() // Serving closes it too.
+		return nil
+	})
+	address := listener.Addr().(*net.TCPAddr).AddrPort()
+	s.url = "https://" + net.JoinHostPort(config.host(), strconv.Itoa(int(address.Port())))
+	return listener, netip.AddrPortFrom(address.Addr().Unmap(), address.Port()), nil
+}
+
+// URL returns the server's address, such as "https://127.0.0.1:6443".
+func (s *Server) URL() string { return s.url }
+
+// Kubeconfig returns an administrator's kubeconfig that refers to no other file.
+func (s *Server) Kubeconfig() []byte { return s.admin.Load().Kubeconfig(s.url) }
+
+// KubeconfigPath returns the file in the data directory that holds Kubeconfig, or "" if there is no such directory.
+func (s *Server) KubeconfigPath() string { return s.kubeconfigPath }
+
+// RESTConfig returns a new client-go configuration for an administrator, with no client-side rate limit.
+func (s *Server) RESTConfig() *clientrest.Config {
+	admin := s.admin.Load()
+	return &clientrest.Config{
+		Host: s.url, QPS: -1,
+		TLSClientConfig: clientrest.TLSClientConfig{CAData: admin.Authority, CertData: admin.Certificate, KeyData: admin.Key},
+	}
+}
+
+// Stop ends the watches, gives other requests a few seconds to finish, and returns what Wait returns.
+func (s *Server) Stop() error {
+	s.life.stop()
+	return s.Wait()
+}
+
+// Wait returns once the server has stopped, with an error if it stopped because something failed.
+func (s *Server) Wait() error { return s.life.wait() }

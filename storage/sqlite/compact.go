@@ -103,16 +103,17 @@ func (l *Log) compactStep(ctx context.Context, jobs []job) ([]job, error) {
 
 // trim drops the scope's oldest past, until the retention holds or the budget is spent.
 func (s *scope) trim(c *conn, keep storage.Retention, left *budget) error {
-	// The row after the last that may go tells how old the rest is.
-	rows, err := c.query(`SELECT revision, record FROM history WHERE scope = ? AND record NOT NULL ORDER BY revision LIMIT ?`,
-		s.id, left.changes+1)
-	if err != nil {
-		return err
-	}
-	for _, r := range rows {
-		e, err := decodeEntry(r)
-		if err != nil {
-			return err
+	var run []entry
+	for after := s.horizon; s.pastBytes > 0; after, run = run[0].revision, run[1:] {
+		if len(run) == 0 {
+			var err error
+			if run, err = readRun(c, s.id, after); err != nil {
+				return err
+			}
+		}
+		e := run[0]
+		if e.previous == 0 {
+			continue
 		}
 		if s.oldest = e.recorded; !s.exceeds(keep) || left.spent() {
 			break
@@ -122,9 +123,6 @@ func (s *scope) trim(c *conn, keep storage.Retention, left *budget) error {
 		}
 		s.horizon, s.pastBytes = e.revision, s.pastBytes-e.pastBytes
 		left.changes, left.bytes = left.changes-1, left.bytes-e.pastBytes
-	}
-	if s.exceeds(keep) && !left.spent() {
-		return damaged("the history of scope %d is incomplete", s.id)
 	}
 	if err := c.exec(`DELETE FROM history WHERE scope = ? AND revision <= ?`, s.id, s.horizon); err != nil {
 		return err

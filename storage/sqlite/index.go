@@ -29,17 +29,9 @@ type scope struct {
 	storage.Scope
 	id        int64 // counts from 1, with no gaps
 	horizon   int64
+	last      int64 // the revision of its latest change
 	pastBytes int64
 	oldest    int64 // when the first of the past became past, in microseconds; meaningless without pastBytes
-}
-
-// entry is a row of the table history, which has one for each change above the horizon of its scope.
-type entry struct {
-	scope              *scope
-	revision, previous int64
-	recorded           int64 // in microseconds
-	pastBytes          int64 // what the change added to the past
-	deleted            bool
 }
 
 // add takes on a change that has been committed.
@@ -50,7 +42,7 @@ func (x *index) add(c *stored) {
 		x.scopes[c.Scope] = s
 	}
 	e := entry{
-		scope: s, revision: c.Revision, previous: c.previous.revision,
+		scope: s, revision: c.Revision, previous: c.previous.revision, follows: s.last,
 		recorded: c.Recorded.UnixMicro(), pastBytes: c.previous.size, deleted: c.Deleted,
 	}
 	if c.Deleted {
@@ -62,7 +54,7 @@ func (x *index) add(c *stored) {
 	if s.pastBytes == 0 {
 		s.oldest = e.recorded
 	}
-	s.pastBytes += e.pastBytes
+	s.last, s.pastBytes = e.revision, s.pastBytes+e.pastBytes
 	x.head = stamp.Head{Revision: c.Revision, Recorded: c.Recorded}
 	x.pending = append(x.pending, e)
 	x.pendingBytes += c.Size()
@@ -73,23 +65,21 @@ func (x *index) due() bool {
 	return len(x.pending) >= maxPendingChanges || x.pendingBytes >= maxPendingBytes
 }
 
-// writtenThrough returns the last revision that the tables know of.
-func (x *index) writtenThrough() int64 {
-	return x.head.Revision - int64(len(x.pending))
-}
-
 // write brings the tables up to the head. Once the transaction is committed, the caller calls written.
 func (x *index) write(c *conn) error {
-	done := map[*scope]bool{}
+	runs := map[*scope][]entry{}
 	for _, e := range x.pending {
-		if err := e.write(c); err != nil {
+		runs[e.scope] = append(runs[e.scope], e)
+		if err := e.updateLive(c); err != nil {
 			return err
 		}
-		if !done[e.scope] {
-			done[e.scope] = true
-			if err := e.scope.write(c); err != nil {
-				return err
-			}
+	}
+	for s, run := range runs {
+		if err := writeRun(c, run); err != nil {
+			return err
+		}
+		if err := s.write(c); err != nil {
+			return err
 		}
 	}
 	summary := appendInts(nil, x.head.Recorded.UnixMicro(), x.liveSum, int64(len(x.scopes)))
@@ -100,40 +90,26 @@ func (x *index) written() {
 	x.pending, x.pendingBytes = x.pending[:0], 0
 }
 
-func (e *entry) write(c *conn) error {
-	var record []byte // NULL for a creation, which leaves compaction nothing to drop
+func (e *entry) updateLive(c *conn) error {
 	if e.previous != 0 {
-		var flags int64
-		if e.deleted {
-			flags = flagDeleted
-		}
-		record = seal(e.revision, appendInts(nil, flags, e.previous, e.recorded, e.pastBytes))
 		if err := c.exec(`DELETE FROM live WHERE revision = ?`, e.previous); err != nil {
 			return err
 		}
 	}
-	if !e.deleted {
-		if err := c.exec(`INSERT INTO live VALUES (?)`, e.revision); err != nil {
-			return err
-		}
+	if e.deleted {
+		return nil
 	}
-	return c.exec(`INSERT INTO history VALUES (?, ?, ?)`, e.scope.id, e.revision, record)
-}
-
-func decodeEntry(r row) (entry, error) {
-	d := unseal(r)
-	e := entry{revision: r.number, deleted: d.int()&flagDeleted != 0, previous: d.int(), recorded: d.int(), pastBytes: d.int()}
-	return e, d.finish("the history of revision", r.number)
+	return c.exec(`INSERT INTO live VALUES (?)`, e.revision)
 }
 
 func (s *scope) write(c *conn) error {
-	record := appendBytes(appendInts(nil, s.horizon, s.pastBytes, s.oldest, s.Workspace), s.Resource)
+	record := appendBytes(appendInts(nil, s.horizon, s.last, s.pastBytes, s.oldest, s.Workspace), s.Resource)
 	return c.exec(`REPLACE INTO scopes VALUES (?, ?)`, s.id, seal(s.id, record))
 }
 
 func decodeScope(r row) (*scope, error) {
 	d := unseal(r)
-	s := &scope{id: r.number, horizon: d.int(), pastBytes: d.int(), oldest: d.int()}
+	s := &scope{id: r.number, horizon: d.int(), last: d.int(), pastBytes: d.int(), oldest: d.int()}
 	s.Workspace, s.Resource = d.int(), string(d.bytes())
 	return s, d.finish("scope", r.number)
 }

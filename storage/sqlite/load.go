@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -10,10 +9,14 @@ import (
 
 // load checks the file and fills memory from it. It reads the live and the pending changes, each once,
 // and nothing of the past. It writes nothing, so that it also works on a full disk.
-func (l *Log) load(ctx context.Context) error {
+func (l *Log) load() error {
 	size := sizeOfFile(l.path)
 	if size == 0 {
 		return damaged("it is empty")
+	}
+	// This comes first, since even a read-only connection removes a write-ahead log in which it finds nothing.
+	if err := checkWAL(l.path + walSuffix); err != nil {
+		return err
 	}
 	c, err := connect(l.path, inspecting())
 	if err != nil {
@@ -28,16 +31,13 @@ func (l *Log) load(ctx context.Context) error {
 	if size%pageSize != 0 && sizeOfFile(l.path+walSuffix) == 0 {
 		return damaged("it ends within a page")
 	}
-	if err := checkWAL(l.path + walSuffix); err != nil {
-		return err
-	}
 	if err := c.exec(readerCache); err != nil {
 		return err
 	}
 	if l.index, err = readIndex(c); err != nil {
 		return err
 	}
-	if l.loaded, err = readLive(ctx, c, l.index); err != nil {
+	if l.loaded, err = readLive(c, l.index); err != nil {
 		return err
 	}
 	l.live = make(map[storage.Key]version, len(l.loaded))
@@ -67,13 +67,13 @@ func checkFormat(c *conn) error {
 }
 
 // readLive returns the live versions, and adds the changes that were still pending to the index.
-func readLive(ctx context.Context, c *conn, x *index) ([]storage.Change, error) {
-	indexed, err := c.query(`SELECT revision FROM live`)
+func readLive(c *conn, x *index) ([]storage.Change, error) {
+	rows, err := c.query(`SELECT revision, record FROM live LEFT JOIN changes USING (revision)`)
 	if err != nil {
 		return nil, err
 	}
 	var sum int64
-	for _, r := range indexed {
+	for _, r := range rows {
 		sum += r.number
 	}
 	if sum != x.liveSum {
@@ -83,15 +83,12 @@ func readLive(ctx context.Context, c *conn, x *index) ([]storage.Change, error) 
 	if err != nil {
 		return nil, err
 	}
-	live = slices.Grow(live, len(indexed))
-	for _, r := range indexed {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
+	live = slices.Grow(live, len(rows))
+	for _, r := range rows {
 		if replaced[r.number] {
 			continue
 		}
-		change, err := fetch(c, r.number)
+		change, err := decodeStored(r)
 		if err != nil {
 			return nil, err
 		}

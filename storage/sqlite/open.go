@@ -36,10 +36,13 @@ INSERT INTO summary VALUES (NULL, NULL);`
 // Open opens the store in the file at path, and makes the file and its folder if they are missing. If
 // the store is open elsewhere, the error wraps a *filelock.HeldError. A file that is refused is left as it was.
 func Open(ctx context.Context, path string) (*Log, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	l := &Log{scratch: make([]byte, 0, pageSize), moved: make(chan struct{})}
 	err := l.claim(path)
 	if err == nil {
-		if err = l.open(ctx); err != nil {
+		if err = l.open(); err != nil {
 			err = errors.Join(err, l.lock.Release())
 		}
 	}
@@ -67,19 +70,21 @@ func (l *Log) claim(path string) (err error) {
 	return err
 }
 
-func (l *Log) open(ctx context.Context) error {
+func (l *Log) open() error {
 	// A commit need not wait for the file's timestamps. The switch is the whole process's, and loses no
 	// durability for anyone; on a system without it, nothing changes.
 	_, _ = engine.Fdatasync(true)
 
-	_, err := os.Lstat(l.path)
+	info, err := os.Lstat(l.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = create(l.path)
+	} else if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("it is a folder, a device or a link to nothing; move it away")
 	}
 	if err != nil {
 		return err
 	}
-	if err := l.load(ctx); err != nil {
+	if err := l.load(); err != nil {
 		return err
 	}
 	l.writer, err = connect(l.path, shared(),

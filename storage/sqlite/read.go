@@ -128,9 +128,6 @@ func (l *Log) Versions(ctx context.Context, query storage.Query) ([]storage.Vers
 		if err != nil {
 			return nil, err
 		}
-		if r.Scope != query.Scope {
-			return nil, l.unavailable("read", damaged("revision %d is in the history of another scope", revision))
-		}
 		version := storage.Version{Change: r.Change}
 		if r.previous.revision != 0 {
 			previous, err := l.read(r.previous.revision)
@@ -149,43 +146,54 @@ func (l *Log) Versions(ctx context.Context, query storage.Query) ([]storage.Vers
 
 // selectRevisions returns the first revisions that a query selects. The caller holds l.reading.
 func (l *Log) selectRevisions(query storage.Query) ([]int64, error) {
-	var pending []int64
-	l.mu.Lock()
-	s, written := l.index.scopes[query.Scope], l.index.writtenThrough()
-	for _, e := range l.index.pending {
-		if e.scope == s && query.After < e.revision && e.revision <= query.Through {
-			pending = append(pending, e.revision)
-		}
-	}
-	l.mu.Unlock()
-	if s == nil {
-		return nil, nil
-	}
+	s, written, pending := l.historyOf(query.Scope)
 	if query.After < s.horizon {
 		return nil, storage.ErrCompacted
 	}
-	if err := l.prepareReader(); err != nil {
-		return nil, err
-	}
-	limit := min(query.Limit, maxReadChanges)
-	rows, err := l.reader.query(
-		`SELECT revision FROM history WHERE scope = ? AND revision > ? AND revision <= ? ORDER BY revision LIMIT ?`,
-		s.id, query.After, min(query.Through, written), int64(limit))
-	if err != nil {
-		return nil, l.unavailable("read", err)
-	}
 	var revisions []int64
-	for _, r := range rows {
-		revisions = append(revisions, r.number)
+	limit := min(query.Limit, maxReadChanges)
+	for after := query.After; after < min(query.Through, s.last) && len(revisions) < limit; {
+		run := pending
+		if after < written {
+			err := l.prepareReader()
+			if err == nil {
+				run, err = readRun(l.reader, s.id, after)
+			}
+			if err != nil {
+				return nil, l.unavailable("read", err)
+			}
+		}
+		for _, e := range run {
+			if after < e.revision && e.revision <= query.Through && len(revisions) < limit {
+				revisions = append(revisions, e.revision)
+			}
+		}
+		after = run[len(run)-1].revision
 	}
-	revisions = append(revisions, pending...)
-	return revisions[:min(len(revisions), limit)], nil
+	return revisions, nil
+}
+
+// historyOf returns a copy of a scope, the last of its revisions in the table history, and its entries after that.
+func (l *Log) historyOf(name storage.Scope) (_ scope, written int64, pending []entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.index.scopes[name]
+	if s == nil {
+		return scope{}, 0, nil
+	}
+	written = s.last
+	for _, e := range l.index.pending {
+		if e.scope == s {
+			written, pending = min(written, e.follows), append(pending, e)
+		}
+	}
+	return *s, written, pending
 }
 
 // read returns a change that must exist. The caller holds l.reading.
 func (l *Log) read(revision int64) (stored, error) {
 	if err := l.prepareReader(); err != nil {
-		return stored{}, err
+		return stored{}, l.unavailable("read", err)
 	}
 	r, err := fetch(l.reader, revision)
 	if err != nil {
@@ -201,9 +209,7 @@ func (l *Log) prepareReader() (err error) {
 		l.emptyOverlongWAL()
 	}
 	if l.reader == nil {
-		if l.reader, err = connect(l.path, shared(), readerCache); err != nil {
-			return l.unavailable("read", err)
-		}
+		l.reader, err = connect(l.path, shared(), readerCache)
 	}
-	return nil
+	return err
 }

@@ -112,6 +112,9 @@ func (s *stored) encode(buffer []byte) []byte {
 }
 
 func decodeStored(r row) (stored, error) {
+	if r.record == nil {
+		return stored{}, damaged("revision %d is missing", r.number)
+	}
 	d := unseal(r)
 	flags := d.int()
 	s := stored{previous: version{revision: d.int(), size: d.int()}, endsTxn: flags&flagEndsTxn != 0}
@@ -131,8 +134,5 @@ func fetch(c *conn, revision int64) (stored, error) {
 	if err != nil {
 		return stored{}, err
 	}
-	if r.number != revision {
-		return stored{}, damaged("revision %d is missing", revision)
-	}
-	return decodeStored(r)
+	return decodeStored(row{number: revision, record: r.record})
 }

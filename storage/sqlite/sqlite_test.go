@@ -14,6 +14,7 @@ import (
 )
 
 func TestContract(t *testing.T) {
+	t.Parallel()
 	storagetest.Run(t, storagetest.Driver{Durable: true, New: func(t *testing.T) func() (storage.Log, error) {
 		path := newPath(t)
 		return func() (storage.Log, error) { return Open(t.Context(), path) }
@@ -22,6 +23,7 @@ func TestContract(t *testing.T) {
 
 // Close writes the index and empties the write-ahead log. Here each Open finds the files as they were before that.
 func TestContractAcrossCrashes(t *testing.T) {
+	t.Parallel()
 	storagetest.Run(t, storagetest.Driver{Durable: true, New: func(t *testing.T) func() (storage.Log, error) {
 		path := newPath(t)
 		return func() (storage.Log, error) {

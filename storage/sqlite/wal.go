@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -47,17 +46,21 @@ const (
 
 // checkWAL looks for damage in the write-ahead log that a crash left behind. SQLite takes the first bad
 // frame for the end, and would drop the commits after it without a word. But a crash can only tear the
-// last transaction: if a later commit is itself followed by a good frame, the bad one was once durable.
+// last transaction: if a good frame follows a commit, all before it was once durable.
 func checkWAL(path string) error {
 	if sizeOfFile(path) < walHeaderSize+frameHeaderSize+pageSize {
 		return nil
 	}
-	file, err := os.Open(path)
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return checkFrames(bufio.NewReader(file))
+	if err := checkFrames(file); err != nil {
+		return err
+	}
+	// The crash may have come between the last commit's write and its sync. It must not be shown before that.
+	return file.Sync()
 }
 
 func checkFrames(wal io.Reader) error {
@@ -79,14 +82,15 @@ func checkFrames(wal io.Reader) error {
 		}
 		// A frame with another salt is left over from before the log last started over.
 		stated := readWALSum(frame[:frameHeaderSize])
-		good := bytes.Equal(frame[8:16], salt) && sum.add(bigEndian, frame[:8]).add(bigEndian, frame[frameHeaderSize:]) == stated
+		current := bytes.Equal(frame[8:16], salt)
+		good := current && sum.add(bigEndian, frame[:8]).add(bigEndian, frame[frameHeaderSize:]) == stated
 		if good && followsCommit && firstBad != 0 {
 			return damaged("frame %d of its write-ahead log does not match its checksum", firstBad)
 		}
 		if !good && firstBad == 0 {
 			firstBad = number
 		}
-		sum, followsCommit = stated, good && binary.BigEndian.Uint32(frame[4:]) != 0
+		sum, followsCommit = stated, current && binary.BigEndian.Uint32(frame[4:]) != 0
 	}
 }
 

@@ -139,6 +139,10 @@ type Log interface {
 	// when there is nothing to drop.
 	Compact(ctx context.Context, retention func(Scope) Retention) error
 
+	// Shared reports whether other servers may be using the same store. If not, this one need not
+	// coordinate with any.
+	Shared() bool
+
 	// Close releases the store. Calls that wait, and later ones, fail with ErrUnavailable.
 	Close() error
 }

@@ -291,3 +291,6 @@ func (l *Log) Close() error {
 	}
 	return nil
 }
+
+// Shared is false: the store belongs to one process.
+func (l *Log) Shared() bool { return false }

@@ -94,3 +94,6 @@ func (l *Log) Close() error {
 	}
 	return errors.Join(append(errs, l.writer.close(), l.lock.Release())...)
 }
+
+// Shared is false: the store belongs to one process.
+func (l *Log) Shared() bool { return false }

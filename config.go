@@ -35,6 +35,9 @@ type Config struct {
 	NodePorts string
 	// DisabledAdmission names standard admission rules to switch off, such as "ServiceAccount".
 	DisabledAdmission []string
+	// Controllers picks the built-in controllers: {"none"}, some by name, or {"*", "-name"} for all but
+	// some. The default is all.
+	Controllers []string
 
 	// Logger gets the server's few messages. The default is slog.Default().
 	Logger *slog.Logger

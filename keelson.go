@@ -65,6 +65,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	if _, err := config.controllers(); err != nil {
+		return err
+	}
 	if err := s.claim(config.DataDir); err != nil {
 		return err
 	}

@@ -41,6 +41,8 @@ func serveCommand() *cobra.Command {
 		"`CIDRs` for Services' addresses, one for each IP family; fixed by the first start")
 	flags.StringVar(&config.NodePorts, "service-node-port-range", "30000-32767", "`FIRST-LAST` for Services' node ports")
 	flags.StringSliceVar(&config.DisabledAdmission, "disable-admission-plugins", nil, "`names` of standard admission rules to switch off")
+	flags.StringSliceVar(&config.Controllers, "controllers", []string{"*"},
+		"built-in controllers to run: none, their `names`, or *,-NAME for all but some")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "also log refused credentials and broken connections")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {

@@ -1,52 +1,75 @@
 // Package ownership keeps metadata.managedFields, the record of which manager set which field, and merges
 // server-side applies by it.
+//
+// Apimachinery's field manager, "the library", defines the behaviour and does every apply. Other writes are far
+// more frequent, and the library would be most of their cost, so the usual ones are tracked directly: compare.go
+// walks the two Go structs and writes what differs as fieldsV1, and fieldset.go edits the entries as text. Tests
+// hold the result equal to the library's, byte for byte.
 package ownership
 
 import (
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
+	"sync"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/keelson-io/keelson/internal/api/schema"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // Tracker tracks the writes to one kind through one subresource. It is safe for concurrent use.
 type Tracker struct {
 	// kind is what Update and Apply take. For the scale subresource it is Scale, and parent the kind scaled.
-	kind, parent *kind.Kind
-	versions     []*kind.Kind
-	library      *managedfields.FieldManager
+	kind, parent            *kind.Kind
+	versions                []*kind.Kind
+	apiVersion, subresource string
+	// blank is the object that a create starts from.
+	blank kind.Object
+	// shape is nil if all updates need the library.
+	shape   *shape
+	library func() (*managedfields.FieldManager, error)
 }
 
 // New returns the tracker for writes to k through a subresource: "", the name of one of its parts, or "scale".
 // versions are all the kinds that show the same objects, k included.
 func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, error) {
-	t := &Tracker{kind: k, parent: k, versions: versions}
+	t := &Tracker{kind: k, parent: k, versions: versions, subresource: subresource}
 	if subresource == "scale" {
 		names := kind.Names{GroupVersion: autoscalingv1.SchemeGroupVersion, Kind: "Scale"}
 		t.kind = kind.Stored(names, kind.Rules[*autoscalingv1.Scale]{})
 		versions = []*kind.Kind{t.kind}
 	}
-	types, err := newFamily(versions)
+	t.apiVersion, t.blank = t.kind.GroupVersion.String(), empty(t.kind)
+	mergeType, err := schema.MergeType(t.blank)
 	if err != nil {
 		return nil, fmt.Errorf("track the fields of %s: %w", k.GroupResource(), err)
+	}
+	t.shape = compile(reflect.TypeOf(t.blank), mergeType, unowned(t.kind, subresource).Union(untracked()))
+	// The merge types are read again if the library is needed, so that most trackers do not keep them.
+	t.library = sync.OnceValues(func() (*managedfields.FieldManager, error) { return newLibrary(t.kind, subresource, versions) })
+	return t, nil
+}
+
+func newLibrary(k *kind.Kind, subresource string, versions []*kind.Kind) (*managedfields.FieldManager, error) {
+	types, err := newFamily(versions)
+	if err != nil {
+		return nil, err
 	}
 	filters := map[fieldpath.APIVersion]fieldpath.Filter{}
 	for _, version := range versions {
 		filters[fieldpath.APIVersion(version.GroupVersion.String())] = fieldpath.NewExcludeSetFilter(unowned(version, subresource))
 	}
-	t.library, err = managedfields.NewDefaultFieldManager(
-		types, types, types, types, t.kind.GroupVersionKind(), t.kind.GroupVersion, subresource, filters)
-	if err != nil {
-		return nil, fmt.Errorf("track the fields of %s: %w", k.GroupResource(), err)
-	}
-	return t, nil
+	return managedfields.NewDefaultFieldManager(
+		types, types, types, types, k.GroupVersionKind(), k.GroupVersion, subresource, filters)
 }
 
 // unowned returns the fields that a write through a subresource cannot change, and so does not come to own.
@@ -61,11 +84,15 @@ func unowned(k *kind.Kind, subresource string) *fieldpath.Set {
 	case subresource == "" && k.Part("status") != nil:
 		dotted = append(dotted, "status")
 	}
+	return pathSet(dotted)
+}
+
+func pathSet(dotted []string) *fieldpath.Set {
 	set := fieldpath.NewSet()
 	for _, text := range dotted {
 		var path fieldpath.Path
 		for name := range strings.SplitSeq(text, ".") {
-			path = append(path, fieldpath.PathElement{FieldName: &name})
+			path = append(path, fieldpath.FieldNameElement(name))
 		}
 		set.Insert(path)
 	}
@@ -77,23 +104,43 @@ func unowned(k *kind.Kind, subresource string) *fieldpath.Set {
 // be tracked, the record stays as it was.
 func (t *Tracker) Update(live, obj kind.Object, manager string) {
 	if live == nil {
-		live = empty(t.kind)
+		live = t.blank
 	}
-	tracked, err := t.library.Update(live, obj, manager)
+	entries, err := t.update(live, obj, manager)
 	if err != nil {
-		obj.SetManagedFields(live.GetManagedFields())
-		return
+		entries = slices.Clone(live.GetManagedFields())
 	}
-	obj.SetManagedFields(tracked.(kind.Object).GetManagedFields())
+	obj.SetManagedFields(entries)
+}
+
+func (t *Tracker) update(live, obj kind.Object, manager string) (_ []metav1.ManagedFieldsEntry, err error) {
+	defer refuseOnPanic(&err)
+	if entries, ok := t.updateDirectly(live, obj, manager); ok {
+		return entries, nil
+	}
+	library, err := t.library()
+	if err != nil {
+		return nil, err
+	}
+	tracked, err := library.Update(live, obj, manager)
+	if err != nil {
+		return nil, err
+	}
+	return tracked.(kind.Object).GetManagedFields(), nil
 }
 
 // Apply merges a manager's configuration into live, which is nil on a create, and returns a new, defaulted
 // object. It may change config, whose integers must be int64. An error is an API status.
-func (t *Tracker) Apply(live kind.Object, config map[string]any, manager string, force bool) (kind.Object, error) {
+func (t *Tracker) Apply(live kind.Object, config map[string]any, manager string, force bool) (_ kind.Object, err error) {
+	defer refuseOnPanic(&err)
 	if live == nil {
-		live = empty(t.kind)
+		live = t.blank
 	}
-	merged, err := t.library.Apply(live, &unstructured.Unstructured{Object: config}, manager, force)
+	library, err := t.library()
+	if err != nil {
+		return nil, apierrors.NewInternalError(err)
+	}
+	merged, err := library.Apply(live, &unstructured.Unstructured{Object: config}, manager, force)
 	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
 		return nil, status
 	}
@@ -103,7 +150,14 @@ func (t *Tracker) Apply(live kind.Object, config map[string]any, manager string,
 	return merged.(kind.Object), nil
 }
 
-// empty returns the object that a create starts from.
+// refuseOnPanic is deferred around the library, which panics on embedded data that is not JSON.
+func refuseOnPanic(err *error) {
+	if cause := recover(); cause != nil {
+		*err = apierrors.NewBadRequest(fmt.Sprintf("the object's fields cannot be read: %v", cause))
+	}
+}
+
+// empty returns an object with only its apiVersion and kind.
 func empty(k *kind.Kind) kind.Object {
 	obj := k.New()
 	obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())

@@ -12,10 +12,10 @@ import (
 )
 
 // compare returns the fields that after adds or changes, and those that it removes. It fails if a list has
-// two items with one key, or one with no key.
-func (s *shape) compare(before, after any) (changed, removed fieldSet, ok bool) {
+// two items with one key, or one with no key. A walk can be used again, for the sake of its buffer.
+func (w *walk) compare(s *shape, before, after any) (changed, removed fieldSet, ok bool) {
 	old, current := reflect.ValueOf(before).Elem(), reflect.ValueOf(after).Elem()
-	w := walk{out: make([]byte, 0, 512), withChanges: true}
+	*w = walk{out: w.out, withChanges: true}
 	changed = w.root(s, old, current)
 	if w.sawRemoval {
 		w.withChanges = false
@@ -231,7 +231,7 @@ func (s *shape) elementOf(item reflect.Value) fieldpath.PathElement {
 	return fieldpath.KeyElement(fields...)
 }
 
-// element writes a key that needs escaping. The library does it, since keys are matched by their bytes.
+// element has the library write a key that needs escaping.
 func (w *walk) element(element fieldpath.PathElement) {
 	text, err := fieldpath.NewSet(fieldpath.Path{element}).ToJSON()
 	if err != nil {

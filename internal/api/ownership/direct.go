@@ -38,7 +38,9 @@ func (t *Tracker) updateDirectly(live, obj kind.Object, manager string) (entries
 		// Once the record has been cleared, only an apply starts it again.
 		return nil, true
 	}
-	changed, removed, ok := t.shape.compare(live, obj)
+	w := t.walks.Get().(*walk)
+	changed, removed, ok := w.compare(t.shape, live, obj)
+	t.walks.Put(w)
 	if !ok {
 		return nil, false
 	}

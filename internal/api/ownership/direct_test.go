@@ -134,15 +134,21 @@ func compareWithLibrary(t *testing.T, k *kind.Kind) {
 		var live kind.Object
 		for step := range steps {
 			tracker, manager, obj := trackers[e.pick(len(trackers))], fmt.Sprint("m", e.pick(3)), e.next(k, live)
+			before := live
 			if live == nil {
-				tracker, live = trackers[0], trackers[0].blank
+				tracker, before = trackers[0], trackers[0].blank
 			}
-			got, ok := tracker.updateDirectly(live, obj, manager)
-			want := must(must(tracker.library()).Update(live, obj, manager)).(kind.Object)
+			got, ok := tracker.updateDirectly(before, obj, manager)
+			tracked, err := must(tracker.library()).Update(before, obj, manager)
+			if err != nil {
+				continue // A list item has no key.
+			}
+			want := tracked.(kind.Object)
 			if ok {
 				direct++
 				if diff := cmp.Diff(describe(want.GetManagedFields()), describe(got)); diff != "" {
-					t.Fatalf("seed %d, step %d, from\n%s\nto\n%s\n%s", seed, step, must(json.Marshal(live)), must(json.Marshal(obj)), diff)
+					t.Fatalf("seed %d, step %d, from\n%s\nto\n%s\n%s",
+						seed, step, must(json.Marshal(before)), must(json.Marshal(obj)), diff)
 				}
 			}
 			live = want
@@ -162,6 +168,16 @@ func markAsApplied(obj kind.Object, manager string) {
 		twin := entries[0]
 		twin.Operation = metav1.ManagedFieldsOperationApply
 		obj.SetManagedFields(slices.Insert(entries, 0, twin))
+	}
+}
+
+func TestKeysMatchHoweverTheyAreEscaped(t *testing.T) {
+	const escaped, bare = `{"f:\u003c":{},"f:a":{}}`, `{"f:<":{}}`
+	if got, _ := fieldSet(escaped).without(bare); got != `{"f:a":{}}` {
+		t.Errorf("the difference is %s", got)
+	}
+	if got, _ := fieldSet(bare).with(escaped); got != `{"f:<":{},"f:a":{}}` {
+		t.Errorf("the union is %s", got)
 	}
 }
 

@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +22,16 @@ type member struct {
 	// key has its quotation marks and escapes.
 	key string
 	set fieldSet
+}
+
+// identity is the key without optional escapes, which encoders add and remove on an entry's way through storage.
+func (m member) identity() string {
+	if strings.Contains(m.key, `\u`) {
+		if text := jsontext.Value(m.key); text.Canonicalize() == nil {
+			return string(text)
+		}
+	}
+	return m.key
 }
 
 // without returns the fields of s that are not in other.
@@ -48,9 +59,7 @@ func (s fieldSet) with(other fieldSet) (_ fieldSet, ok bool) {
 	}
 	members, extra, changed, ok := s.combine(other, fieldSet.with)
 	if len(extra) > 0 {
-		for key, set := range extra {
-			members = append(members, member{key, set})
-		}
+		members = slices.AppendSeq(members, maps.Values(extra))
 		ok = ok && sortMembers(members)
 	} else if !changed {
 		return s, ok
@@ -61,19 +70,20 @@ func (s fieldSet) with(other fieldSet) (_ fieldSet, ok bool) {
 // combine returns the members of s, having applied op to those that other shares, and the rest of other's.
 func (s fieldSet) combine(
 	other fieldSet, op func(a, b fieldSet) (fieldSet, bool),
-) (members []member, extra map[string]fieldSet, changed, ok bool) {
+) (members []member, extra map[string]member, changed, ok bool) {
 	members, others := s.split(), other.split()
 	if members == nil || others == nil {
 		return nil, nil, false, false
 	}
-	extra = make(map[string]fieldSet, len(others))
+	extra = make(map[string]member, len(others))
 	for _, m := range others {
-		extra[m.key] = m.set
+		extra[m.identity()] = m
 	}
 	for i, m := range members {
-		if shared, found := extra[m.key]; found {
-			delete(extra, m.key)
-			if members[i].set, ok = op(m.set, shared); !ok {
+		identity := m.identity()
+		if shared, found := extra[identity]; found {
+			delete(extra, identity)
+			if members[i].set, ok = op(m.set, shared.set); !ok {
 				return nil, nil, false, false
 			}
 			changed = changed || members[i].set != m.set

@@ -53,7 +53,10 @@ func (f *field) in(parent reflect.Value) reflect.Value {
 	if !parent.IsValid() {
 		return parent
 	}
-	v := parent.FieldByIndex(f.index)
+	v := parent
+	for _, i := range f.index {
+		v = v.Field(i)
+	}
 	if f.omitEmpty && isEmpty(v) || f.omitZero && isZero(v) {
 		return reflect.Value{}
 	}

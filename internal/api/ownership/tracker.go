@@ -36,6 +36,7 @@ type Tracker struct {
 	blank kind.Object
 	// shape is nil if all updates need the library.
 	shape   *shape
+	walks   sync.Pool
 	library func() (*managedfields.FieldManager, error)
 }
 
@@ -53,6 +54,7 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 	if err != nil {
 		return nil, fmt.Errorf("track the fields of %s: %w", k.GroupResource(), err)
 	}
+	t.walks.New = func() any { return &walk{} }
 	t.shape = compile(reflect.TypeOf(t.blank), mergeType, unowned(t.kind, subresource).Union(untracked()))
 	// The merge types are read again if the library is needed, so that most trackers do not keep them.
 	t.library = sync.OnceValues(func() (*managedfields.FieldManager, error) { return newLibrary(t.kind, subresource, versions) })

@@ -23,7 +23,7 @@ const (
 )
 
 // JSON applies a JSON patch (RFC 6902). As in Kubernetes, a negative index counts from the end of its list,
-// replace may name an absent member, and an absent member tests equal to null.
+// replace may name an absent member, and test and copy read an absent member as null.
 func JSON(current, patch []byte) ([]byte, error) {
 	operations, err := decodeOperations(patch)
 	if err != nil {
@@ -198,9 +198,12 @@ func (d *document) remove(path []string) (any, error) {
 	if len(path) == 0 {
 		return nil, errors.New("the whole object cannot be removed")
 	}
-	value, err := d.get(path)
+	at, err := d.find(path)
 	if err != nil {
 		return nil, err
+	}
+	if at.absent {
+		return nil, fmt.Errorf("the path is missing: there is no member %.100q", path[len(path)-1])
 	}
 	// The value exists, so its parent does, and the last step is sound.
 	parent, _ := d.find(path[:len(path)-1])
@@ -212,23 +215,15 @@ func (d *document) remove(path []string) (any, error) {
 		parent.set(slices.Delete(holder, i, i+1))
 		err = d.shift(len(holder) - i)
 	}
-	return value, err
-}
-
-func (d *document) get(path []string) (any, error) {
-	at, err := d.find(path)
-	if at.absent {
-		return nil, fmt.Errorf("the path is missing: there is no member %.100q", path[len(path)-1])
-	}
 	return at.value, err
 }
 
 func (d *document) copy(path []string) (any, error) {
-	value, err := d.get(path)
+	at, err := d.find(path)
 	if err != nil {
 		return nil, err
 	}
-	text, err := encode(value, 0)
+	text, err := encode(at.value, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,7 @@
 package patch
 
 // Merge applies a JSON merge patch (RFC 7386). As in Kubernetes, and unlike the RFC, a null member is also
-// dropped from the objects inside a list.
+// dropped from the objects inside a list, unless that list replaces an object.
 func Merge(current, patch []byte) ([]byte, error) {
 	target, changes, err := decodeBoth(current, patch, literal)
 	if err != nil {
@@ -26,6 +26,9 @@ func merge(target, patch any) any {
 		}
 		return members
 	case []any:
+		if _, wasObject := target.(object); wasObject {
+			break
+		}
 		for i, item := range changes {
 			changes[i] = merge(nil, item)
 		}

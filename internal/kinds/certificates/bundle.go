@@ -38,7 +38,7 @@ func trustBundles() *kind.Kind {
 func checkBundle(at check.At, b, old *bundle) {
 	prefix := ""
 	if signer := b.Spec.SignerName; signer != "" {
-		checkSignerName(at.Field("spec", "signerName"), signer)
+		at.Field("spec", "signerName").SignerName(signer)
 		prefix = strings.ReplaceAll(signer, "/", ":") + ":"
 	}
 	if own, ok := strings.CutPrefix(b.Name, prefix); ok {

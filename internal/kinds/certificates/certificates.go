@@ -7,7 +7,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -16,40 +15,11 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
-const (
-	none = "<none>"
-	// maxSignerName has room for a domain, a slash, and a namespace and a name with a dot between them.
-	maxSignerName = content.DNS1123SubdomainMaxLength + 1 + content.DNS1123LabelMaxLength + 1 + content.DNS1123SubdomainMaxLength
-)
+const none = "<none>"
 
 // Kinds returns the kinds of the group.
 func Kinds() []*kind.Kind {
 	return []*kind.Kind{signingRequests(), trustBundles(), podRequests()}
-}
-
-func checkSignerName(at check.At, name string) {
-	if !at.Present(name != "") {
-		return
-	}
-	domain, path, _ := strings.Cut(name, "/")
-	if !strings.Contains(domain, ".") || !eachPart(domain, content.IsDNS1123Label) || !eachPart(path, content.IsDNS1123Subdomain) {
-		at.Invalid(name, `must be a domain with a dot, a slash and a name, in lower case, as "example.com/signer" is`)
-	}
-	if len(name) > maxSignerName {
-		at.MaxBytes(len(name), maxSignerName)
-	} else if path != "" {
-		at.MaxBytes(len(domain), content.DNS1123SubdomainMaxLength)
-	}
-}
-
-// eachPart reports whether all that stands between the dots of a name has a format.
-func eachPart(name string, format check.Format) bool {
-	for part := range strings.SplitSeq(name, ".") {
-		if len(format(part)) > 0 {
-			return false
-		}
-	}
-	return true
 }
 
 // parseCertificates reads one or more PEM certificates. Text between them is ignored.

@@ -68,7 +68,7 @@ func checkPodRequest(at check.At, r, old *podRequest) {
 		at.Immutable(spec, old.Spec)
 		return
 	}
-	checkSignerName(at.Field("signerName"), spec.SignerName)
+	at.Field("signerName").SignerName(spec.SignerName)
 	at.Field("podName").Is(spec.PodName, content.IsDNS1123Subdomain)
 	at.Field("serviceAccountName").Is(spec.ServiceAccountName, content.IsDNS1123Subdomain)
 	at.Field("nodeName").Is(string(spec.NodeName), content.IsDNS1123Subdomain)

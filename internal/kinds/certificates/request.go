@@ -79,7 +79,7 @@ func checkRequest(at check.At, r, old *request) {
 		_, err := parseRequest(block.Bytes)
 		refuse(at.Field("request"), err)
 	}
-	checkSignerName(at.Field("signerName"), spec.SignerName)
+	at.Field("signerName").SignerName(spec.SignerName)
 	if spec.SignerName == legacySigner {
 		at.Field("signerName").Invalid(spec.SignerName, "is no longer served; name a signer")
 	}

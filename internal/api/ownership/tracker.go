@@ -120,6 +120,9 @@ func (t *Tracker) update(live, obj kind.Object, manager string) (_ []metav1.Mana
 	if entries, ok := t.updateDirectly(live, obj, manager); ok {
 		return entries, nil
 	}
+	if err := checkWidth(live, obj); err != nil {
+		return nil, err
+	}
 	library, err := t.library()
 	if err != nil {
 		return nil, err
@@ -137,6 +140,9 @@ func (t *Tracker) Apply(live kind.Object, config map[string]any, manager string,
 	defer refuseOnPanic(&err)
 	if live == nil {
 		live = t.blank
+	}
+	if err := checkWidth(live, config); err != nil {
+		return nil, err
 	}
 	library, err := t.library()
 	if err != nil {

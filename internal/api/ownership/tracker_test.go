@@ -219,6 +219,24 @@ func TestEmbeddedDataThatIsNotJSONKeepsTheRecord(t *testing.T) {
 	}
 }
 
+func TestAVeryWideMapCanBeUpdatedButNotApplied(t *testing.T) {
+	tracker, live, data := track(t, configMaps(), ""), empty(configMaps()).(*corev1.ConfigMap), map[string]any{}
+	live.Data = map[string]string{}
+	for i := range maxWidth + 1 {
+		live.Data[fmt.Sprint(i)], data[fmt.Sprint(i)] = "", ""
+	}
+	if tracker.Update(nil, live, "m"); len(live.ManagedFields) != 1 {
+		t.Errorf("the create left %d entries", len(live.ManagedFields))
+	}
+	if _, err := apply(tracker, live, "n", `"immutable":true`, false); !apierrors.IsRequestEntityTooLargeError(err) {
+		t.Errorf("an apply to it got %v", err)
+	}
+	config := map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": data}
+	if _, err := tracker.Apply(nil, config, "n", false); !apierrors.IsRequestEntityTooLargeError(err) {
+		t.Errorf("an apply of it got %v", err)
+	}
+}
+
 type widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`

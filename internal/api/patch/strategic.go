@@ -17,7 +17,7 @@ const (
 
 // maxMergedItems is the length of the longest list, old and new items together, that one strategic patch
 // may merge. The time that takes grows with the square of the length, so several lists share its square.
-const maxMergedItems = 4000
+const maxMergedItems = 3000
 
 // Strategic applies a strategic merge patch. prototype points to the Go struct whose tags say how lists merge.
 func Strategic(current, patch []byte, prototype any) (result []byte, err error) {

@@ -41,7 +41,8 @@ func (l *Log) stage(batch []storage.Txn) ([]storage.Result, []stored) {
 			continue
 		}
 		for j, change := range txn.Changes {
-			rows = append(rows, stored{Change: head.Next(change), previous: l.live[change.Key], endsTxn: j == len(txn.Changes)-1})
+			last := j == len(txn.Changes)-1
+			rows = append(rows, stored{Change: head.Next(change), previous: l.live[change.Key], endsTxn: last})
 			results[i].Revisions = append(results[i].Revisions, head.Revision)
 			if change.Deleted {
 				delete(l.live, change.Key)

@@ -44,8 +44,8 @@ func editing(suffix string, edit func([]byte) []byte) harm {
 	}
 }
 
-func flipping(suffix, text string) harm {
-	return editing(suffix, func(data []byte) []byte {
+func flipping(text string) harm {
+	return editing("", func(data []byte) []byte {
 		return bytes.ReplaceAll(data, []byte(text), append([]byte{text[0] ^ 1}, text[1:]...))
 	})
 }
@@ -76,21 +76,22 @@ func closed(then harm) harm {
 func TestAFileThatCannotBeTrustedIsRefusedAndLeftAsItWas(t *testing.T) {
 	source := filled(t)
 	cut := func(n int) harm { return editing("", func(data []byte) []byte { return data[:len(data)-n] }) }
+	remove := func(t *testing.T, path string) { must(t, os.Remove(path)) }
 	for name, test := range map[string]struct {
 		harm harm
 		want string
 	}{
-		"a newer format":            {running(`PRAGMA user_version = 7`), "it has format 7, and this Keelson knows formats up to 1"},
+		"a newer format":            {running(`PRAGMA user_version = 7`), "format 7, and this Keelson knows formats up to 1"},
 		"another program's":         {running(`PRAGMA application_id = 0`), "not a Keelson store"},
 		"text":                      {closed(editing("", func([]byte) []byte { return body(9000) })), "not a Keelson store"},
 		"emptied":                   {editing("", func([]byte) []byte { return nil }), "it is empty"},
-		"removed":                   {func(t *testing.T, path string) { must(t, os.Remove(path)) }, "its write-ahead log is there"},
+		"removed":                   {remove, "its write-ahead log is there"},
 		"short of a page":           {closed(cut(pageSize)), "damaged"},
 		"short of a byte":           {closed(cut(1)), "it ends within a page"},
 		"short, after a crash":      {cut(2 * pageSize), "damaged"},
-		"a bit in a live row":       {closed(flipping("", "a live version")), "revision 21 does not match its checksum"},
-		"the same, after a crash":   {flipping("", "a live version"), "revision 21 does not match its checksum"},
-		"a bit in the schema":       {closed(flipping("", "record BLOB")), "damaged"},
+		"a bit in a live row":       {closed(flipping("a live version")), "revision 21 does not match its checksum"},
+		"the same, after a crash":   {flipping("a live version"), "revision 21 does not match its checksum"},
+		"a bit in the schema":       {closed(flipping("record BLOB")), "damaged"},
 		"a bit in an early commit":  {flippingAt(walSuffix, 1000), "frame 1 of its write-ahead log does not match"},
 		"a bit in the log's header": {flippingAt(walSuffix, 17), "the header of its write-ahead log"},
 		"a live row gone":           {running(`DELETE FROM changes WHERE revision = 30`), "revision 30 is missing"},
@@ -98,7 +99,7 @@ func TestAFileThatCannotBeTrustedIsRefusedAndLeftAsItWas(t *testing.T) {
 		"the last row gone":         {closed(running(`DELETE FROM changes WHERE revision = 45`)), "revision 45 is missing"},
 		"a row no longer listed":    {running(`DELETE FROM live WHERE revision = 30`), "its list of live objects"},
 		"a past row listed":         {running(`UPDATE live SET revision = 14 WHERE revision = 30`), "its list of live objects"},
-		"a record in the wrong row": {running(`REPLACE INTO changes SELECT 30, record FROM changes WHERE revision = 10`), "revision 30"},
+		"a record in the wrong row": {running(`REPLACE INTO changes SELECT 30, record FROM changes LIMIT 1`), "revision 30"},
 		"a scope gone":              {running(`DELETE FROM scopes`), "it has 0 of its 1 scopes"},
 		"the head moved":            {running(`UPDATE summary SET revision = 44`), "the summary"},
 	} {
@@ -136,7 +137,7 @@ func TestATornLastCommitIsDroppedWhole(t *testing.T) {
 func TestDamageInThePastFailsOnlyThoseWhoReadIt(t *testing.T) {
 	f := filled(t)
 	must(t, f.Close())
-	flipping("", "a version of the past")(t, f.path)
+	flipping("a version of the past")(t, f.path)
 	f.reopen(f.path)
 	f.wantAcknowledged()
 	_, followErr := f.Follow(t.Context(), 0)
@@ -174,7 +175,8 @@ func TestNoFlippedBitChangesWhatIsLive(t *testing.T) {
 			return nil, err
 		}
 		defer log.Close()
-		_, _ = log.Versions(t.Context(), storage.Query{Scope: pod(0).Scope, Through: math.MaxInt64, Limit: 100}) // must not panic
+		// This may fail, but must not panic.
+		_, _ = log.Versions(t.Context(), storage.Query{Scope: pod(0).Scope, Through: math.MaxInt64, Limit: 100})
 		_, err = log.Snapshot(t.Context(), func(c storage.Change) error {
 			live = append(live, c)
 			return nil

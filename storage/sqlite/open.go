@@ -101,7 +101,7 @@ func (l *Log) open() error {
 // one that has been cut to nothing is never taken for a new one.
 func create(path string) error {
 	if sizeOfFile(path+walSuffix) > 0 {
-		return fmt.Errorf("the file is missing, but its write-ahead log is there; put the file back, or remove %q to start empty",
+		return fmt.Errorf("it is missing, but its write-ahead log is there; put it back, or remove %q to start empty",
 			path+walSuffix)
 	}
 	draft := path + ".new"

@@ -102,6 +102,7 @@ func concurrentReaders(s *subject) {
 	scope, retention := key("pods", "").Scope, keep(storage.Retention{Bytes: 10_000})
 	for round := range 40 {
 		after := s.model.horizon(scope)
+		query := storage.Query{Scope: scope, After: after, Through: math.MaxInt64, Limit: 500}
 		var (
 			racers                                        sync.WaitGroup
 			revision                                      int64
@@ -112,9 +113,7 @@ func concurrentReaders(s *subject) {
 		s.model.compact(retention)
 		racers.Go(func() { revision, live, snapshotErr = s.snapshot() })
 		racers.Go(func() { changes, followErr = s.log.Follow(s.Context(), after) })
-		racers.Go(func() {
-			history, historyErr = s.log.Versions(s.Context(), storage.Query{Scope: scope, After: after, Through: math.MaxInt64, Limit: 500})
-		})
+		racers.Go(func() { history, historyErr = s.log.Versions(s.Context(), query) })
 		racers.Go(func() { compacted = s.log.Compact(s.Context(), retention) })
 		for range 3 {
 			s.churn("pods", 30, fmt.Sprint("round ", round))

@@ -53,9 +53,9 @@ func batchOrder(s *subject) {
 }
 
 func plainBytes(s *subject) {
-	texts := []string{"", "a", "A", "a ", "a\x00", "a\x00b", "\xff\xfe", "a/b", "/", "%", "_", `'";\`, "é", "e\u0301", "1", "1.0"}
+	texts := []string{"", "a", "A", "a ", "a\x00", "a\x00b", "\xff\xfe", "a/b", "/", "%", "_", `'";\`}
 	var batch []storage.Txn
-	for _, text := range append(texts, strings.Repeat("n", 253)) {
+	for _, text := range append(texts, "é", "e\u0301", "1", "1.0", strings.Repeat("n", 253)) {
 		for _, k := range []storage.Key{
 			{Scope: storage.Scope{Workspace: 1, Resource: text}},
 			{Scope: storage.Scope{Workspace: math.MaxInt64}, Namespace: text, Name: "b"},
@@ -85,7 +85,8 @@ func times(s *subject) {
 
 	changes, err := s.log.Follow(s.Context(), s.model.log[0].Revision)
 	s.must(err)
-	if want := epoch().Add(time.Hour + 1234*time.Microsecond); !changes[0].Recorded.Equal(want) || !changes[0].Valid.Equal(want) {
+	want := epoch().Add(time.Hour + 1234*time.Microsecond)
+	if !changes[0].Recorded.Equal(want) || !changes[0].Valid.Equal(want) {
 		s.Fatalf("got %s, want both times to be %v", describe(changes[0]), want)
 	}
 }

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/keelson-io/keelson/internal/testenv"
+)
+
+func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		testenv.Missing(t, "Linux")
+	}
+	var out bytes.Buffer
+	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 -watchers 5 -writes 3 -rate 1000 -rest 0")
+	if err := run(t.Context(), append(args, "-dir", t.TempDir()), &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	rows := []string{"time to ready, first start, ms", "resident memory, loaded, MB", "Pod create, JSON: median, ms"}
+	for _, w := range workloads() {
+		rows = append(rows, w.title+", JSON, µs", w.title+", protobuf, µs")
+	}
+	for _, row := range rows {
+		if !regexp.MustCompile(`\| ` + row + ` \| [0.]*[1-9]`).Match(out.Bytes()) {
+			t.Errorf("no figure for %q in:\n%s", row, &out)
+		}
+	}
+}
+
+func TestVerifyCountsTextsWhereverReadsDivideThem(t *testing.T) {
+	const body = "serial=1 ab serial=2 serial ab serial=3"
+	for size := len("serial=") + 1; size < len(body)+2; size++ {
+		for times, valid := range map[int]bool{2: false, 3: true, 4: false} {
+			expected := get("").expecting("serial=", times).expecting("ab", 2).expected
+			if err := verify(iotest.DataErrReader(strings.NewReader(body)), make([]byte, size), expected); (err == nil) != valid {
+				t.Errorf("buffer of %d, expecting %d: got %v", size, times, err)
+			}
+		}
+	}
+}
+
+func TestAWatcherRefusesAnEventThatIsLostOrRepeated(t *testing.T) {
+	e, err := newEncoding("json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		events []int
+		valid  bool
+	}{{[]int{0, 1, 2}, true}, {[]int{0, 2}, false}, {[]int{0, 1, 1, 2}, false}, {[]int{0, 1}, false}} {
+		var stream strings.Builder
+		for _, i := range c.events {
+			stream.WriteString("ADDED " + serial(i) + "\n")
+		}
+		if err := newBroadcast(&client{encoding: e}, 1, 3).receive(strings.NewReader(stream.String()), 0); (err == nil) != c.valid {
+			t.Errorf("events %v: got %v", c.events, err)
+		}
+	}
+}
+
+func TestRatiosAreOfMediansAndFavourTheBetterSide(t *testing.T) {
+	keelson, reference := []float64{10, 90, 20}, []float64{100, 50, 700}
+	for _, c := range []struct {
+		measure       measure
+		ratio, target string
+	}{
+		{measure{table: cpuTable, target: 5}, "5.00", "5, met"},
+		{measure{table: cpuTable, target: 7}, "5.00", "7, **missed**"},
+		{measure{table: throughputTable}, "0.200", ""},
+	} {
+		if ratio, target := c.measure.judge(keelson, reference); ratio != c.ratio || target != c.target {
+			t.Errorf("%+v: got %q and %q, want %q and %q", c.measure, ratio, target, c.ratio, c.target)
+		}
+	}
+}
+
+func TestBadFlagsNameTheWayOut(t *testing.T) {
+	for args, want := range map[string]string{
+		"":                             "-reference",
+		"-only both":                   "keelson or reference",
+		"-only keelson -rounds 0":      "at least 1",
+		"-only keelson -workloads put": "pod-create",
+		"-only keelson -encodings xml": "protobuf",
+	} {
+		if _, err := parseFlags(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want a mention of %q", args, err, want)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+// Bench puts the same checked workload on Keelson and on the reference (kube-apiserver with etcd), and
+// prints the ratios of their medians as Markdown. It needs Linux, for /proc.
+//
+//	go run ./bench -reference DIR
+//
+// In each round, for each encoding, each server starts on an empty data directory with its default
+// settings, takes the workloads in order, and is killed. The servers take turns at going first.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelson-io/keelson/internal/launch"
+)
+
+const keelsonSide, referenceSide = "keelson", "reference"
+
+type options struct {
+	reference, keelson, only, dir string
+	rounds                        int
+	encodings, workloads          []string
+
+	objects, callers, connections, lone int
+	watchers, writes, rate              int
+	rest                                time.Duration
+
+	profiles       string
+	profileSeconds int
+}
+
+func main() {
+	// The load generator shares the machine with the server, so it trades memory for less collecting.
+	debug.SetGCPercent(400)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags(args []string, usage io.Writer) (*options, error) {
+	o := &options{}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.StringVar(&o.reference, "reference", "", "the folder that holds kube-apiserver and etcd")
+	flags.StringVar(&o.keelson, "keelson", "", "use this program instead of building cmd/keelson")
+	flags.StringVar(&o.only, "only", "", "measure one side: keelson or reference")
+	flags.StringVar(&o.dir, "dir", os.TempDir(), "where data directories go; on a tmpfs, syncing would cost nothing")
+	flags.IntVar(&o.rounds, "rounds", 3, "how many times to measure everything")
+	encodings := flags.String("encodings", "json,protobuf", "the clients' encodings")
+	chosen := flags.String("workloads", strings.Join(workloadNames(), ","), "what to measure")
+	flags.IntVar(&o.objects, "objects", 5000, "how many ConfigMaps, and how many Pods")
+	flags.IntVar(&o.callers, "callers", 64, "how many requests are under way at once")
+	flags.IntVar(&o.connections, "connections", 8, "how many HTTP/2 connections the callers and watchers share")
+	flags.IntVar(&o.lone, "lone", 200, "how many objects the lone caller works on; 0 for no lone caller")
+	flags.IntVar(&o.watchers, "watchers", 500, "how many watchers get each write")
+	flags.IntVar(&o.writes, "writes", 160, "how many writes the watchers get")
+	flags.IntVar(&o.rate, "rate", 40, "those writes per second")
+	flags.DurationVar(&o.rest, "rest", 2*time.Second, "how long a new server rests before its idle memory is read")
+	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of Keelson for each workload in this folder; slows Keelson")
+	flags.IntVar(&o.profileSeconds, "profile-seconds", 3, "how long each profile runs, from the start of its workload")
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	if flags.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q; see -help", flags.Arg(0))
+	}
+	o.encodings, o.workloads = strings.Split(*encodings, ","), strings.Split(*chosen, ",")
+	return o, o.check()
+}
+
+func (o *options) check() error {
+	switch {
+	case o.only != "" && o.only != keelsonSide && o.only != referenceSide:
+		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
+	case o.reference == "" && o.only != keelsonSide:
+		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
+	case min(o.rounds, o.objects, o.callers, o.connections, o.watchers, o.writes, o.rate, o.profileSeconds) < 1:
+		return errors.New("counts must be at least 1")
+	case o.lone < 0 || max(o.objects, o.lone, o.writes) > mostObjects:
+		return fmt.Errorf("-objects, -lone and -writes must be from 0 to %d", mostObjects)
+	}
+	for _, name := range o.workloads {
+		if !slices.Contains(workloadNames(), name) {
+			return fmt.Errorf("there is no workload %q; choose from %s", name, strings.Join(workloadNames(), ","))
+		}
+	}
+	for _, name := range o.encodings {
+		if _, err := newEncoding(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func run(ctx context.Context, args []string, out, progress io.Writer) error {
+	o, err := parseFlags(args, progress)
+	if err != nil {
+		return err
+	}
+	if o.dir, err = os.MkdirTemp(o.dir, "keelson-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(o.dir)
+	sides := []string{keelsonSide, referenceSide}
+	if o.only != "" {
+		sides = []string{o.only}
+	}
+	if o.keelson == "" && o.only != referenceSide {
+		if o.keelson, err = launch.Build(ctx, o.dir); err != nil {
+			return err
+		}
+	}
+	all := &results{}
+	for round := range o.rounds {
+		for _, encoding := range o.encodings {
+			for _, side := range sides {
+				began := time.Now()
+				if err := runSession(ctx, o, side, encoding, all); err != nil {
+					return fmt.Errorf("%s, %s: %w", side, encoding, err)
+				}
+				fmt.Fprintf(progress, "round %d of %d, %s, %s: %.0f s\n", round+1, o.rounds, encoding, side, time.Since(began).Seconds())
+			}
+		}
+		slices.Reverse(sides)
+	}
+	all.print(out, o)
+	return nil
+}

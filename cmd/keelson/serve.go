@@ -70,7 +70,9 @@ type opener func(context.Context) (storage.Log, error)
 func storeOpener(name, dataDir string) (opener, error) {
 	switch name {
 	case "sqlite":
-		return func(ctx context.Context) (storage.Log, error) { return sqlite.Open(ctx, filepath.Join(dataDir, "keelson.db")) }, nil
+		return func(ctx context.Context) (storage.Log, error) {
+			return sqlite.Open(ctx, filepath.Join(dataDir, "keelson.db"))
+		}, nil
 	case "memory":
 		return func(context.Context) (storage.Log, error) { return memory.New(), nil }, nil
 	}

@@ -23,7 +23,9 @@ func AppendJSON(dst []byte, value any) ([]byte, error) {
 var encodeOptions = sync.OnceValue(func() json.Options {
 	return json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), json.WithMarshalers(json.JoinMarshalers(
 		json.MarshalToFunc(func(e *jsontext.Encoder, t *metav1.Time) error { return encodeTime(e, t.Time, time.RFC3339) }),
-		json.MarshalToFunc(func(e *jsontext.Encoder, t *metav1.MicroTime) error { return encodeTime(e, t.Time, metav1.RFC3339Micro) }),
+		json.MarshalToFunc(func(e *jsontext.Encoder, t *metav1.MicroTime) error {
+			return encodeTime(e, t.Time, metav1.RFC3339Micro)
+		}),
 	)))
 })
 

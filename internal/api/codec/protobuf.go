@@ -46,7 +46,9 @@ func NewEnvelope(gvk schema.GroupVersionKind) Envelope {
 }
 
 // Append starts a body whose message, which the caller appends, has that size.
-func (e Envelope) Append(dst []byte, size int) []byte { return AppendFieldHeader(append(dst, e...), 2, size) }
+func (e Envelope) Append(dst []byte, size int) []byte {
+	return AppendFieldHeader(append(dst, e...), 2, size)
+}
 
 // Size returns the size of the whole body around a message.
 func (e Envelope) Size(size int) int { return len(e) + FieldSize(size) }

@@ -152,7 +152,9 @@ func (c *Codec) Protobuf(stored *state.Object) ([]byte, error) { return c.protob
 func (c *Codec) Envelope() Envelope { return c.envelope }
 
 // MetadataProtobuf returns an object as a PartialObjectMetadata message. The bytes are shared.
-func (c *Codec) MetadataProtobuf(stored *state.Object) ([]byte, error) { return c.metadataProtobuf.Of(stored) }
+func (c *Codec) MetadataProtobuf(stored *state.Object) ([]byte, error) {
+	return c.metadataProtobuf.Of(stored)
+}
 
 func (c *Codec) buildConverted(stored *state.Object) ([]byte, error) {
 	obj, err := c.Decode(stored)

@@ -133,7 +133,9 @@ func (f Format) Check(list bool) error {
 func (f Format) ContentType() string { return f.Encoding.MediaType() }
 
 // metadataType returns the type that stands for one object's metadata in this format.
-func (f Format) metadataType() schema.GroupVersionKind { return f.As.GroupVersion().WithKind(asMetadata) }
+func (f Format) metadataType() schema.GroupVersionKind {
+	return f.As.GroupVersion().WithKind(asMetadata)
+}
 
 func notAcceptable(message string) error {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{

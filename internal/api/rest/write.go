@@ -221,7 +221,9 @@ func (w *write) commit(obj, old kind.Object) error {
 	return nil
 }
 
-func (w *write) warnAll(warnings []string) { w.request.Warnings = append(w.request.Warnings, warnings...) }
+func (w *write) warnAll(warnings []string) {
+	w.request.Warnings = append(w.request.Warnings, warnings...)
+}
 
 func modified(k *kind.Kind, name string) error {
 	// Clients and their tests match on these words.

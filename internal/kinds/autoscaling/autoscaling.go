@@ -29,7 +29,7 @@ func Kinds() []*kind.Kind {
 		Columns:  columns(func(a *autoscaler) *autoscaler { return a }),
 	})
 	converted := kind.Converted(names(v1.SchemeGroupVersion), kind.Rules[*autoscalerV1]{
-		Default:  func(a *autoscalerV1) { a.Spec.MinReplicas = cmp.Or(a.Spec.MinReplicas, new(int32(1))) },
+		Default:  func(a *autoscalerV1) { *a = *toV1(toStored(a)) },
 		Prepare:  keepAnnotations(currentMetricsAnnotation, conditionsAnnotation),
 		Validate: checkAsV2(checkSpec),
 		Parts: []kind.Part[*autoscalerV1]{

@@ -66,8 +66,8 @@ func TestVersion1IsValidatedAsVersion2(t *testing.T) {
 
 func TestVersion1KeepsSpecAndStatusApartInItsAnnotations(t *testing.T) {
 	const (
-		metrics    = metricsAnnotation + `: '[{"type": "Pods", "pods": {"metricName": "m", "targetAverageValue": "1"}}]'`
-		conditions = conditionsAnnotation + `: '[{"type": "AbleToScale"}]'`
+		metrics    = metricsAnnotation + `: '[{"type":"Pods","pods":{"metricName":"m","targetAverageValue":"1"}}]'`
+		conditions = conditionsAnnotation + `: '[{"type":"AbleToScale","status":"True","lastTransitionTime":null}]'`
 		both       = "metadata.annotations: {" + metrics + ", " + conditions + "}"
 	)
 	a := kindtest.Create(t, Kinds()[1:], kindName, minimal).With(both).Has("metadata.annotations: {" + metrics + "}")

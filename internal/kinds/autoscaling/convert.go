@@ -55,9 +55,11 @@ func toV1(in *autoscaler) *autoscalerV1 {
 	out.Annotations = maps.Clone(in.Annotations)
 
 	others := in.Spec.Metrics
-	if i := slices.IndexFunc(others, isCPUTarget); i >= 0 {
-		out.Spec.TargetCPUUtilizationPercentage = others[i].Resource.Target.AverageUtilization
-		others = slices.Concat(others[:i], others[i+1:])
+	for i, m := range in.Spec.Metrics {
+		if isCPUTarget(m) {
+			out.Spec.TargetCPUUtilizationPercentage = m.Resource.Target.AverageUtilization
+			others = slices.Concat(in.Spec.Metrics[:i], in.Spec.Metrics[i+1:])
+		}
 	}
 	for _, m := range in.Status.CurrentMetrics {
 		if r := m.Resource; m.Type == v2.ResourceMetricSourceType && r != nil && r.Name == corev1.ResourceCPU {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	netutils "k8s.io/utils/net"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
@@ -60,23 +61,16 @@ func defaultPolicy(policy *v1.NetworkPolicy) {
 	}
 }
 
-// visitRules calls port and peer for those of every rule, in both directions.
-func visitRules(at check.At, policy *v1.NetworkPolicy,
-	port func(check.At, v1.NetworkPolicyPort), peer func(check.At, v1.NetworkPolicyPeer),
-) {
-	check.Each(at.Field("spec", "ingress"), policy.Spec.Ingress, func(at check.At, rule v1.NetworkPolicyIngressRule) {
-		check.Each(at.Field("ports"), rule.Ports, port)
-		check.Each(at.Field("from"), rule.From, peer)
-	})
-	check.Each(at.Field("spec", "egress"), policy.Spec.Egress, func(at check.At, rule v1.NetworkPolicyEgressRule) {
-		check.Each(at.Field("ports"), rule.Ports, port)
-		check.Each(at.Field("to"), rule.To, peer)
-	})
-}
-
 func checkPolicy(at check.At, policy, _ *v1.NetworkPolicy) {
 	at.Field("spec", "podSelector").Selector(&policy.Spec.PodSelector)
-	visitRules(at, policy, checkPort, checkPeer)
+	check.Each(at.Field("spec", "ingress"), policy.Spec.Ingress, func(at check.At, rule v1.NetworkPolicyIngressRule) {
+		check.Each(at.Field("ports"), rule.Ports, checkPort)
+		check.Each(at.Field("from"), rule.From, checkPeer)
+	})
+	check.Each(at.Field("spec", "egress"), policy.Spec.Egress, func(at check.At, rule v1.NetworkPolicyEgressRule) {
+		check.Each(at.Field("ports"), rule.Ports, checkPort)
+		check.Each(at.Field("to"), rule.To, checkPeer)
+	})
 
 	at, types := at.Field("spec", "policyTypes"), policy.Spec.PolicyTypes
 	if len(types) > 2 {
@@ -147,14 +141,23 @@ func parseCIDR(at check.At, cidr string) (*net.IPNet, int) {
 
 func warnOfBlocks(policy, _ *v1.NetworkPolicy) []string {
 	var warnings []string
-	warn := func(at check.At, cidr string) {
-		warnings = append(warnings, validation.GetWarningsForCIDR(at.Path(), cidr)...)
-	}
-	visitRules(check.At{}, policy, func(check.At, v1.NetworkPolicyPort) {}, func(at check.At, peer v1.NetworkPolicyPeer) {
-		if block := peer.IPBlock; block != nil {
-			warn(at.Field("ipBlock", "cidr"), block.CIDR)
-			check.Each(at.Field("ipBlock", "except"), block.Except, warn)
+	warn := func(list *field.Path, peers []v1.NetworkPolicyPeer) {
+		for i, peer := range peers {
+			if peer.IPBlock == nil {
+				continue
+			}
+			block := list.Index(i).Child("ipBlock")
+			warnings = append(warnings, validation.GetWarningsForCIDR(block.Child("cidr"), peer.IPBlock.CIDR)...)
+			for j, cidr := range peer.IPBlock.Except {
+				warnings = append(warnings, validation.GetWarningsForCIDR(block.Child("except").Index(j), cidr)...)
+			}
 		}
-	})
+	}
+	for i, rule := range policy.Spec.Ingress {
+		warn(field.NewPath("spec", "ingress").Index(i).Child("from"), rule.From)
+	}
+	for i, rule := range policy.Spec.Egress {
+		warn(field.NewPath("spec", "egress").Index(i).Child("to"), rule.To)
+	}
 	return warnings
 }

@@ -72,7 +72,7 @@ func prepareAllocation(call *kind.Call, c, old *claim) error {
 
 func checkClaimStatus(at check.At, c, old *claim) {
 	if allocation := c.Status.Allocation; allocation != nil && old.Status.Allocation != nil {
-		at.Field("allocation").Immutable(allocation, old.Status.Allocation)
+		checkUnchanged(at.Field("allocation"), allocation, old.Status.Allocation)
 	} else if allocation != nil {
 		checkAllocation(at.Field("allocation"), allocation, namesOf(c.Spec.Devices.Requests))
 		if c.DeletionTimestamp != nil {

@@ -33,11 +33,9 @@ func claims() *kind.Kind {
 			return prepareRequests(call, c, c.Spec.Devices.Requests, old == nil)
 		},
 		Validate: check.With(func(at check.At, c, old *claim) {
-			if old != nil {
-				at.Field("spec").Immutable(c.Spec, old.Spec)
-				return
+			if old == nil || !checkUnchanged(at.Field("spec"), c.Spec, old.Spec) {
+				checkDevices(at.Field("spec", "devices"), c.Spec.Devices)
 			}
-			checkDevices(at.Field("spec", "devices"), c.Spec.Devices)
 		}),
 		Parts:   []kind.Part[*claim]{claimStatus()},
 		Columns: []kind.Column[*claim]{textColumn("State", "How far the claim has come.", stateCell)},
@@ -51,12 +49,10 @@ func claimTemplates() *kind.Kind {
 			return prepareRequests(call, t, t.Spec.Spec.Devices.Requests, old == nil)
 		},
 		Validate: check.With(func(at check.At, t, old *template) {
-			if old != nil {
-				at.Field("spec").Immutable(t.Spec, old.Spec)
-				return
+			if old == nil || !checkUnchanged(at.Field("spec"), t.Spec, old.Spec) {
+				checkTemplateMeta(at.Field("spec", "metadata"), t.Spec.ObjectMeta)
+				checkDevices(at.Field("spec", "spec", "devices"), t.Spec.Spec.Devices)
 			}
-			checkTemplateMeta(at.Field("spec", "metadata"), t.Spec.ObjectMeta)
-			checkDevices(at.Field("spec", "spec", "devices"), t.Spec.Spec.Devices)
 		}),
 	})
 }

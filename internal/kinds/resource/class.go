@@ -3,7 +3,6 @@ package resource
 import (
 	corev1 "k8s.io/api/core/v1"
 	v1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/kind"
@@ -12,7 +11,7 @@ import (
 func classes() *kind.Kind {
 	return define(kind.Names{Kind: "DeviceClass", Plural: "deviceclasses"}, kind.Rules[*v1.DeviceClass]{
 		Validate:      check.With(checkClass),
-		NewGeneration: func(c, old *v1.DeviceClass) bool { return !equality.Semantic.DeepEqual(c.Spec, old.Spec) },
+		NewGeneration: func(c, old *v1.DeviceClass) bool { return !sameness().DeepEqual(c.Spec, old.Spec) },
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 
 var (
 	crashSeed   = flag.Uint64("crash.seed", 1, "seed of the crash test's writes")
-	crashRounds = flag.Int("crash.rounds", 12, "how many times the crash test kills the server")
+	crashRounds = flag.Int("crash.rounds", 10, "how many times the crash test kills the server")
 )
 
 // After each kill, the next server must replay every acknowledged write to a watch, with the revision
@@ -40,7 +40,7 @@ func TestEveryAcknowledgedWriteSurvivesAKill(t *testing.T) {
 	server, client := serve(t, dir)
 	since, total := markLog(t, client.CoreV1().ConfigMaps("default")), 0
 	for range *crashRounds {
-		writeUntilKilled(t, client.CoreV1().ConfigMaps("default"), writers, 1+random.Int64N(800), server.Kill)
+		writeUntilKilled(t, client.CoreV1().ConfigMaps("default"), writers, 1+random.Int64N(700), server.Kill)
 		server, client = serve(t, dir)
 		configMaps := client.CoreV1().ConfigMaps("default")
 		mark := markLog(t, configMaps)

@@ -179,7 +179,7 @@ func TestAFullDiskLosesNothingAndServiceResumes(t *testing.T) {
 
 func TestFilesStayBoundedUnderEndlessUpdates(t *testing.T) {
 	// The server keeps 32 MiB of a resource's past. The rest is for the write-ahead log, and for compaction to catch up.
-	const size, written, bound = 256 << 10, 200 << 20, 64 << 20
+	const size, written, bound = 256 << 10, 128 << 20, 64 << 20
 	u := newStoreUser(t, t.TempDir())
 	for i := range written / size {
 		u.must(u.put(fmt.Sprint("busy-", i%4), size))

@@ -52,7 +52,11 @@ func jobs() *kind.Kind {
 		Fields: map[string]func(*batchv1.Job) string{
 			"status.successful": func(job *batchv1.Job) string { return strconv.Itoa(int(job.Status.Succeeded)) },
 		},
-		Traits: kind.Traits{OrphansByDefault: true},
+		Traits: kind.Traits{
+			OrphansByDefault: true,
+			OrphanWarning: "the Job's Pods are kept: delete it with propagationPolicy=Background to remove them too, " +
+				"or with propagationPolicy=Orphan to keep them without this warning",
+		},
 	})
 }
 

@@ -10,11 +10,18 @@ import (
 type At struct {
 	path *field.Path
 	errs *field.ErrorList
+	// blind leaves the path where it is, which is most of the cost of validating a valid object.
+	blind bool
 }
 
-// With adapts a function that reports through At to a kind's Validate.
+// With adapts a function that reports through At to a kind's Validate. The function must have no other
+// effect, and no verdict that depends on Path: it first runs without paths, and again only if it finds a fault.
 func With[T any](validate func(at At, obj, old T)) func(obj, old T) field.ErrorList {
 	return func(obj, old T) field.ErrorList {
+		var errs field.ErrorList
+		if validate(At{errs: &errs, blind: true}, obj, old); len(errs) == 0 {
+			return nil
+		}
 		return Run(func(at At) { validate(at, obj, old) })
 	}
 }
@@ -27,13 +34,28 @@ func Run(validate func(at At)) field.ErrorList {
 }
 
 // Field steps into a field, or several nested ones.
-func (a At) Field(name string, more ...string) At { return At{a.path.Child(name, more...), a.errs} }
+func (a At) Field(name string, more ...string) At {
+	if !a.blind {
+		a.path = a.path.Child(name, more...)
+	}
+	return a
+}
 
 // Index steps into an item of a list.
-func (a At) Index(i int) At { return At{a.path.Index(i), a.errs} }
+func (a At) Index(i int) At {
+	if !a.blind {
+		a.path = a.path.Index(i)
+	}
+	return a
+}
 
 // Key steps into an entry of a map.
-func (a At) Key(key string) At { return At{a.path.Key(key), a.errs} }
+func (a At) Key(key string) At {
+	if !a.blind {
+		a.path = a.path.Key(key)
+	}
+	return a
+}
 
 // Path returns the place in the form that apimachinery's validators take.
 func (a At) Path() *field.Path { return a.path }

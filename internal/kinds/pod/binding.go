@@ -3,7 +3,6 @@ package pod
 import (
 	"fmt"
 	"maps"
-	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,8 +89,5 @@ func checkPreconditions(pod *corev1.Pod, uid types.UID, version string) error {
 
 // done is the answer to an action that has nothing to return.
 func done() *metav1.Status {
-	return &metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusSuccess, Code: http.StatusCreated,
-	}
+	return &metav1.Status{Status: metav1.StatusSuccess}
 }

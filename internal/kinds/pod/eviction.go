@@ -49,9 +49,6 @@ func evict(c *kind.Call, eviction *policyv1.Eviction) (runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.DryRun {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
 	if len(options.DryRun) == 0 {
 		if err := recordEviction(c, pod, charged); err != nil {
 			return nil, err

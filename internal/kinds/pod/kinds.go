@@ -61,7 +61,7 @@ func pods() *kind.Kind {
 			"status.phase":             func(p *corev1.Pod) string { return string(p.Status.Phase) },
 			"status.podIP":             func(p *corev1.Pod) string { return p.Status.PodIP },
 		},
-		FieldAliases: map[string]string{"spec.host": "spec.nodeName"},
+		FieldAliases: map[string]string{"spec.host": "spec.nodeName", "status.podIPs": "status.podIP"},
 		Grace:        gracePeriod,
 		Traits:       kind.Traits{DeleteReturnsObject: true},
 	})

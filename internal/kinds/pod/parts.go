@@ -19,6 +19,9 @@ func revert(pod, old *corev1.Pod) {
 	pod.TypeMeta, pod.ManagedFields = written.TypeMeta, written.ManagedFields
 }
 
+// whole is the place of a fault in the Pod as a whole, which clients see as the field "[]".
+func whole(at check.At) check.At { return at.Field("") }
+
 func isMirror(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	return mirror
@@ -34,7 +37,7 @@ func prepareEphemeral(_ *kind.Call, pod, old *corev1.Pod) error {
 
 func validateEphemeral(at check.At, pod, old *corev1.Pod) {
 	if isMirror(pod) {
-		at.Forbidden("a static Pod cannot have ephemeral containers")
+		whole(at).Forbidden("a static Pod cannot have ephemeral containers")
 		return
 	}
 	podspec.CheckPod(at, pod)
@@ -57,7 +60,6 @@ func prepareResize(_ *kind.Call, pod, old *corev1.Pod) error {
 	revert(pod, old)
 	copySizes(pod.Spec.Containers, wanted.Containers)
 	copySizes(pod.Spec.InitContainers, wanted.InitContainers)
-	pod.Spec.Resources = wanted.Resources
 	return nil
 }
 
@@ -73,12 +75,8 @@ func copySizes(to, from []corev1.Container) {
 
 func validateResize(at check.At, pod, old *corev1.Pod) {
 	spec := at.Field("spec")
-	if why := resizeObstacle(pod, old); why != "" {
-		at.Forbidden(why)
-		return
-	}
-	if pod.Spec.Resources != nil || old.Spec.Resources != nil {
-		spec.Forbidden("a Pod that has resources as a whole cannot be resized")
+	if why := resizeObstacle(old); why != "" {
+		whole(at).Forbidden(why)
 		return
 	}
 	podspec.CheckPod(at, pod)
@@ -92,12 +90,14 @@ func validateResize(at check.At, pod, old *corev1.Pod) {
 	checkSizes(spec, "initContainers", pod.Spec.InitContainers, old.Spec.InitContainers)
 }
 
-func resizeObstacle(pod, old *corev1.Pod) string {
+func resizeObstacle(pod *corev1.Pod) string {
 	switch {
-	case isMirror(old):
+	case isMirror(pod):
 		return "a static Pod cannot be resized"
 	case pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows:
 		return "a Windows Pod cannot be resized"
+	case pod.Spec.Resources != nil:
+		return "a Pod that has resources as a whole cannot be resized"
 	}
 	return ""
 }
@@ -113,14 +113,21 @@ func reportsResources(pod *corev1.Pod) bool {
 }
 
 func checkSizes(spec check.At, list string, containers, old []corev1.Container) {
-	if !sameNames(containers, old) {
-		spec.Forbidden("resizing cannot add, remove, rename or reorder " + list)
+	if len(containers) != len(old) {
+		spec.Field(list).Forbidden("resizing cannot add or remove containers")
 		return
 	}
 	for i := range old {
+		if containers[i].Name != old[i].Name {
+			spec.Field(list).Index(i).Field("name").Forbidden("resizing cannot rename or reorder containers")
+			continue
+		}
+		if !same(containers[i].ResizePolicy, old[i].ResizePolicy) {
+			spec.Forbidden("resizing cannot change a resizePolicy")
+		}
 		now, was := containers[i].Resources, old[i].Resources
 		if list == "initContainers" && !podspec.IsSidecar(&old[i]) {
-			if !same(now, was) || !same(containers[i].ResizePolicy, old[i].ResizePolicy) {
+			if !same(now, was) {
 				spec.Forbidden("of the init containers only those with restartPolicy Always can be resized")
 			}
 			continue

@@ -45,18 +45,23 @@ func containersByName(spec *corev1.PodSpec) map[string]*corev1.Container {
 // checkExtendedClaim validates the claim that the scheduler made for the Pod's extended resources.
 func checkExtendedClaim(at check.At, pod *corev1.Pod) {
 	claim, containers := pod.Status.ExtendedResourceClaimStatus, containersByName(&pod.Spec)
-	at.Field("resourceClaimName").Is(claim.ResourceClaimName, content.IsDNS1123Subdomain)
+	at.Field("resourceClaimName").Needs(claim.ResourceClaimName, content.IsDNS1123Subdomain)
 	at.Field("requestMappings").Present(len(claim.RequestMappings) > 0)
-	seen := check.Unique[[2]string]{}
+	seen := map[[2]string]bool{}
 	for i, mapping := range claim.RequestMappings {
+		at.Field("requestName").Is(mapping.RequestName, content.IsDNS1123Label)
 		at := at.Field("requestMappings").Index(i)
 		if c := containers[mapping.ContainerName]; c == nil {
 			at.Field("containerName").Invalid(mapping.ContainerName, "the Pod has no such container")
 		} else if _, requested := c.Resources.Requests[corev1.ResourceName(mapping.ResourceName)]; !requested {
 			at.Field("resourceName").Invalid(mapping.ResourceName, "the container does not request it")
 		}
-		at.Field("requestName").Is(mapping.RequestName, content.IsDNS1123Label)
-		seen.Check(at.Field("containerName"), [2]string{mapping.ContainerName, mapping.ResourceName})
+		if key := [2]string{mapping.ContainerName, mapping.ResourceName}; seen[key] {
+			at.Field("containerName").Duplicate(mapping.ContainerName)
+			at.Field("resourceName").Duplicate(mapping.ResourceName)
+		} else {
+			seen[key] = true
+		}
 	}
 }
 

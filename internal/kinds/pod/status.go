@@ -44,7 +44,7 @@ func defaultStatus(status *corev1.PodStatus) {
 }
 
 func prepareStatus(_ *kind.Call, pod, old *corev1.Pod) error {
-	pod.OwnerReferences = old.OwnerReferences
+	pod.OwnerReferences, pod.DeletionTimestamp = old.OwnerReferences, old.DeletionTimestamp
 	status := &pod.Status
 	dropUnserved(status)
 
@@ -117,7 +117,7 @@ func checkConditions(at check.At, conditions []corev1.PodCondition) {
 		switch c.Type {
 		case corev1.PodScheduled, corev1.PodInitialized, corev1.PodReadyToStartContainers, corev1.ContainersReady, corev1.PodReady:
 		default:
-			at.Index(i).Field("type").Is(string(c.Type), content.IsLabelKey)
+			at.Index(i).Field("Type").Is(string(c.Type), content.IsLabelKey) // Clients have always seen the capital.
 		}
 	}
 }

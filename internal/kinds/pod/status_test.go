@@ -15,7 +15,7 @@ func TestStatusIsValidated(t *testing.T) {
 		{Change: "status: {podIPs: [{ip: 192.0.2.1}, {ip: 192.0.2.2}]}", Causes: "Invalid status.podIPs"},
 		{Change: "status: {hostIPs: [{ip: 192.0.2.1}]}", Causes: "Invalid status.hostIPs[0].ip"},
 		{Change: "status: {qosClass: Guaranteed}", Causes: "Invalid status.qosClass"},
-		{Change: "status: {conditions: [{type: 'a b'}]}", Causes: "Invalid status.conditions[0].type"},
+		{Change: "status: {conditions: [{type: 'a b'}]}", Causes: "Invalid status.conditions[0].Type"},
 		{Change: "status: {resourceClaimStatuses: [{name: gpu}]}", Causes: "Invalid status.resourceClaimStatuses[0].name"},
 		{Change: "status: {containerStatuses: [{user: {linux: {uid: -1}}}]}", Causes: "Invalid status.containerStatuses[0].user.linux.uid"},
 	})

@@ -81,11 +81,11 @@ func (s *subject) checkEphemeralContainer(at check.At, c *corev1.Container, name
 	s.checkContainer(at, c, names)
 	forbidProbesAndHooks(at, c, why)
 	forbid(at, why,
-		member{"ports", len(c.Ports) > 0},
-		member{"resources", len(c.Resources.Limits)+len(c.Resources.Requests)+len(c.Resources.Claims) > 0},
-		member{"resizePolicy", len(c.ResizePolicy) > 0},
+		member{"ports", c.Ports != nil},
+		member{"resources", c.Resources.Limits != nil || c.Resources.Requests != nil || c.Resources.Claims != nil},
+		member{"resizePolicy", c.ResizePolicy != nil},
 		member{"restartPolicy", c.RestartPolicy != nil},
-		member{"restartPolicyRules", len(c.RestartPolicyRules) > 0})
+		member{"restartPolicyRules", c.RestartPolicyRules != nil})
 	for i, mount := range c.VolumeMounts {
 		forbid(at.Field("volumeMounts").Index(i), why,
 			member{"subPath", mount.SubPath != ""}, member{"subPathExpr", mount.SubPathExpr != ""})

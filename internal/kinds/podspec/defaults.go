@@ -123,6 +123,9 @@ func defaultVolume(v *corev1.VolumeSource) {
 	}
 	if v.Projected != nil {
 		Fill(&v.Projected.DefaultMode, defaultFileMode)
+		if len(v.Projected.Sources) == 0 {
+			v.Projected.Sources = nil // An empty list would be shown, and differ from one that came as protobuf.
+		}
 		for _, source := range v.Projected.Sources {
 			if source.DownwardAPI != nil {
 				defaultDownwardFiles(source.DownwardAPI.Items)
@@ -170,8 +173,13 @@ func pullPolicyOf(image string) corev1.PullPolicy {
 		return corev1.PullIfNotPresent
 	}
 	match := repositoryPattern().FindStringSubmatch(name)
-	if match == nil || len(match[1]) > maxRepository {
+	if match == nil || len(match[1]) > maxRepository || isImageID(image) {
 		return corev1.PullIfNotPresent
 	}
 	return corev1.PullAlways
+}
+
+// isImageID reports whether an image is given by its bare SHA-256 sum.
+func isImageID(image string) bool {
+	return len(image) == 64 && strings.Trim(image, "0123456789abcdef") == ""
 }

@@ -139,7 +139,7 @@ func (s *subject) checkPodResources(spec check.At) {
 		return
 	}
 	at := spec.Field("resources")
-	forbid(at, "only containers can use claims", member{"claims", len(s.Resources.Claims) > 0})
+	forbid(at, "only containers can use claims", member{"claims", s.Resources.Claims != nil})
 	s.checkRequirements(at, s.Resources, checkPodResourceName)
 
 	pod := &corev1.Pod{Spec: *s.PodSpec}

@@ -147,9 +147,10 @@ func checkKeysAreFree(at check.At, keys []string, selector *metav1.LabelSelector
 	for _, expression := range selector.MatchExpressions {
 		expressions[expression.Key]++
 	}
-	for i, key := range keys {
+	for i, key := range slices.Backward(keys) {
 		if _, matched := selector.MatchLabels[key]; expressions[key]+count(matched) > 1 {
 			at.Index(i).Invalid(key, "is in both matchLabelKeys and labelSelector")
+			delete(expressions, key) // A key that is listed twice is reported once.
 		}
 	}
 }

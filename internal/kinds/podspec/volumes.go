@@ -134,7 +134,8 @@ func (s *subject) checkSource(at check.At, v *corev1.Volume) {
 }
 
 func checkCSI(at check.At, csi *corev1.CSIVolumeSource) {
-	at.Field("driver").Needs(strings.ToLower(csi.Driver), isSubdomain)
+	at.Field("driver").Present(csi.Driver != "")
+	at.Field("driver").Is(strings.ToLower(csi.Driver), isSubdomain)
 	at.Field("driver").MaxBytes(len(csi.Driver), maxDriverName)
 	if ref := csi.NodePublishSecretRef; ref != nil {
 		if at.Field("nodePublishSecretRef", "name").Present(ref.Name != "") {
@@ -155,14 +156,14 @@ func checkClaimTemplate(at check.At, template *corev1.PersistentVolumeClaimTempl
 		member{"generateName", template.GenerateName != ""},
 		member{"namespace", template.Namespace != ""},
 		member{"selfLink", template.GetSelfLink() != ""},
-		member{"uid", template.UID != ""},
+		member{"uID", template.UID != ""},
 		member{"resourceVersion", template.ResourceVersion != ""},
 		member{"generation", template.Generation != 0},
 		member{"creationTimestamp", !template.CreationTimestamp.IsZero()},
 		member{"deletionTimestamp", template.DeletionTimestamp != nil},
 		member{"deletionGracePeriodSeconds", template.DeletionGracePeriodSeconds != nil},
-		member{"ownerReferences", len(template.OwnerReferences) > 0},
-		member{"finalizers", len(template.Finalizers) > 0},
-		member{"managedFields", len(template.ManagedFields) > 0})
+		member{"ownerReferences", template.OwnerReferences != nil},
+		member{"finalizers", template.Finalizers != nil},
+		member{"managedFields", template.ManagedFields != nil})
 	volume.CheckClaimSpec(at.Field("spec"), &template.Spec)
 }

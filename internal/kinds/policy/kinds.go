@@ -42,7 +42,7 @@ func Kinds() []*kind.Kind {
 			},
 			kind.AgeColumn[*budget](),
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true},
+		Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
 	})}
 }
 

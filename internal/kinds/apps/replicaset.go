@@ -2,7 +2,6 @@ package apps
 
 import (
 	"slices"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -40,9 +39,6 @@ func replicaSets() *kind.Kind {
 			Set: func(rs *replicaSet, replicas int32) { rs.Spec.Replicas = &replicas },
 		},
 		Columns: replicaSetColumns(),
-		Fields: map[string]func(*replicaSet) string{
-			"status.replicas": func(rs *replicaSet) string { return strconv.Itoa(int(rs.Status.Replicas)) },
-		},
 	})
 }
 

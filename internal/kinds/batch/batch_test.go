@@ -97,7 +97,7 @@ func TestJobStatusOnlyMovesForward(t *testing.T) {
 	done := s.Update(t, "status", running, "status: {conditions: ["+met+","+complete+"], "+end+"}").Object
 	s.Updates(t, "status", done, []ruletest.Case{
 		{Change: "status: {succeeded: 3}"},
-		{Change: "status: {conditions: null, completionTime: null}", Causes: "Invalid status.completionTime, Invalid status.conditions"},
+		{Change: "status: {conditions: null, completionTime: null}", Causes: "Invalid status.conditions"},
 	})
 	for want, row := range map[string]string{`["x","Running","2/5","60m"`: s.Row(t, running), `["x","Complete","2/5","30m"`: s.Row(t, done)} {
 		if !strings.HasPrefix(row, want) {

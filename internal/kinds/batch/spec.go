@@ -21,13 +21,19 @@ const (
 	maxOfMany       = 10_000
 )
 
-const maxManagerName = 63
+const (
+	maxManagerName = 63
+	onlyIndexed    = "needs completionMode Indexed"
+)
 
 // defaultSpec fills in what a Job and a template of one have in common.
 func defaultSpec(spec *batchv1.JobSpec) {
 	podspec.Default(&spec.Template.Spec)
 	if spec.PodFailurePolicy == nil {
 		return
+	}
+	if len(spec.PodFailurePolicy.Rules) == 0 {
+		spec.PodFailurePolicy.Rules = nil // An empty list would be shown, and differ from one that came as protobuf.
 	}
 	for _, rule := range spec.PodFailurePolicy.Rules {
 		for i := range rule.OnPodConditions {
@@ -61,13 +67,16 @@ func checkSpec(at check.At, spec *batchv1.JobSpec) {
 		at.Add(validation.IsDomainPrefixedPath(at.Field("managedBy").Path(), *manager)...)
 		at.Field("managedBy").MaxBytes(len(*manager), maxManagerName)
 	}
-	if spec.CompletionMode != nil {
-		check.Enum(at.Field("completionMode"), *spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
-	}
-	if indexed(spec) {
+	switch mode := ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion); mode {
+	case batchv1.IndexedCompletion:
 		checkIndexed(at, spec)
-	} else {
+	case batchv1.NonIndexedCompletion:
 		checkNotIndexed(at, spec)
+	default:
+		check.Enum(at.Field("completionMode"), mode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
+	}
+	if spec.SuccessPolicy != nil && !indexed(spec) {
+		at.Field("successPolicy").Invalid(spec.SuccessPolicy, onlyIndexed)
 	}
 	if spec.PodFailurePolicy != nil {
 		checkFailurePolicy(at.Field("podFailurePolicy", "rules"), spec)
@@ -119,15 +128,11 @@ func checkIndexed(at check.At, spec *batchv1.JobSpec) {
 }
 
 func checkNotIndexed(at check.At, spec *batchv1.JobSpec) {
-	const why = "needs completionMode Indexed"
 	if spec.BackoffLimitPerIndex != nil {
-		at.Field("backoffLimitPerIndex").Invalid(*spec.BackoffLimitPerIndex, why)
+		at.Field("backoffLimitPerIndex").Invalid(*spec.BackoffLimitPerIndex, onlyIndexed)
 	}
 	if spec.MaxFailedIndexes != nil {
-		at.Field("maxFailedIndexes").Invalid(*spec.MaxFailedIndexes, why)
-	}
-	if spec.SuccessPolicy != nil {
-		at.Field("successPolicy").Invalid(spec.SuccessPolicy, why)
+		at.Field("maxFailedIndexes").Invalid(*spec.MaxFailedIndexes, onlyIndexed)
 	}
 }
 

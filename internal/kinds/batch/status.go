@@ -2,7 +2,6 @@ package batch
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -104,7 +103,7 @@ func checkTimes(at check.At, job, old *batchv1.Job) {
 	case end.Before(start):
 		at.Invalid(end, "must not be before status.startTime")
 	}
-	if old.Status.CompletionTime != nil {
+	if old.Status.CompletionTime != nil && end != nil {
 		at.Immutable(end, old.Status.CompletionTime)
 	}
 }
@@ -134,8 +133,8 @@ func checkStatusIndexes(at check.At, job, old *batchv1.Job) {
 		checkIndexes(at, text, completions)
 	}
 	// A list that does not parse has been reported, and overlaps nothing.
-	completed, _ := parseIndexes(status.CompletedIndexes, math.MaxInt32)
-	failed, _ := parseIndexes(text, math.MaxInt32)
+	completed, _ := parseIndexes(status.CompletedIndexes, completions)
+	failed, _ := parseIndexes(text, completions)
 	if completed.overlaps(failed) {
 		at.Invalid(text, "must have no index in common with status.completedIndexes")
 	}

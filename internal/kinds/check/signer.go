@@ -18,14 +18,13 @@ func (a At) SignerName(name string) {
 	if !strings.Contains(domain, ".") || !eachPart(domain, content.IsDNS1123Label) || !eachPart(path, content.IsDNS1123Subdomain) {
 		a.Invalid(name, `must be a domain with a dot, a slash and a name, in lower case, as "example.com/signer" is`)
 	}
-	if len(name) > maxSignerName {
+	if path != "" {
 		a.MaxBytes(len(name), maxSignerName)
-	} else if path != "" {
 		a.MaxBytes(len(domain), content.DNS1123SubdomainMaxLength)
 	}
 }
 
-// eachPart reports whether all that stands between the dots of a name has a forma.
+// eachPart reports whether all that stands between the dots of a name has a format.
 func eachPart(name string, format Format) bool {
 	for part := range strings.SplitSeq(name, ".") {
 		if len(format(part)) > 0 {

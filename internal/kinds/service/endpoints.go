@@ -34,7 +34,10 @@ func endpointsKind() *kind.Kind {
 			{Name: "Endpoints", Description: "The first few addresses that are ready, with their ports.", Cell: readyEndpoints},
 			kind.AgeColumn[*corev1.Endpoints](),
 		},
-		Traits: kind.Traits{CreateOnUpdate: true},
+		Traits: kind.Traits{
+			CreateOnUpdate: true,
+			Deprecation:    "v1 Endpoints is deprecated; use discovery.k8s.io/v1 EndpointSlice",
+		},
 	})
 }
 
@@ -78,8 +81,7 @@ func checkReachable(at check.At, address string) {
 	}
 }
 
-func warnEndpoints(e, _ *corev1.Endpoints) []string {
-	warnings := []string{"v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"}
+func warnEndpoints(e, _ *corev1.Endpoints) (warnings []string) {
 	for i, subset := range e.Subsets {
 		path := field.NewPath("subsets").Index(i)
 		for j, address := range subset.Addresses {

@@ -5,9 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
@@ -16,7 +15,7 @@ import (
 
 // prepareService settles a Service's families, addresses and node ports. Each step relies on those before
 // it, so the first that finds fault ends the write.
-func prepareService(c *kind.Call, s, old *corev1.Service, nodePorts utilnet.PortRange) error {
+func prepareService(r kind.Reader, s, old *corev1.Service, nodePorts utilnet.PortRange) field.ErrorList {
 	if old != nil {
 		keepAllocations(s, old)
 		followClusterIP(s, old)
@@ -35,19 +34,19 @@ func prepareService(c *kind.Call, s, old *corev1.Service, nodePorts utilnet.Port
 	if old != nil && alias(old) {
 		old = nil // It had nothing that could be kept.
 	}
-	network, err := readNetwork(c)
+	network, err := readNetwork(r)
 	if err != nil {
-		return err
+		return field.ErrorList{field.InternalError(field.NewPath("spec", "clusterIPs"), err)}
 	}
 	for _, step := range []func(check.At){
 		func(at check.At) { checkAddressFields(at, s) },
 		func(at check.At) { settlePolicy(at, s, old, network) },
 		func(at check.At) { settleFamilies(at, s, old, network) },
-		func(at check.At) { assignAddresses(at, c, s, old, network) },
-		func(at check.At) { assignNodePorts(at, c, s, old, nodePorts) },
+		func(at check.At) { assignAddresses(at, r, s, old, network) },
+		func(at check.At) { assignNodePorts(at, r, s, old, nodePorts) },
 	} {
 		if errs := check.Run(func(at check.At) { step(at.Field("spec")) }); len(errs) > 0 {
-			return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, s.Name, errs)
+			return errs
 		}
 	}
 	return nil
@@ -115,8 +114,8 @@ func dropLeftovers(s, old *corev1.Service) {
 	dropIf(&spec.ExternalTrafficPolicy, lost(external) && spec.ExternalTrafficPolicy == was.ExternalTrafficPolicy)
 }
 
-func dropIf[T any](field *T, drop bool) {
+func dropIf[T any](value *T, drop bool) {
 	if drop {
-		*field = *new(T)
+		*value = *new(T)
 	}
 }

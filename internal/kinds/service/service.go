@@ -10,6 +10,7 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -32,7 +33,10 @@ func serviceKind(nodePorts utilnet.PortRange) *kind.Kind {
 		ValidName: validation.NameIsDNS1035Label,
 		Default:   defaultService,
 		Prepare: func(c *kind.Call, s, old *corev1.Service) error {
-			return prepareService(c, s, old, nodePorts)
+			if errs := prepareService(c, s, old, nodePorts); len(errs) > 0 {
+				return apierrors.NewInvalid(c.Kind.GroupVersionKind().GroupKind(), s.Name, errs)
+			}
+			return nil
 		},
 		Validate: check.With(checkService),
 		Warn:     warnService,

@@ -63,6 +63,9 @@ func setDefaults(a *autoscaler) {
 	if len(a.Spec.Metrics) == 0 {
 		a.Spec.Metrics = []v2.MetricSpec{cpuTarget(80)}
 	}
+	if len(a.Status.CurrentMetrics) == 0 {
+		a.Status.CurrentMetrics = nil // one stored form, not both null and []
+	}
 	if b := a.Spec.Behavior; b != nil {
 		allPods := v2.HPAScalingPolicy{Type: v2.PercentScalingPolicy, Value: 100, PeriodSeconds: 15}
 		b.ScaleUp = withDefaults(b.ScaleUp, v2.HPAScalingPolicy{Type: v2.PodsScalingPolicy, Value: 4, PeriodSeconds: 15}, allPods)

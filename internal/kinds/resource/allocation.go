@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/operation"
 	"k8s.io/apimachinery/pkg/api/validate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -20,15 +21,7 @@ import (
 const maxAllocationConfigs = 2 * v1.DeviceConfigMaxSize
 
 func claimStatus() kind.Part[*claim] {
-	part := check.StatusOnly(checkClaimStatus)
-	keepMetadata := part.Prepare
-	part.Prepare = func(call *kind.Call, c, old *claim) error {
-		if err := keepMetadata(call, c, old); err != nil {
-			return err
-		}
-		return prepareAllocation(call, c, old)
-	}
-	return part
+	return kind.Part[*claim]{Name: "status", Prepare: prepareAllocation, Validate: check.With(checkClaimStatus)}
 }
 
 func results(c *claim) []v1.DeviceRequestAllocationResult {
@@ -54,6 +47,7 @@ func allocated(c *claim) map[share]bool {
 }
 
 func prepareAllocation(call *kind.Call, c, old *claim) error {
+	metav1.ResetObjectMetaForStatus(c, old)
 	// Whoever frees a device need not know what its driver has reported.
 	was, is := allocated(old), allocated(c)
 	c.Status.Devices = slices.DeleteFunc(c.Status.Devices, func(d v1.AllocatedDeviceStatus) bool {
@@ -71,6 +65,7 @@ func prepareAllocation(call *kind.Call, c, old *claim) error {
 }
 
 func checkClaimStatus(at check.At, c, old *claim) {
+	at = at.Field("status")
 	if allocation := c.Status.Allocation; allocation != nil && old.Status.Allocation != nil {
 		checkUnchanged(at.Field("allocation"), allocation, old.Status.Allocation)
 	} else if allocation != nil {

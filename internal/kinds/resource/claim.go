@@ -23,12 +23,7 @@ type (
 
 func claims() *kind.Kind {
 	return define(kind.Names{Kind: "ResourceClaim", Plural: "resourceclaims", Namespaced: true}, kind.Rules[*claim]{
-		Default: func(c *claim) {
-			defaultRequests(c.Spec.Devices.Requests)
-			for _, result := range results(c) {
-				defaultTolerations(result.Tolerations)
-			}
-		},
+		Default: defaultClaim,
 		Prepare: func(call *kind.Call, c, old *claim) error {
 			return prepareRequests(call, c, c.Spec.Devices.Requests, old == nil)
 		},
@@ -44,7 +39,7 @@ func claims() *kind.Kind {
 
 func claimTemplates() *kind.Kind {
 	return define(kind.Names{Kind: "ResourceClaimTemplate", Plural: "resourceclaimtemplates", Namespaced: true}, kind.Rules[*template]{
-		Default: func(t *template) { defaultRequests(t.Spec.Spec.Devices.Requests) },
+		Default: func(t *template) { defaultRequests(&t.Spec.Spec.Devices) },
 		Prepare: func(call *kind.Call, t, old *template) error {
 			return prepareRequests(call, t, t.Spec.Spec.Devices.Requests, old == nil)
 		},
@@ -57,14 +52,33 @@ func claimTemplates() *kind.Kind {
 	})
 }
 
-func defaultRequests(requests []v1.DeviceRequest) {
+func defaultClaim(c *claim) {
+	defaultRequests(&c.Spec.Devices)
+	for _, result := range results(c) {
+		defaultTolerations(result.Tolerations)
+	}
+	for i := range c.Status.Devices {
+		c.Status.Devices[i].Conditions = nilIfEmpty(c.Status.Devices[i].Conditions)
+	}
+}
+
+// nilIfEmpty gives a list that is encoded even when it is empty one stored form.
+func nilIfEmpty[T any](list []T) []T {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
+}
+
+func defaultRequests(devices *v1.DeviceClaim) {
+	devices.Requests = nilIfEmpty(devices.Requests)
 	fill := func(mode *v1.DeviceAllocationMode, count *int64, tolerations []v1.DeviceToleration) {
 		if *mode = cmp.Or(*mode, v1.DeviceAllocationModeExactCount); *mode == v1.DeviceAllocationModeExactCount {
 			*count = cmp.Or(*count, 1)
 		}
 		defaultTolerations(tolerations)
 	}
-	for _, request := range requests {
+	for _, request := range devices.Requests {
 		if r := request.Exactly; r != nil {
 			fill(&r.AllocationMode, &r.Count, r.Tolerations)
 		}
@@ -106,16 +120,17 @@ func allowAdminAccess(call *kind.Call, obj kind.Object, path *field.Path) error 
 func checkTemplateMeta(at check.At, m metav1.ObjectMeta) {
 	at.Field("labels").Labels(m.Labels)
 	at.Field("annotations").Annotations(m.Annotations)
+	// The names are those in the causes that clients get from Kubernetes, "uID" too.
 	for _, f := range []struct {
 		name string
 		set  bool
 	}{
 		{"name", m.Name != ""}, {"generateName", m.GenerateName != ""}, {"namespace", m.Namespace != ""},
-		{"selfLink", m.GetSelfLink() != ""}, {"uid", m.UID != ""}, {"resourceVersion", m.ResourceVersion != ""},
+		{"selfLink", m.GetSelfLink() != ""}, {"uID", m.UID != ""}, {"resourceVersion", m.ResourceVersion != ""},
 		{"generation", m.Generation != 0}, {"creationTimestamp", !m.CreationTimestamp.IsZero()},
 		{"deletionTimestamp", m.DeletionTimestamp != nil}, {"deletionGracePeriodSeconds", m.DeletionGracePeriodSeconds != nil},
-		{"ownerReferences", len(m.OwnerReferences) > 0}, {"finalizers", len(m.Finalizers) > 0},
-		{"managedFields", len(m.ManagedFields) > 0},
+		{"ownerReferences", m.OwnerReferences != nil}, {"finalizers", m.Finalizers != nil},
+		{"managedFields", m.ManagedFields != nil},
 	} {
 		if f.set {
 			at.Field(f.name).Forbidden("a template has only labels and annotations")

@@ -77,7 +77,8 @@ func checkRequestPolicy(at check.At, policy *v1.CapacityRequestPolicy, capacity 
 func checkValues(at check.At, values []resource.Quantity, fallback, capacity resource.Quantity) {
 	seen := check.Unique[string]{}
 	previous := values[0]
-	checkList(at, values, maxValidValues, func(at check.At, value resource.Quantity) {
+	at.MaxItems(len(values), maxValidValues)
+	check.Each(at, values, func(at check.At, value resource.Quantity) {
 		notAbove(at, value, capacity, "the capacity")
 		notAbove(at, previous, value, "the value after it")
 		seen.Check(at, value.String())

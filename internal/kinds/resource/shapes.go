@@ -21,10 +21,11 @@ func checkList[T any](at check.At, items []T, most int, validate func(at check.A
 	}
 }
 
-// checkSet is checkList for strings that must not repeat.
+// checkSet bounds a list of strings that must not repeat, and checks each.
 func checkSet(at check.At, items []string, most int, validate func(at check.At, item string)) {
 	seen := check.Unique[string]{}
-	checkList(at, items, most, func(at check.At, item string) {
+	at.MaxItems(len(items), most)
+	check.Each(at, items, func(at check.At, item string) {
 		validate(at, item)
 		seen.Check(at, item)
 	})

@@ -36,7 +36,9 @@ func start(t *testing.T, disabled ...string) cluster {
 	return c
 }
 
-func named(name, fields string) string { return fmt.Sprintf("{metadata: {name: %s}, %s}", name, fields) }
+func named(name, fields string) string {
+	return fmt.Sprintf("{metadata: {name: %s}, %s}", name, fields)
+}
 
 func (c cluster) send(method, path, body string, headers ...string) outcome {
 	c.t.Helper()

@@ -14,8 +14,17 @@ import (
 // grant is what a decision needs of a binding. Roles are looked up when they are used, so that changing
 // one rebuilds nothing.
 type grant struct {
-	role   rbacv1.RoleRef
-	reason string
+	kind, name string
+	role       rbacv1.RoleRef
+
+	wording sync.Once
+	words   string
+}
+
+// reason is worded on first use: most bindings are indexed many times for each time that they decide.
+func (g *grant) reason() string {
+	g.wording.Do(func() { g.words = fmt.Sprintf("RBAC: allowed by %s %q of %s %q", g.kind, g.name, g.role.Kind, g.role.Name) })
+	return g.words
 }
 
 // index finds the bindings of one scope, a namespace or the cluster, by subject. It never changes.
@@ -91,7 +100,7 @@ func newIndex(bindings []kind.Object) index {
 	if len(bindings) == 0 {
 		return index{}
 	}
-	built := index{users: map[string][]*grant{}, groups: map[string][]*grant{}}
+	built := index{users: make(map[string][]*grant, len(bindings)), groups: map[string][]*grant{}}
 	for _, obj := range bindings {
 		switch b := obj.(type) {
 		case *rbacv1.RoleBinding:
@@ -104,7 +113,7 @@ func newIndex(bindings []kind.Object) index {
 }
 
 func (x index) add(kindName string, binding kind.Object, role rbacv1.RoleRef, subjects []rbacv1.Subject) {
-	g := &grant{role: role, reason: fmt.Sprintf("RBAC: allowed by %s %q of %s %q", kindName, binding.GetName(), role.Kind, role.Name)}
+	g := &grant{kind: kindName, name: binding.GetName(), role: role}
 	for _, subject := range subjects {
 		switch subject.Kind {
 		case rbacv1.UserKind:

@@ -44,7 +44,7 @@ func (r *RBAC) Authorize(cluster kind.Reader, a authorizer.Attributes) (allowed 
 	request := requestOf(a)
 	err := r.visit(cluster, who, request.namespace, func(g *grant, rules []rbacv1.PolicyRule) bool {
 		if request.allowedBy(rules) {
-			allowed, reason = true, g.reason
+			allowed, reason = true, g.reason()
 		}
 		return !allowed
 	})

@@ -96,9 +96,11 @@ func TestANameThatNothingUsesHasNoSource(t *testing.T) {
 
 func TestAQuotaCountsOnlyWhatIsInAllItsScopes(t *testing.T) {
 	objects := map[string]runtime.Object{
-		"idle":  parse[corev1.Pod](t, `status: {qosClass: BestEffort}`),
-		"batch": parse[corev1.Pod](t, `{spec: {activeDeadlineSeconds: 1, priorityClassName: low}, status: {qosClass: Burstable}}`),
-		"shy": parse[corev1.Pod](t, `{status: {qosClass: Guaranteed}, spec: {priorityClassName: high, affinity: {podAntiAffinity: {
+		"idle": parse[corev1.Pod](t, `status: {qosClass: BestEffort}`),
+		"batch": parse[corev1.Pod](t,
+			`{spec: {activeDeadlineSeconds: 1, priorityClassName: low}, status: {qosClass: Burstable}}`),
+		"shy": parse[corev1.Pod](t, `{status: {qosClass: Guaranteed},
+			spec: {priorityClassName: high, affinity: {podAntiAffinity: {
 			preferredDuringSchedulingIgnoredDuringExecution: [{podAffinityTerm: {namespaceSelector: {}}}]}}}}`),
 		"disk": &corev1.PersistentVolumeClaim{},
 		"moving": parse[corev1.PersistentVolumeClaim](t,
@@ -106,7 +108,8 @@ func TestAQuotaCountsOnlyWhatIsInAllItsScopes(t *testing.T) {
 		"secret": &corev1.Secret{},
 	}
 	selector := func(scope, operator, values string) string {
-		return fmt.Sprintf("scopeSelector: {matchExpressions: [{scopeName: %s, operator: %s, values: [%s]}]}", scope, operator, values)
+		return fmt.Sprintf("scopeSelector: {matchExpressions: [{scopeName: %s, operator: %s, values: [%s]}]}", scope,
+			operator, values)
 	}
 	for spec, want := range map[string]string{
 		"{}":                    "batch disk idle moving secret shy",

@@ -95,7 +95,8 @@ func mountToken(spec *corev1.PodSpec) {
 			volume = tokenVolumePrefix + rand.String(5)
 			spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volume, VolumeSource: tokenSource()})
 		}
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: tokenPath, ReadOnly: true})
+		mount := corev1.VolumeMount{Name: volume, MountPath: tokenPath, ReadOnly: true}
+		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
 }
 
@@ -106,7 +107,8 @@ func tokenSource() corev1.VolumeSource {
 		Items:                []corev1.KeyToPath{{Key: corev1.ServiceAccountRootCAKey, Path: corev1.ServiceAccountRootCAKey}},
 	}
 	namespace := &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{{
-		Path: corev1.ServiceAccountNamespaceKey, FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"},
+		Path:     corev1.ServiceAccountNamespaceKey,
+		FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"},
 	}}}
 	return corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
 		DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode),

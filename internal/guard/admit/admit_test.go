@@ -74,7 +74,8 @@ func (c cluster) pod(name, spec string) outcome {
 
 func (c cluster) claim(name, size, spec string) outcome {
 	c.t.Helper()
-	return c.create(claims, named(name, "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: "+size+"}}, "+spec+"}"))
+	return c.create(claims,
+		named(name, "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: "+size+"}}, "+spec+"}"))
 }
 
 // sized is the containers field of a pod with one container for each of the resources.
@@ -133,7 +134,8 @@ func (o outcome) warns(texts ...string) {
 
 func TestOnlyTheOptionalRulesCanBeDisabled(t *testing.T) {
 	for _, name := range []string{"serviceaccount", "RBAC", ""} {
-		if _, err := admit.Standard([]string{name}); err == nil || !strings.Contains(err.Error(), "ResourceQuota, RuntimeClass") {
+		_, err := admit.Standard([]string{name})
+		if err == nil || !strings.Contains(err.Error(), "ResourceQuota, RuntimeClass") {
 			t.Errorf("%q: got %v", name, err)
 		}
 	}
@@ -149,7 +151,8 @@ func TestATerminatingNamespaceTakesNothingNew(t *testing.T) {
 	c.create(namespaces, named("old", "")).passes()
 	c.create(secrets, "metadata: {name: held, finalizers: [a.example/hold]}").passes()
 	c.delete(namespaces + "/old").passes()
-	if refusal := c.create(secrets, named("s", "")).forbidden("being terminated"); refusal.At("details.causes.0.reason") != "NamespaceTerminating" {
+	refusal := c.create(secrets, named("s", "")).forbidden("being terminated")
+	if refusal.At("details.causes.0.reason") != "NamespaceTerminating" {
 		t.Errorf("the refusal lacks its cause: %s", refusal.Body)
 	}
 	c.create("/apis/authorization.k8s.io/v1/namespaces/old/localsubjectaccessreviews",

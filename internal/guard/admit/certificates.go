@@ -23,7 +23,9 @@ func certificateApproval() kind.Admission {
 	check := func(c *kind.Call, _, old *certificatesv1.CertificateSigningRequest) error {
 		return checkSigner(c, "approve", old.Spec.SignerName)
 	}
-	return kind.Admission{Name: "CertificateApproval", Resources: []string{signingRequests}, Validate: onWrite(check, "approval")}
+	return kind.Admission{
+		Name: "CertificateApproval", Resources: []string{signingRequests}, Validate: onWrite(check, "approval"),
+	}
 }
 
 // certificateSigning lets only those answer a request who may "sign" for its signer.
@@ -55,8 +57,10 @@ func trustBundleAttestation() kind.Admission {
 // checkSigner requires a verb for a signer, or for all the signers of its domain.
 func checkSigner(c *kind.Call, verb, signer string) error {
 	domain, _, _ := strings.Cut(signer, "/")
-	if may(c, verb, certificatesv1.GroupName, "signers", signer) || may(c, verb, certificatesv1.GroupName, "signers", domain+"/*") {
-		return nil
+	for _, name := range []string{signer, domain + "/*"} {
+		if may(c, verb, certificatesv1.GroupName, "signers", name) {
+			return nil
+		}
 	}
 	return fmt.Errorf("user %q lacks the verb %q on the resource \"signers\" for %q", c.User.GetName(), verb, signer)
 }

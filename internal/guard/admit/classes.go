@@ -26,8 +26,9 @@ func defaultStorageClass() kind.Admission {
 func defaultIngressClass() kind.Admission {
 	const group = "." + networkingv1.GroupName
 	classify := func(c *kind.Call, ingress *networkingv1.Ingress) (err error) {
-		if _, annotated := ingress.Annotations["kubernetes.io/ingress.class"]; !annotated && ingress.Spec.IngressClassName == nil {
-			ingress.Spec.IngressClassName, err = defaultClass(c, "ingressclasses"+group, networkingv1.AnnotationIsDefaultIngressClass)
+		_, annotated := ingress.Annotations["kubernetes.io/ingress.class"]
+		if spec := &ingress.Spec; !annotated && spec.IngressClassName == nil {
+			spec.IngressClassName, err = defaultClass(c, "ingressclasses"+group, networkingv1.AnnotationIsDefaultIngressClass)
 		}
 		return err
 	}

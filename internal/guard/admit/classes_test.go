@@ -20,7 +20,8 @@ func TestAnIngressThatStatesNoClassGetsTheDefault(t *testing.T) {
 	c.create(group+"ingressclasses", `{spec: {controller: a.example/c},
 		metadata: {name: usual, annotations: {ingressclass.kubernetes.io/is-default-class: "true"}}}`).passes()
 	c.create(group+"namespaces/default/ingresses", named("a", spec)).passes("spec.ingressClassName", "usual")
-	c.create(group+"namespaces/default/ingresses", "{metadata: {name: b, annotations: {kubernetes.io/ingress.class: old}}, "+spec+"}").
+	c.create(group+"namespaces/default/ingresses",
+		"{metadata: {name: b, annotations: {kubernetes.io/ingress.class: old}}, "+spec+"}").
 		passes("spec.ingressClassName", "")
 }
 
@@ -28,7 +29,8 @@ func TestStorageGetsItsProtectingFinalizer(t *testing.T) {
 	c := start(t)
 	c.claim("c", "1Gi", "").passes("metadata.finalizers", `["kubernetes.io/pvc-protection"]`)
 	c.patch(claims+"/c", "metadata: {finalizers: null}").passes("metadata.finalizers", "")
-	c.create("/api/v1/persistentvolumes", named("v", "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1}, hostPath: {path: /v}}")).
+	c.create("/api/v1/persistentvolumes",
+		named("v", "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1}, hostPath: {path: /v}}")).
 		passes("metadata.finalizers", `["kubernetes.io/pv-protection"]`)
 	c.create("/apis/storage.k8s.io/v1/volumeattributesclasses", named("a", "driverName: d, parameters: {a: b}")).
 		passes("metadata.finalizers", `["kubernetes.io/vac-protection"]`)

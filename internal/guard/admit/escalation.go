@@ -79,7 +79,8 @@ func checkRole(c *kind.Call, obj, old kind.Object) error {
 		return checkHeld(c, role.Rules)
 	}
 	role := obj.(*rbacv1.ClusterRole)
-	if previous, _ := old.(*rbacv1.ClusterRole); role.AggregationRule != nil || previous != nil && previous.AggregationRule != nil {
+	previous, _ := old.(*rbacv1.ClusterRole)
+	if role.AggregationRule != nil || previous != nil && previous.AggregationRule != nil {
 		all := []string{"*"}
 		everything := []rbacv1.PolicyRule{{Verbs: all, APIGroups: all, Resources: all}, {Verbs: all, NonResourceURLs: all}}
 		if checkHeld(c, everything) != nil {
@@ -97,7 +98,8 @@ func checkBinding(c *kind.Call, role rbacv1.RoleRef) error {
 	if apierrors.IsNotFound(err) {
 		// A role that does not exist yet could come to hold anything.
 		missing := apierrors.NewNotFound(c.Kind.GroupResource(), role.Name)
-		missing.ErrStatus.Message = fmt.Sprintf(`%s %q not found; create it first, or get the verb "bind" for it`, role.Kind, role.Name)
+		missing.ErrStatus.Message = fmt.Sprintf(`%s %q not found; create it first, or get the verb "bind" for it`,
+			role.Kind, role.Name)
 		return missing
 	}
 	if err != nil {

@@ -58,7 +58,8 @@ func giveDefaultResources(c *kind.Call, pod *corev1.Pod) error {
 		}
 	}
 	if len(given) > 0 {
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger", "LimitRanger plugin set: "+strings.Join(given, "; "))
+		note := "LimitRanger plugin set: " + strings.Join(given, "; ")
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubernetes.io/limit-ranger", note)
 	}
 	return err
 }

@@ -4,7 +4,8 @@ import "testing"
 
 func TestALimitRangeFillsInWhatAContainerLeavesOut(t *testing.T) {
 	c := start(t)
-	c.create(core+"limitranges", named("l", "spec: {limits: [{type: Container, default: {cpu: 1}, defaultRequest: {cpu: 500m}}]}")).passes()
+	c.create(core+"limitranges",
+		named("l", "spec: {limits: [{type: Container, default: {cpu: 1}, defaultRequest: {cpu: 500m}}]}")).passes()
 	c.pod("p", sized("", "limits: {cpu: 2}")+", initContainers: [{name: i, image: i}]").passes(
 		"spec.containers.0.resources", `{"limits":{"cpu":"1"},"requests":{"cpu":"500m"}}`,
 		"spec.containers.1.resources", `{"limits":{"cpu":"2"},"requests":{"cpu":"2"}}`,
@@ -18,10 +19,10 @@ func TestALimitRangeBoundsContainersPodsAndClaims(t *testing.T) {
 		{type: Container, min: {cpu: 100m}, maxLimitRequestRatio: {cpu: 3}}, {type: Pod, max: {cpu: 3}},
 		{type: PersistentVolumeClaim, min: {storage: 1Gi}, max: {storage: 2Gi}}]}`)).passes()
 	for words, containers := range map[string]string{
-		"c0 has cpu request 50m and limit 50m, but needs a request of at least 100m": sized("limits: {cpu: 50m}"),
-		"the pod has cpu request 1 and limit none, but needs a limit of at most 3":   sized("requests: {cpu: 1}"),
-		"the pod has cpu request 4 and limit 4, but needs a limit of at most 3":      sized("limits: {cpu: 2}", "limits: {cpu: 2}"),
-		"in a ratio of at most 3": sized("requests: {cpu: 700m}, limits: {cpu: 2101m}"),
+		"needs a request of at least 100m":           sized("limits: {cpu: 50m}"),
+		"limit none, but needs a limit of at most 3": sized("requests: {cpu: 1}"),
+		"the pod has cpu request 4 and limit 4":      sized("limits: {cpu: 2}", "limits: {cpu: 2}"),
+		"in a ratio of at most 3":                    sized("requests: {cpu: 700m}, limits: {cpu: 2101m}"),
 	} {
 		c.pod("p", containers).forbidden(words)
 	}

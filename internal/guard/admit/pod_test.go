@@ -18,7 +18,8 @@ func TestAPodGetsItsAccountsTokenAndPullSecrets(t *testing.T) {
 		passes("spec.volumes.1", "")
 
 	c.pod("b", "serviceAccountName: quiet").forbidden(`serviceaccount "quiet" not found`)
-	c.create(core+"serviceaccounts", named("quiet", "automountServiceAccountToken: false, imagePullSecrets: [{name: pull}]")).passes()
+	c.create(core+"serviceaccounts",
+		named("quiet", "automountServiceAccountToken: false, imagePullSecrets: [{name: pull}]")).passes()
 	c.pod("b", "serviceAccountName: quiet").passes("spec.volumes", "", "spec.imagePullSecrets.0.name", "pull")
 	c.pod("c", "serviceAccountName: quiet, automountServiceAccountToken: true, imagePullSecrets: [{name: own}]").
 		passes("spec.containers.0.volumeMounts.0.readOnly", "true", "spec.imagePullSecrets", `[{"name":"own"}]`)
@@ -51,7 +52,8 @@ func TestAnAccountCanLimitItsPodsToItsOwnSecrets(t *testing.T) {
 	c.pod("p", "volumes: [{name: v, secret: {secretName: other}}]").forbidden(`"other" is not one of them`)
 	c.pod("p", "imagePullSecrets: [{name: own}]").forbidden("imagePullSecrets")
 	c.pod("p", "volumes: [{name: v, secret: {secretName: own}}]").passes()
-	c.patch(pods+"/p/ephemeralcontainers", "spec: {ephemeralContainers: [{name: e, image: i, envFrom: [{secretRef: {name: other}}]}]}").
+	c.patch(pods+"/p/ephemeralcontainers",
+		"spec: {ephemeralContainers: [{name: e, image: i, envFrom: [{secretRef: {name: other}}]}]}").
 		forbidden(`"other" is not one of them`)
 }
 
@@ -115,7 +117,8 @@ func TestPodSecurityHoldsNewPodsAndWarnsOfTheRest(t *testing.T) {
 	c.pod("c", "hostPID: true").forbidden(`violates PodSecurity "baseline:latest": host namespaces`)
 	c.patch(pods+"/a", "metadata: {labels: {a: b}}").passes()
 	c.patch(pods+"/a", "spec: {containers: [{name: c, image: other}]}").forbidden("violates PodSecurity")
-	c.patch(pods+"/plain/ephemeralcontainers", "spec: {ephemeralContainers: [{name: e, image: i, securityContext: {privileged: true}}]}").
+	c.patch(pods+"/plain/ephemeralcontainers",
+		"spec: {ephemeralContainers: [{name: e, image: i, securityContext: {privileged: true}}]}").
 		forbidden("privileged")
 	c.create("/apis/batch/v1/namespaces/default/jobs",
 		named("j", "spec: {template: {spec: {hostPID: true, restartPolicy: Never, "+oneContainer+"}}}")).passes().warns("host namespaces")

@@ -35,7 +35,11 @@ func podSecurity() kind.Admission {
 			"namespaces", "pods", "podtemplates", "replicationcontrollers", "daemonsets.apps", "deployments.apps",
 			"replicasets.apps", "statefulsets.apps", "jobs.batch", "cronjobs.batch",
 		},
-		Validate: each(onWrite(s.checkPod, "", "ephemeralcontainers"), onWrite(s.checkNamespace, ""), onWrite(s.checkWorkload, "")),
+		Validate: each(
+			onWrite(s.checkPod, "", "ephemeralcontainers"),
+			onWrite(s.checkNamespace, ""),
+			onWrite(s.checkWorkload, ""),
+		),
 	}
 }
 
@@ -58,7 +62,9 @@ func policyFor(c *kind.Call) (api.Policy, error) {
 	return levels, nil
 }
 
-func (s standards) evaluate(level api.LevelVersion, meta *metav1.ObjectMeta, spec *corev1.PodSpec) (policy.AggregateCheckResult, error) {
+func (s standards) evaluate(level api.LevelVersion, meta *metav1.ObjectMeta, spec *corev1.PodSpec) (
+	policy.AggregateCheckResult, error,
+) {
 	if level.Level == api.LevelPrivileged {
 		return policy.AggregateCheckResult{Allowed: true}, nil
 	}

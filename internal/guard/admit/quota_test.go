@@ -30,7 +30,8 @@ func TestAQuotaIsExactUnderConcurrentCreates(t *testing.T) {
 			case reply.Code == http.StatusCreated:
 				created.Add(1)
 			case reply.At("reason") != "AlreadyExists":
-				reply.forbidden("exceeded quota: cpu, requested: requests.cpu=100m, used: requests.cpu=2500m, limited: requests.cpu=2500m")
+				reply.forbidden("exceeded quota: cpu, requested: requests.cpu=100m, " +
+					"used: requests.cpu=2500m, limited: requests.cpu=2500m")
 			}
 		})
 	}

@@ -25,7 +25,8 @@ const (
 )
 
 func rules(verbs, group, resources, names string) string {
-	return fmt.Sprintf("rules: [{verbs: [%s], apiGroups: [%q], resources: [%s], resourceNames: [%s]}]", verbs, group, resources, names)
+	return fmt.Sprintf("rules: [{verbs: [%s], apiGroups: [%q], resources: [%s], resourceNames: [%s]}]", verbs, group,
+		resources, names)
 }
 
 func toAnn(kind, role string) string {
@@ -89,7 +90,8 @@ func TestARoleTooLargeToCompareIsRefused(t *testing.T) {
 func (c cluster) requestCertificate(name, signer, group string) outcome {
 	c.t.Helper()
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{Organization: []string{group}}}, key)
+	template := &x509.CertificateRequest{Subject: pkix.Name{Organization: []string{group}}}
+	der, err := x509.CreateCertificateRequest(rand.Reader, template, key)
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -122,7 +124,8 @@ func TestActingForASignerTakesARightOnIt(t *testing.T) {
 			return c.patch(request+"/approval", `status: {conditions: [{type: Approved, status: "True"}]}`, asAnn)
 		}},
 		{"sign", "a.example/*", func() outcome {
-			return c.patch(request+"/status", "status: {certificate: "+base64.StdEncoding.EncodeToString(authority.CertificatePEM())+"}", asAnn)
+			return c.patch(request+"/status",
+				"status: {certificate: "+base64.StdEncoding.EncodeToString(authority.CertificatePEM())+"}", asAnn)
 		}},
 		{"attest", "a.example/s", func() outcome {
 			spec := fmt.Sprintf("spec: {signerName: a.example/s, trustBundle: %q}", authority.CertificatePEM())

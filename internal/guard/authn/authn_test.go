@@ -200,7 +200,8 @@ func FuzzNoTokenIsMadeUp(f *testing.F) {
 
 func BenchmarkAuthenticate(b *testing.B) {
 	s := newSite()
-	for name, r := range map[string]*http.Request{"certificate": request(s.certificate()), "token": bearer(s.token(Subject{}, Audience))} {
+	requests := map[string]*http.Request{"certificate": request(s.certificate()), "token": bearer(s.token(Subject{}, Audience))}
+	for name, r := range requests {
 		r.Header.Set("Accept", "*/*")
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

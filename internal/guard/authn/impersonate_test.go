@@ -18,9 +18,11 @@ func TestImpersonationNeedsARightForEveryPart(t *testing.T) {
 		want           user.DefaultInfo
 	}{
 		{
-			[]string{"Impersonate-User", "bob", "Impersonate-Group", "a", "Impersonate-Uid", "7", "Impersonate-Extra-A%2fb", "x"},
+			[]string{"Impersonate-User", "bob", "Impersonate-Group", "a", "Impersonate-Uid", "7", "Impersonate-Extra-A%2fb",
+				"x"},
 			[]string{"users/bob", "groups/a", "authentication.k8s.io/userextras/a/b/x", "authentication.k8s.io/uids/7"},
-			user.DefaultInfo{Name: "bob", UID: "7", Groups: []string{"a", "system:authenticated"}, Extra: map[string][]string{"a/b": {"x"}}},
+			user.DefaultInfo{Name: "bob", UID: "7", Groups: []string{"a", "system:authenticated"},
+				Extra: map[string][]string{"a/b": {"x"}}},
 		},
 		{
 			[]string{"Impersonate-User", "system:serviceaccount:n:robot"},
@@ -39,7 +41,8 @@ func TestImpersonationNeedsARightForEveryPart(t *testing.T) {
 		without := func(withheld string) (user.Info, error) {
 			return Impersonate(request(nil, test.headers...), caller, func(a authorizer.Attributes) bool {
 				right := path.Join(a.GetAPIGroup(), a.GetNamespace(), a.GetResource(), a.GetSubresource(), a.GetName())
-				return a.GetUser() == caller && a.GetVerb() == "impersonate" && right != withheld && slices.Contains(test.needs, right)
+				return a.GetUser() == caller && a.GetVerb() == "impersonate" && right != withheld &&
+					slices.Contains(test.needs, right)
 			})
 		}
 		if got, err := without(""); err != nil || !reflect.DeepEqual(got, &test.want) {

@@ -23,7 +23,9 @@ type grant struct {
 
 // reason is worded on first use: most bindings are indexed many times for each time that they decide.
 func (g *grant) reason() string {
-	g.wording.Do(func() { g.words = fmt.Sprintf("RBAC: allowed by %s %q of %s %q", g.kind, g.name, g.role.Kind, g.role.Name) })
+	g.wording.Do(func() {
+		g.words = fmt.Sprintf("RBAC: allowed by %s %q of %s %q", g.kind, g.name, g.role.Kind, g.role.Name)
+	})
 	return g.words
 }
 

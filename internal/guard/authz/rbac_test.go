@@ -42,7 +42,8 @@ func (d dice) rules(paths bool) []rbacv1.PolicyRule {
 
 func (d dice) subjects(namespaces ...string) []rbacv1.Subject {
 	subject := func() rbacv1.Subject {
-		return rbacv1.Subject{Kind: d.one("User", "Group", "ServiceAccount"), Name: d.one("p", "q"), Namespace: d.one(namespaces...)}
+		return rbacv1.Subject{Kind: d.one("User", "Group", "ServiceAccount"), Name: d.one("p", "q"),
+			Namespace: d.one(namespaces...)}
 	}
 	return []rbacv1.Subject{subject(), subject()}
 }
@@ -64,7 +65,8 @@ func (d dice) change(cluster *snapshot.Cluster) *snapshot.Cluster {
 			RoleRef: rbacv1.RoleRef{Kind: d.one("Role", "ClusterRole"), Name: d.one("1", "2")},
 		},
 		clusterRoleBindings: &rbacv1.ClusterRoleBinding{
-			ObjectMeta: meta, Subjects: d.subjects("n", "m"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: d.one("1", "2")},
+			ObjectMeta: meta, Subjects: d.subjects("n", "m"),
+			RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: d.one("1", "2")},
 		},
 	}[resource])
 }
@@ -78,7 +80,8 @@ func (d dice) request() authorizer.AttributesRecord {
 	}
 	return authorizer.AttributesRecord{
 		User: who, Verb: d.one("get", "list", "delete"), ResourceRequest: true, APIGroup: d.one("", "apps"),
-		Resource: d.one("pods", "secrets"), Subresource: d.one("", "log", "exec"), Namespace: d.one("", "n", "m"), Name: d.one("", "x"),
+		Resource: d.one("pods", "secrets"), Subresource: d.one("", "log", "exec"), Namespace: d.one("", "n", "m"),
+		Name: d.one("", "x"),
 	}
 }
 
@@ -87,7 +90,8 @@ func naivePermissions(cluster kind.Reader, who user.Info, namespace string) []rb
 	var all []rbacv1.PolicyRule
 	consider := func(home string, subjects []rbacv1.Subject, ref rbacv1.RoleRef) {
 		named := slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
-			return s.Kind == "User" && s.Name == who.GetName() || s.Kind == "Group" && slices.Contains(who.GetGroups(), s.Name) ||
+			return s.Kind == "User" && s.Name == who.GetName() || s.Kind == "Group" &&
+				slices.Contains(who.GetGroups(), s.Name) ||
 				s.Kind == "ServiceAccount" && who.GetName() == "system:serviceaccount:"+cmp.Or(s.Namespace, home)+":"+s.Name
 		})
 		if role, err := cluster.Get(roles, home, ref.Name); named && err == nil && ref.Kind == "Role" {
@@ -142,7 +146,8 @@ func TestConcurrentReadersOfAnyRevisionAgreeWithANaiveModel(t *testing.T) {
 					t.Errorf("%v: allowed is %t (%q) for %+v under %v", a.User, got, reason, a, rules)
 					return
 				}
-				if listed := rbac.Permissions(cluster, a.User, a.Namespace); len(listed) != len(rules) || naiveAllows(listed, a) != got {
+				listed := rbac.Permissions(cluster, a.User, a.Namespace)
+				if len(listed) != len(rules) || naiveAllows(listed, a) != got {
 					t.Errorf("%v has the permissions %v, want %v", a.User, listed, rules)
 					return
 				}

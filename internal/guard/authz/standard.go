@@ -146,7 +146,9 @@ func (r *standardRole) bindingObject() kind.Object {
 		ref.Kind = "Role"
 		return &rbacv1.RoleBinding{TypeMeta: typeMeta("RoleBinding"), ObjectMeta: meta, RoleRef: ref, Subjects: r.subjects}
 	}
-	return &rbacv1.ClusterRoleBinding{TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: meta, RoleRef: ref, Subjects: r.subjects}
+	return &rbacv1.ClusterRoleBinding{
+		TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: meta, RoleRef: ref, Subjects: r.subjects,
+	}
 }
 
 func (r *standardRole) meta(name string) metav1.ObjectMeta {

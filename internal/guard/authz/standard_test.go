@@ -8,7 +8,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/keelson-io/keelson/internal/guard/internal/snapshot"
 	"github.com/keelson-io/keelson/internal/kinds/rbac"
@@ -16,8 +15,8 @@ import (
 )
 
 func kindOf(obj kind.Object) *kind.Kind {
-	kinds := rbac.Kinds()
-	return kinds[slices.IndexFunc(kinds, func(k *kind.Kind) bool { return k.GroupVersionKind() == obj.GetObjectKind().GroupVersionKind() })]
+	kinds, wanted := rbac.Kinds(), obj.GetObjectKind().GroupVersionKind()
+	return kinds[slices.IndexFunc(kinds, func(k *kind.Kind) bool { return k.GroupVersionKind() == wanted })]
 }
 
 func standardCluster() *snapshot.Cluster {
@@ -29,7 +28,8 @@ func standardCluster() *snapshot.Cluster {
 }
 
 func TestTheStandardObjectsAreValidAndDistinct(t *testing.T) {
-	verbs := strings.Fields("* get list watch create update patch delete deletecollection impersonate escalate proxy approve sign attest")
+	verbs := strings.Fields("* get list watch create update patch delete deletecollection " +
+		"impersonate escalate proxy approve sign attest")
 	seen := map[string]bool{}
 	for _, obj := range Standard() {
 		k := kindOf(obj)
@@ -67,7 +67,7 @@ func TestEachUserRoleHasTheRightsOfTheOneBelowAndMore(t *testing.T) {
 	} {
 		verb, name, _ := strings.Cut(action, " ")
 		target := schema.ParseGroupResource(name)
-		r := requestOf(authorizer.AttributesRecord{Verb: verb, ResourceRequest: true, APIGroup: target.Group, Resource: target.Resource})
+		r := request{verb: verb, isResource: true, group: target.Group, resource: target.Resource}
 		for rung, role := range ladder {
 			rules, err := RoleRules(cluster, rbacv1.RoleRef{Kind: "ClusterRole", Name: role}, "")
 			if got := r.allowedBy(rules); err != nil || got != (rung >= lowest) {

@@ -87,7 +87,8 @@ func TestAServingCertificateHoldsItsNamesAndNoOthers(t *testing.T) {
 	serving := must(authority.Serving([]string{"API.example.com", "*.apps.example.com", "127.0.0.1", "::1"}, start))
 	leaf := must(serving.GetCertificate(nil)).Leaf
 	for name, want := range map[string]bool{
-		"api.example.com": true, "a.apps.example.com": true, "127.0.0.1": true, "::1": true, "example.com": false, "127.0.0.2": false,
+		"api.example.com": true, "a.apps.example.com": true, "127.0.0.1": true, "::1": true, "example.com": false,
+		"127.0.0.2": false,
 	} {
 		if err := verify(authority, leaf, x509.ExtKeyUsageServerAuth, name, start()); (err == nil) != want {
 			t.Errorf("%s: %v", name, err)
@@ -100,7 +101,8 @@ func TestAServingCertificateHoldsItsNamesAndNoOthers(t *testing.T) {
 
 func TestABadServingNameIsRefused(t *testing.T) {
 	authority := must(pki.NewAuthority(start()))
-	for _, names := range [][]string{nil, {""}, {"https://a.example"}, {"a.example:443"}, {"ok", "a b"}, {"*"}, {"bücher.example"}} {
+	bad := [][]string{nil, {""}, {"https://a.example"}, {"a.example:443"}, {"ok", "a b"}, {"*"}, {"bücher.example"}}
+	for _, names := range bad {
 		if _, err := authority.Serving(names, start); err == nil || !strings.Contains(err.Error(), "DNS name") {
 			t.Errorf("%q: got %v", names, err)
 		}
@@ -142,7 +144,8 @@ func TestClientGoReadsAKubeconfig(t *testing.T) {
 	if leaf.Subject.CommonName != user || !slices.Equal(leaf.Subject.Organization, []string{"a", "b"}) {
 		t.Errorf("the certificate is for %s", leaf.Subject)
 	}
-	if err := verify(authority, leaf, x509.ExtKeyUsageClientAuth, "", renewAt.Add(100*day)); err != nil || !renewAt.After(start()) {
+	err := verify(authority, leaf, x509.ExtKeyUsageClientAuth, "", renewAt.Add(100*day))
+	if err != nil || !renewAt.After(start()) {
 		t.Errorf("renewal at %s leaves no margin: %v", renewAt, err)
 	}
 	if _, err := authority.Client("", nil, start()); err == nil {

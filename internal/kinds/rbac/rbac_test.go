@@ -41,8 +41,10 @@ func TestValidationNamesEachWrongField(t *testing.T) {
 			"aggregationRule.clusterRoleSelectors[0].matchLabels aggregationRule.clusterRoleSelectors[0]"},
 		{"RoleBinding", view + "subjects: [{kind: User, name: u}, {kind: Group, name: g}, {kind: ServiceAccount, name: s}]", ""},
 		{"RoleBinding", "roleRef: {apiGroup: x, name: a/b}", "roleRef.apiGroup roleRef.kind roleRef.name"},
-		{"RoleBinding", view + "subjects: [{}, {kind: User, name: u, apiGroup: x}]", "subjects[0].name subjects[0].kind subjects[1].apiGroup"},
-		{"RoleBinding", view + "subjects: [{kind: ServiceAccount, name: S, apiGroup: x}]", "subjects[0].apiGroup subjects[0].name"},
+		{"RoleBinding", view + "subjects: [{}, {kind: User, name: u, apiGroup: x}]",
+			"subjects[0].name subjects[0].kind subjects[1].apiGroup"},
+		{"RoleBinding", view + "subjects: [{kind: ServiceAccount, name: S, apiGroup: x}]",
+			"subjects[0].apiGroup subjects[0].name"},
 		{"ClusterRoleBinding", "roleRef: {kind: Role, name: r}", "roleRef.kind"},
 		{"ClusterRoleBinding", view + "subjects: [{kind: ServiceAccount, name: s}]", "subjects[0].namespace"},
 	} {

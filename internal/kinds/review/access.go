@@ -55,7 +55,9 @@ func (q question) answer(c *kind.Call, status *authorizationv1.SubjectAccessRevi
 	}
 	*status = authorizationv1.SubjectAccessReviewStatus{}
 	if q.path != nil {
-		status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{User: q.who, Verb: q.path.Verb, Path: q.path.Path})
+		status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{
+			User: q.who, Verb: q.path.Verb, Path: q.path.Path,
+		})
 		return nil
 	}
 	r := q.resource

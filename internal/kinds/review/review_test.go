@@ -80,14 +80,19 @@ func TestAnAccessReviewAnswersForItsUser(t *testing.T) {
 			"status.allowed", allowed, "status.denied", "")
 		s.postAs(asRobot, 201, authorization+"selfsubjectaccessreviews", "spec: {"+question+"}", "status.allowed", allowed)
 		if strings.Contains(question, "namespace") {
-			s.post(201, authorization+"namespaces/default/localsubjectaccessreviews", "spec: {"+robot+question+"}", "status.allowed", allowed)
+			s.post(201, authorization+"namespaces/default/localsubjectaccessreviews", "spec: {"+robot+question+"}",
+				"status.allowed", allowed)
 		}
 	}
 }
 
 func TestAnUnclearAccessReviewIsRefused(t *testing.T) {
 	s := start(t)
-	const wide, local, resource = "subjectaccessreviews", "namespaces/default/localsubjectaccessreviews", "spec.resourceAttributes"
+	const (
+		wide     = "subjectaccessreviews"
+		local    = "namespaces/default/localsubjectaccessreviews"
+		resource = "spec.resourceAttributes"
+	)
 	for _, test := range []struct{ path, body, field string }{
 		{wide, "spec: {resourceAttributes: {}}", "spec.user"},
 		{wide, "spec: {user: u}", resource},
@@ -110,7 +115,8 @@ func TestUsersLearnWhoTheyAreAndWhatTheyMayDo(t *testing.T) {
 	s.post(400, authorization+"selfsubjectrulesreviews", "{}")
 	for namespace, want := range map[string]bool{"default": true, "kube-system": false} {
 		rules := s.postAs(asRobot, 201, authorization+"selfsubjectrulesreviews", "spec: {namespace: "+namespace+"}")
-		if strings.Contains(rules.At("status.resourceRules"), "pods") != want || !strings.Contains(rules.At("status.nonResourceRules"), "/apis") {
+		if strings.Contains(rules.At("status.resourceRules"), "pods") != want ||
+			!strings.Contains(rules.At("status.nonResourceRules"), "/apis") {
 			t.Errorf("in %s: %s", namespace, rules.Body)
 		}
 	}
@@ -137,14 +143,16 @@ func TestATokenSignsInUntilItsRightOrItsObjectGoes(t *testing.T) {
 func TestATokenReviewNamesTheAudiencesAndThePod(t *testing.T) {
 	s := start(t)
 	node := s.post(201, "/api/v1/nodes", "metadata: {name: one}").At("metadata.uid")
-	s.post(201, core+"pods", "{metadata: {name: p}, spec: {nodeName: one, serviceAccountName: robot, containers: [{name: c, image: i}]}}")
+	s.post(201, core+"pods",
+		"{metadata: {name: p}, spec: {nodeName: one, serviceAccountName: robot, containers: [{name: c, image: i}]}}")
 	token := s.post(201, tokens, "spec: {audiences: [a, b], boundObjectRef: {kind: Pod, name: p}}").At("status.token")
 	review := s.post(201, authentication+"tokenreviews", "spec: {audiences: [b, c], token: "+token+"}",
 		"status.authenticated", "true", "status.audiences", `["b"]`)
 	if extra := review.At("status.user.extra"); !strings.Contains(extra, `pod-name":["p"]`) || !strings.Contains(extra, node) {
 		t.Errorf("the user's extra is %s", extra)
 	}
-	s.post(201, authentication+"tokenreviews", "{spec: {token: "+token+"}, status: {authenticated: true}}", "status.authenticated", "")
+	s.post(201, authentication+"tokenreviews", "{spec: {token: "+token+"}, status: {authenticated: true}}",
+		"status.authenticated", "")
 	s.post(400, authentication+"tokenreviews", "{}")
 }
 

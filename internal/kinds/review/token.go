@@ -32,7 +32,9 @@ func TokenRequest(tokens *authn.Authenticator) *kind.Kind {
 	if tokens == nil {
 		return nil
 	}
-	action := kind.Names{GroupVersion: authenticationv1.SchemeGroupVersion, Kind: tokenRequestKind, Plural: "token", Namespaced: true}
+	action := kind.Names{
+		GroupVersion: authenticationv1.SchemeGroupVersion, Kind: tokenRequestKind, Plural: "token", Namespaced: true,
+	}
 	request := kind.Acting(action, tokenActions{tokens}.issue)
 	// Defaults come before ownership is tracked, so the client owns them.
 	request.Default = func(obj kind.Object) {

@@ -97,6 +97,11 @@ func (p *plan) addSeeded(f *field, s *seed, at place) {
 	p.bases[f] = append(p.bases[f], p.add(f, "unchanged", question{seed: s, via: entrance}))
 	for _, m := range p.library.mutations(f, valid) {
 		p.add(f, m.name, question{seed: s, via: entrance, at: at, value: m.value})
+		// Where a status cannot change once set, only its first write meets the rules for its content.
+		if entrance == "status" && s.fresh != nil {
+			status := with(s.object["status"], at[1:], m.value)
+			p.add(f, m.name+" at first", question{seed: s.fresh, via: entrance, at: at[:1], value: status})
+		}
 	}
 	for _, via := range append(others, entrance) {
 		if via == viaCreate {

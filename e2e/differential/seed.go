@@ -29,6 +29,8 @@ type seed struct {
 	object object
 	name   string
 	text   []byte
+	// fresh, if set, is a twin that has no status yet.
+	fresh *seed
 }
 
 func loadLibrary(dir fs.FS) (*library, error) {
@@ -89,21 +91,29 @@ func (l *library) seeds(r *resource) [][]*seed {
 		}
 		var family []*seed
 		for _, value := range l.expand(document) {
-			name, named := valueAt(value, place{"metadata", "name"}).(string)
-			if !named {
-				// Named by content, so that adding a seed leaves the others' cached answers valid.
-				sum := sha256.Sum256(encode(value))
-				name = "seed-" + hex.EncodeToString(sum[:4])
-				value = with(value, place{"metadata", "name"}, name)
+			s := newSeed(r, value)
+			if s.object["status"] != nil && valueAt(value, place{"metadata", "name"}) == nil {
+				s.fresh = newSeed(r, with(with(value, place{"status"}, removed{}), place{"metadata", "name"}, s.name+"-new"))
 			}
-			if r.Namespaced {
-				value = with(value, place{"metadata", "namespace"}, r.namespace())
-			}
-			family = append(family, &seed{object: value.(object), name: name, text: encode(value)})
+			family = append(family, s)
 		}
 		families = append(families, family)
 	}
 	return families
+}
+
+func newSeed(r *resource, value any) *seed {
+	name, named := valueAt(value, place{"metadata", "name"}).(string)
+	if !named {
+		// Named by content, so that adding a seed leaves the others' cached answers valid.
+		sum := sha256.Sum256(encode(value))
+		name = "seed-" + hex.EncodeToString(sum[:4])
+		value = with(value, place{"metadata", "name"}, name)
+	}
+	if r.Namespaced {
+		value = with(value, place{"metadata", "namespace"}, r.namespace())
+	}
+	return &seed{object: value.(object), name: name, text: encode(value)}
 }
 
 // expand returns all the values that node stands for: see "$each" in testdata/README.md.

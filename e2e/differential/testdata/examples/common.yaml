@@ -28,7 +28,7 @@ Condition: [{type: Ready, status: "True", reason: Done, message: done, lastTrans
 Condition.status: ["True", "False", Unknown]
 
 # Kinds other than pods.
-AllocatedDeviceStatus.shareID: [0f0f0f0f-0000-4000-8000-000000000000]
+APIServiceCondition: [{type: Other, status: "True"}]
 CSIDriverSpec.fsGroupPolicy: [File, None, ReadWriteOnceWithFSType]
 CSIDriverSpec.volumeLifecycleModes[]: [Persistent, Ephemeral]
 CertificateSigningRequestCondition.type: [Failed, Approved, Denied, Other]
@@ -38,7 +38,6 @@ CronJobSpec.schedule: ["*/5 * * * *", "@hourly", "TZ=UTC 0 * * * *", "61 * * * *
 CronJobSpec.timeZone: [Europe/Berlin, UTC, Local]
 DeviceClassSpec.extendedResourceName: [example.com/gpu]
 DeviceConstraint.distinctAttribute: [example.com/slot]
-DeviceRequestAllocationResult.shareID: [0f0f0f0f-0000-4000-8000-000000000000]
 DeviceToleration: [{key: example.com/worn, operator: Equal, value: much, effect: NoExecute}]
 Event.type: [Normal, Warning]
 FlowDistinguisherMethod.type: [ByUser, ByNamespace]

@@ -152,9 +152,13 @@ Container.restartPolicy: [Always, Never, OnFailure]
 ContainerResizePolicy.resourceName: [cpu, memory]
 ContainerResizePolicy.restartPolicy: [NotRequired, RestartContainer]
 ContainerRestartRuleOnExitCodes.operator: [In, NotIn]
+ContainerStatus.allocatedResourcesStatus[]: [{name: cpu, resources: [{resourceID: core-1, health: Healthy}]}]
+ObjectFieldSelector.apiVersion: [v1]
 ObjectFieldSelector.fieldPath: [metadata.name, metadata.labels, "metadata.labels['app']", spec.nodeName, status.podIPs]
 PodAffinityTerm.matchLabelKeys[]: [app, tier]
 PodAffinityTerm.mismatchLabelKeys[]: [app, tier]
+PodExtendedResourceClaimStatus:
+- {resourceClaimName: extended, requestMappings: [{containerName: main, resourceName: example.com/gpu, requestName: first}]}
 PodOS.name: [linux, windows]
 PodSecurityContext.seLinuxChangePolicy: [Recursive, MountOption]
 ResourceFieldSelector.resource: [limits.cpu, requests.memory, limits.ephemeral-storage, limits.hugepages-2Mi]

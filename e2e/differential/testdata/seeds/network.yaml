@@ -42,6 +42,10 @@ spec:
   loadBalancerIP: 192.0.2.1
   loadBalancerSourceRanges: [192.0.2.0/24]
   ports: [{port: 443}]
+---
+apiVersion: v1
+kind: Service
+spec: {type: LoadBalancer, ports: [{port: 443}]}
 status:
   loadBalancer:
     ingress: [{ip: 192.0.2.1, ipMode: VIP, ports: [{port: 443, protocol: TCP}]}, {hostname: web.example.com}]

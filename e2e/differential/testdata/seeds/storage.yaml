@@ -100,12 +100,26 @@ kind: ResourceClaim
 spec: {devices: {requests: [{name: first, exactly: {deviceClassName: gpu}}]}}
 status:
   allocation:
+    allocationTimestamp: "2010-01-02T03:04:05Z"
     nodeSelector: {$each: NodeSelector}
     devices:
-      results: [{request: first, driver: gpu.example.com, pool: node-a, device: gpu-0}]
+      results:
+      - {request: first, driver: gpu.example.com, pool: node-a, device: gpu-0}
+      - request: first
+        driver: gpu.example.com
+        pool: node-a
+        device: gpu-1
+        adminAccess: false
+        shareID: &share 0f0f0f0f-0000-4000-8000-000000000001
+        consumedCapacity: {memory: 1Gi}
+        bindingConditions: [Attached]
+        bindingFailureConditions: [Lost]
+        tolerations: [{$each: DeviceToleration, tolerationSeconds: 60}]
       config: [{source: FromClaim, requests: [first], opaque: {$each: OpaqueDeviceConfiguration}}]
   reservedFor: [{resource: pods, name: web, uid: 0f0f0f0f-0000-4000-8000-000000000000}]
-  devices: [{driver: gpu.example.com, pool: node-a, device: gpu-0, networkData: {interfaceName: eth1, ips: [192.0.2.1/24]}}]
+  devices:
+  - {driver: gpu.example.com, pool: node-a, device: gpu-0, networkData: {interfaceName: eth1, ips: [192.0.2.1/24]}}
+  - {driver: gpu.example.com, pool: node-a, device: gpu-1, shareID: *share}
 ---
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate

@@ -17,7 +17,8 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 		testenv.Missing(t, "Linux")
 	}
 	var out bytes.Buffer
-	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 -watchers 5 -writes 3 -rate 1000 -rest 0")
+	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 " +
+		"-watchers 5 -writes 3 -rate 1000 -rest 0")
 	if err := run(t.Context(), append(args, "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +38,8 @@ func TestVerifyCountsTextsWhereverReadsDivideThem(t *testing.T) {
 	for size := len("serial=") + 1; size < len(body)+2; size++ {
 		for times, valid := range map[int]bool{2: false, 3: true, 4: false} {
 			expected := get("").expecting("serial=", times).expecting("ab", 2).expected
-			if err := verify(iotest.DataErrReader(strings.NewReader(body)), make([]byte, size), expected); (err == nil) != valid {
+			err := verify(iotest.DataErrReader(strings.NewReader(body)), make([]byte, size), expected)
+			if (err == nil) != valid {
 				t.Errorf("buffer of %d, expecting %d: got %v", size, times, err)
 			}
 		}
@@ -57,7 +59,8 @@ func TestAWatcherRefusesAnEventThatIsLostOrRepeated(t *testing.T) {
 		for _, i := range c.events {
 			stream.WriteString("ADDED " + serial(i) + "\n")
 		}
-		if err := newBroadcast(&client{encoding: e}, 1, 3).receive(strings.NewReader(stream.String()), 0); (err == nil) != c.valid {
+		err := newBroadcast(&client{encoding: e}, 1, 3).receive(strings.NewReader(stream.String()), 0)
+		if (err == nil) != c.valid {
 			t.Errorf("events %v: got %v", c.events, err)
 		}
 	}

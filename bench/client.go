@@ -69,7 +69,8 @@ func connect(ctx context.Context, config *rest.Config, encodingName string, conn
 			return nil, err
 		}
 		// The reference would compress large answers, which Keelson does not do on loopback.
-		c.transports = append(c.transports, utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: tlsConfig, DisableCompression: true}))
+		transport := &http.Transport{TLSClientConfig: tlsConfig, DisableCompression: true}
+		c.transports = append(c.transports, utilnet.SetTransportDefaults(transport))
 		if _, err := c.fetch(ctx, i, "/readyz"); err != nil {
 			return nil, err
 		}

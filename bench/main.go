@@ -131,7 +131,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 				if err := runSession(ctx, o, side, encoding, all); err != nil {
 					return fmt.Errorf("%s, %s: %w", side, encoding, err)
 				}
-				fmt.Fprintf(progress, "round %d of %d, %s, %s: %.0f s\n", round+1, o.rounds, encoding, side, time.Since(began).Seconds())
+				took := time.Since(began).Round(time.Second)
+				fmt.Fprintf(progress, "round %d of %d, %s, %s: %v\n", round+1, o.rounds, encoding, side, took)
 			}
 		}
 		slices.Reverse(sides)

@@ -50,8 +50,10 @@ func configMap(i int) *corev1.ConfigMap {
 // pod comes to about 3.8 KB of JSON once it has its defaults, its token volume and its managed fields.
 func pod(i int) *corev1.Pod {
 	probe := func(path string) *corev1.Probe {
-		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("http")}}}
+		action := &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("http")}
+		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: action}}
 	}
+	ownName := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}
 	container := corev1.Container{
 		Name:  "web",
 		Image: "registry.example.com/shop/web:1.42.0",
@@ -59,7 +61,7 @@ func pod(i int) *corev1.Pod {
 		Env: []corev1.EnvVar{
 			{Name: "INSTANCE", Value: serial(i)},
 			{Name: "LOG_LEVEL", Value: "info"},
-			{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
+			{Name: "POD_NAME", ValueFrom: ownName},
 		},
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{"cpu": resource.MustParse("100m"), "memory": resource.MustParse("128Mi")},

@@ -44,7 +44,8 @@ func (r *results) print(w io.Writer, o *options) {
 
 - %d ConfigMaps and %d Pods; %d callers on %d HTTP/2 connections with TLS, as the administrator, with no compression.
 - Lists are consistent reads. A list by label returns one Pod in %d.
-- %d watchers each get %d writes, %d a second. CPU per event includes the writes' own; latency runs from sending a write to delivery.
+- %d watchers each get %d writes, %d a second. CPU per event includes the writes' own.
+- An event's latency runs from the sending of its write to its delivery.
 - The reference's CPU and memory are those of kube-apiserver plus etcd. The load generator runs on the same cores.
 `, o.rounds, runtime.NumCPU(), o.objects, o.objects, o.callers, o.connections, shards, o.watchers, o.writes, o.rate)
 	for _, table := range []string{cpuTable, throughputTable, latencyTable, loneTable, footprintTable} {
@@ -55,7 +56,8 @@ func (r *results) print(w io.Writer, o *options) {
 		for _, m := range rows {
 			keelson, reference := r.values[m][keelsonSide], r.values[m][referenceSide]
 			ratio, target := m.judge(keelson, reference)
-			fmt.Fprintf(w, "| %s, %s | %s | %s | %s | %s |\n", m.name, m.unit, summary(keelson), summary(reference), ratio, target)
+			fmt.Fprintf(w, "| %s, %s | %s | %s | %s | %s |\n",
+				m.name, m.unit, summary(keelson), summary(reference), ratio, target)
 		}
 	}
 }

@@ -50,8 +50,9 @@ func (s *session) watch(ctx context.Context, w workload) error {
 	defer watchers.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	follow := get(collection(watchedNamespace, "configmaps?watch=true"))
 	for watcher := range s.watchers {
-		events, err := s.client.open(ctx, watcher, get(collection(watchedNamespace, "configmaps?watch=true")), s.client.encoding.mediaType)
+		events, err := s.client.open(ctx, watcher, follow, s.client.encoding.mediaType)
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,8 @@ func differences(path string, reference, keelson any) []string {
 			return all
 		}
 	}
-	return []string{fmt.Sprintf("%s: reference %s, Keelson %s", path, clip(string(encode(reference)), 90), clip(string(encode(keelson)), 90))}
+	want, got := clip(string(encode(reference)), 120), clip(string(encode(keelson)), 120)
+	return []string{fmt.Sprintf("%s: reference %s, Keelson %s", path, want, got)}
 }
 
 // entry tells a missing key from a null.

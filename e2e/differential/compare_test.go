@@ -10,9 +10,12 @@ func TestAnswersAgreeOnlyWhereBothServersMayChooseFreely(t *testing.T) {
 		return answer{Code: code, Body: []byte(`{"reason":"Invalid","message":"any","details":{"causes":[` + causes + `]}}`)}
 	}
 	created := func(body string) answer { return answer{Code: 201, Body: []byte(body)} }
-	owning := func(fields string) answer {
-		return created(`{"metadata":{"managedFields":[{"fieldsV1":{"f:spec":{` + fields + `}}}]}}`)
+	spec := func(key, value string) answer { return created(`{"spec":{"` + key + `":"` + value + `"}}`) }
+	withUID := func(uid string) answer {
+		return created(`{"metadata":{"uid":"` + uid + `"},"spec":{"at":"` + uid + `"}}`)
 	}
+	managers := func(entries string) answer { return created(`{"metadata":{"managedFields":[` + entries + `]}}`) }
+	owning := func(fields string) answer { return managers(`{"fieldsV1":{"f:spec":{` + fields + `}}}`) }
 	const (
 		required = `{"reason":"FieldValueRequired","field":"spec.size"}`
 		invalid  = `{"reason":"FieldValueInvalid","field":"spec.size"}`
@@ -36,11 +39,13 @@ func TestAnswersAgreeOnlyWhereBothServersMayChooseFreely(t *testing.T) {
 		{"a newer field", created(`{"spec":{}}`), created(`{"spec":{"newer":1}}`), ""},
 		{"ownership of a newer field", owning(``), owning(`"f:newer":{}`), ""},
 		{"ownership of a known field", owning(``), owning(`"f:size":{}`), "f:size"},
-		{"allocated addresses", created(`{"spec":{"clusterIP":"10.96.0.1"}}`), created(`{"spec":{"clusterIP":"10.96.0.2"}}`), ""},
-		{"an address that was asked for", created(`{"spec":` + given + `}`), created(`{"spec":{"clusterIP":"10.96.0.2"}}`), "clusterIP"},
-		{"clocks", created(`{"spec":{"at":"2026-01-01T00:00:00Z"}}`), created(`{"spec":{"at":"2027-01-01T00:00:00Z"}}`), ""},
-		{"a seed's time", created(`{"spec":{"at":"2010-01-01T00:00:00Z"}}`), created(`{"spec":{"at":"2027-01-01T00:00:00Z"}}`), "spec.at"},
-		{"uids", created(`{"metadata":{"uid":"u1"},"spec":{"at":"u1"}}`), created(`{"metadata":{"uid":"u2"},"spec":{"at":"u2"}}`), ""},
+		{"allocated addresses", spec("clusterIP", "10.96.0.1"), spec("clusterIP", "10.96.0.2"), ""},
+		{"an address that was asked for", spec("clusterIP", "10.96.0.20"), spec("clusterIP", "10.96.0.2"), "clusterIP"},
+		{"clocks", spec("at", "2026-01-01T00:00:00Z"), spec("at", "2027-01-01T00:00:00Z"), ""},
+		{"a seed's time", spec("at", "2010-01-01T00:00:00Z"), spec("at", "2027-01-01T00:00:00Z"), "spec.at"},
+		{"uids", withUID("u1"), withUID("u2"), ""},
+		{"managers in another order", managers(`{"manager":"a"},{"manager":"b"}`), managers(`{"manager":"b"},{"manager":"a"}`), ""},
+		{"a manager twice", managers(`{"manager":"a"}`), managers(`{"manager":"a"},{"manager":"a"}`), "managedFields"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := disagreement(c.reference, c.keelson, widgetRoot(t).schema, []byte(given))

@@ -77,7 +77,10 @@ func TestKeelsonAgreesWithTheReferenceOnEveryField(t *testing.T) {
 			continue
 		}
 		reference := open(r.namespace())
-		c := comparison{library: l, reference: reference, keelson: keelson, resource: r, picks: fieldPicker(t, r), report: outcome}
+		c := comparison{
+			library: l, reference: reference, keelson: keelson,
+			resource: r, picks: fieldPicker(t, r), report: outcome,
+		}
 		if err := errors.Join(c.run(t.Context(), served[i]), reference.save()); err != nil {
 			t.Errorf("%s: %v", r, err)
 		}

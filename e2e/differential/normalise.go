@@ -2,8 +2,6 @@ package differential
 
 import (
 	"bytes"
-	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -26,7 +24,12 @@ func normalise(a answer, s *schema, given []byte) any {
 	if _, rest, found := bytes.Cut(a.Body, []byte(tokenVolume)); found && len(rest) > suffixLength {
 		n.renames = append(n.renames, [2]string{tokenVolume + string(rest[:suffixLength]), tokenVolume + "(suffix)"})
 	}
-	return n.value(body, s, "")
+	result := n.object(body, s)
+	at := place{"metadata", "managedFields"}
+	if entries, ok := valueAt(result, at).([]any); ok {
+		return with(result, at, byManager(entries, s))
+	}
+	return result
 }
 
 type normaliser struct {
@@ -52,9 +55,6 @@ func (n *normaliser) value(node any, s *schema, key string) any {
 		for i, item := range node {
 			list[i] = n.value(item, s, key)
 		}
-		if key == "managedFields" {
-			slices.SortStableFunc(list, func(a, b any) int { return strings.Compare(managerOf(a), managerOf(b)) })
-		}
 		return list
 	}
 	switch key {
@@ -76,11 +76,6 @@ func (n *normaliser) object(node object, s *schema) object {
 	for key, value := range node {
 		if child, known := s.member(key); known {
 			result[n.text(key)] = n.value(value, child, key)
-		}
-	}
-	if entries, ok := valueAt(result, place{"metadata", "managedFields"}).([]any); ok {
-		for _, entry := range entries {
-			dropUnknownOwnership(valueAt(entry, place{"fieldsV1"}), s)
 		}
 	}
 	return result
@@ -124,7 +119,18 @@ func dropUnknownOwnership(set any, s *schema) {
 	}
 }
 
-func managerOf(entry any) string {
-	fields, _ := entry.(object)
-	return fmt.Sprint(fields["manager"], fields["operation"], fields["subresource"], fields["apiVersion"])
+// byManager files the entries of managedFields under their owners, since their order means nothing.
+func byManager(entries []any, s *schema) object {
+	filed := object{}
+	for _, entry := range entries {
+		dropUnknownOwnership(valueAt(entry, place{"fieldsV1"}), s)
+		manager, _ := valueAt(entry, place{"manager"}).(string)
+		subresource, _ := valueAt(entry, place{"subresource"}).(string)
+		owner := manager + "/" + subresource
+		for filed[owner] != nil {
+			owner += " again"
+		}
+		filed[owner] = entry
+	}
+	return filed
 }

@@ -3,7 +3,6 @@ package differential
 import (
 	"crypto/sha256"
 	"slices"
-	"strings"
 )
 
 // The ways in which a change reaches a server, besides the names of subresources.
@@ -113,7 +112,8 @@ func (p *plan) addSeeded(f *field, s *seed, at place) {
 	}
 	if f.String() == "metadata.name" {
 		nameless := with(valueAt(s.object, at[:1]), at[1:], removed{})
-		p.add(f, "generated", question{seed: s, via: viaCreate, at: at[:1], value: with(nameless, place{"generateName"}, "made-")})
+		metadata := with(nameless, place{"generateName"}, "made-")
+		p.add(f, "generated", question{seed: s, via: viaCreate, at: at[:1], value: metadata})
 	}
 }
 
@@ -168,9 +168,11 @@ func (r *resource) routes(f *field) (entrance string, others []string) {
 	if shallow && entrance != "status" && r.has("status") {
 		others = append(others, "status")
 	}
-	path := f.String()
+	sizes := slices.ContainsFunc([]string{"spec.containers[]", "spec.initContainers[]"}, func(container string) bool {
+		return f.within(container+".resources") || f.within(container+".resizePolicy")
+	})
 	switch {
-	case r.has("resize") && (shallow || strings.Contains(path, "ontainers[].resources") || strings.Contains(path, "resizePolicy")):
+	case r.has("resize") && (shallow || sizes):
 		others = append(others, "resize")
 	case r.has("approval") && (shallow || f.within("status")):
 		others = append(others, "approval")

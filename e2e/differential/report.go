@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -131,7 +132,7 @@ func (r *report) addTrial(sum *tally, t trial, reference, keelson answer, disagr
 func (r *report) detail(t trial, reference, keelson answer) string {
 	if r.verbose {
 		return fmt.Sprintf("seed: %s\n       change: %v = %s\n       reference: %s\n       Keelson: %s", t.seed.text, t.at,
-			clip(string(encode(t.value)), 1000), strings.TrimSpace(string(reference.Body)), strings.TrimSpace(string(keelson.Body)))
+			clip(string(encode(t.value)), 1000), bytes.TrimSpace(reference.Body), bytes.TrimSpace(keelson.Body))
 	}
 	var said []string
 	for i, a := range []answer{reference, keelson} {
@@ -176,7 +177,7 @@ func (r *report) total() *tally {
 
 func (r *report) printRates(w io.Writer) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nkind\ttrials that agree\tof refusals\tsame warning count\tfields reached\tdiscovery, selectors, tables")
+	fmt.Fprintln(table, "\nkind\ttrials that agree\tof refusals\tsame warnings\tfields reached\tdiscovery, selectors, tables")
 	for _, t := range append(slices.Clip(r.tallies), r.total()) {
 		fmt.Fprintf(table, "%s\t%v\t%v\t%v\t%v\t%v\n", t.kind, t.trials, t.refusals, t.warnings, t.fields, t.surface)
 	}

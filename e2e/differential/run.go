@@ -64,9 +64,9 @@ func (c *comparison) askBoth(ctx context.Context, q question) (reference, keelso
 		return reference, keelson, fmt.Errorf("the reference refuses the seed %s: %s", q.seed.text, reference.Body)
 	}
 	if keelson, err = c.keelson.ask(ctx, q); err != nil {
-		return reference, keelson, fmt.Errorf("ask Keelson (%s, %v set to %s in %s): %w", q.via, q.at, encode(q.value), q.seed.text, err)
+		err = fmt.Errorf("ask Keelson (%s, %v set to %s in %s): %w", q.via, q.at, encode(q.value), q.seed.text, err)
 	}
-	return reference, keelson, nil
+	return reference, keelson, err
 }
 
 // try runs a trial and reports whether the reference accepted it.

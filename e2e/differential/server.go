@@ -56,11 +56,11 @@ func connect(ctx context.Context, config *rest.Config, fixtures []object) (*serv
 	s := &server{host: config.Host, client: client}
 	for _, fixture := range fixtures {
 		// The reference's admission learns of an object a moment after it is stored, and forbids until then.
-		err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		created := func(ctx context.Context) (bool, error) {
 			a, err := s.send(ctx, http.MethodPost, fixture["url"].(string), "", fixture["object"])
 			return a.Code != http.StatusForbidden, err
-		})
-		if err != nil {
+		}
+		if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, created); err != nil {
 			return nil, fmt.Errorf("create the fixture at %s: %w", fixture["url"], err)
 		}
 	}
@@ -161,7 +161,8 @@ func (s *server) send(ctx context.Context, method, url, accept string, body any)
 	response, err := s.client.Do(request)
 	if errors.As(err, new(http2.StreamError)) {
 		// This is how a handler's panic arrives.
-		return answer{Code: http.StatusInternalServerError, Body: encode(object{"reason": "Aborted", "message": err.Error()})}, nil
+		status := object{"reason": "Aborted", "message": err.Error()}
+		return answer{Code: http.StatusInternalServerError, Body: encode(status)}, nil
 	} else if err != nil {
 		return answer{}, err
 	}

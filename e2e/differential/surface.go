@@ -17,8 +17,12 @@ func describe(r *resource) object {
 	description := object{}
 	for _, entry := range append([]metav1.APIResource{r.APIResource}, r.subresources...) {
 		description[entry.Name] = object{
-			"kind": entry.Group + "/" + entry.Version + "/" + entry.Kind, "singular": entry.SingularName, "namespaced": entry.Namespaced,
-			"verbs": slices.Sorted(slices.Values(entry.Verbs)), "shortNames": entry.ShortNames, "categories": entry.Categories,
+			"kind":       entry.Group + "/" + entry.Version + "/" + entry.Kind,
+			"singular":   entry.SingularName,
+			"namespaced": entry.Namespaced,
+			"verbs":      slices.Sorted(slices.Values(entry.Verbs)),
+			"shortNames": entry.ShortNames,
+			"categories": entry.Categories,
 		}
 	}
 	return description
@@ -48,7 +52,8 @@ func selectable(ctx context.Context, from asker, r *resource, root *field) (obje
 }
 
 func tableQuestion(r *resource, s *seed) question {
-	return question{resource: r, seed: s, url: r.collection() + "/" + s.name, accept: "application/json;as=Table;g=meta.k8s.io;v=v1"}
+	const table = "application/json;as=Table;g=meta.k8s.io;v=v1"
+	return question{resource: r, seed: s, url: r.collection() + "/" + s.name, accept: table}
 }
 
 // chosenInCells matches what a server allocates or reads from its clock: an address, a node port, a time, a uid.

@@ -33,7 +33,7 @@ func writeKeys(dir string) error {
 		return err
 	}
 	for name, leaf := range map[string]*x509.Certificate{
-		"server": {Subject: pkix.Name{CommonName: "apiserver"}, IPAddresses: []net.IP{{127, 0, 0, 1}}, DNSNames: []string{"localhost"}},
+		"server": {Subject: pkix.Name{CommonName: "apiserver"}, IPAddresses: []net.IP{{127, 0, 0, 1}}},
 		"admin":  {Subject: pkix.Name{CommonName: "admin", Organization: []string{"system:masters"}}},
 	} {
 		if _, err := issue(filepath.Join(dir, name), leaf, ca, caKey); err != nil {

@@ -42,7 +42,8 @@ func Reference(ctx context.Context, binDir, dataDir string, flags ...string) (*S
 		if err := s.await(ctx, "etcd", func() error { return probePort(store) }); err != nil {
 			return err
 		}
-		return s.start(filepath.Join(binDir, "kube-apiserver"), append(apiserverFlags(dataDir, "http://"+store, apiPort), flags...)...)
+		args := append(apiserverFlags(dataDir, "http://"+store, apiPort), flags...)
+		return s.start(filepath.Join(binDir, "kube-apiserver"), args...)
 	})
 }
 

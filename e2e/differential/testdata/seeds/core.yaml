@@ -68,7 +68,12 @@ apiVersion: v1
 kind: LimitRange
 spec:
   limits:
-  - {type: Container, min: {cpu: 100m}, max: {cpu: "4"}, default: {cpu: "2"}, defaultRequest: {cpu: "1"}, maxLimitRequestRatio: {cpu: "4"}}
+  - type: Container
+    min: {cpu: 100m}
+    max: {cpu: "4"}
+    default: {cpu: "2"}
+    defaultRequest: {cpu: "1"}
+    maxLimitRequestRatio: {cpu: "4"}
 ---
 apiVersion: v1
 kind: LimitRange

@@ -17,10 +17,7 @@ import (
 	"strings"
 	"sync"
 
-	openapiv2 "github.com/google/gnostic-models/openapiv2"
-	openapiv3 "github.com/google/gnostic-models/openapiv3"
 	"github.com/munnerz/goautoneg"
-	"google.golang.org/protobuf/proto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/api/schema"
@@ -77,54 +74,42 @@ func listDocuments(kinds []*kind.Kind, version string) map[string]*document {
 			continue
 		}
 		hash := fingerprint(seed, group)
-		io.WriteString(whole, hash)
+		fmt.Fprintln(whole, hash)
 		index[prefix(k)[1:]] = object{"serverRelativeURL": path + "?hash=" + hash}
-		build := func() ([]byte, error) { return renderV3(group, version) }
-		documents[path] = &document{hash, []form{newForm(mediaJSON, build), protobufForm(mediaProtobufV3, build, openapiv3.ParseDocument)}}
+		v3 := func() (object, error) { return renderV3(group, version) }
+		forms := []form{newForm(mediaJSON, v3, encodeJSON), newForm(mediaProtobufV3, v3, encodeProtobufV3)}
+		documents[path] = &document{hash, forms}
 	}
 	hash := fmt.Sprintf("%X", whole.Sum(nil))
-	build := func() ([]byte, error) { return renderV2(visible, version) }
-	documents[pathV2] = &document{hash, []form{newForm(mediaJSON, build), protobufForm(mediaProtobufV2, build, openapiv2.ParseDocument)}}
-	documents[pathV3] = &document{hash, []form{newForm(mediaJSON, func() ([]byte, error) { return marshal(object{"paths": index}) })}}
+	v2 := func() (object, error) { return renderV2(visible, version) }
+	forms := []form{newForm(mediaJSON, v2, encodeJSON), newForm(mediaProtobufV2, v2, encodeProtobufV2)}
+	documents[pathV2] = &document{hash, forms}
+	listing := func() (object, error) { return object{"paths": index}, nil }
+	documents[pathV3] = &document{hash, []form{newForm(mediaJSON, listing, encodeJSON)}}
 	return documents
 }
 
 func fingerprint(seed string, kinds []*kind.Kind) string {
 	hash := sha256.New()
-	io.WriteString(hash, seed)
+	fmt.Fprintln(hash, seed)
 	for _, op := range operations(kinds) {
-		io.WriteString(hash, op.path+op.id+op.subject.definition+op.answer)
+		fmt.Fprintln(hash, op.path, op.id, op.subject.definition, op.answer)
 	}
 	return fmt.Sprintf("%X", hash.Sum(nil))
 }
 
-func newForm(media string, build func() ([]byte, error)) form {
+func newForm(media string, render func() (object, error), encode func(io.Writer, object) error) form {
 	return form{media, sync.OnceValues(func() ([]byte, error) {
-		plain, err := build()
+		doc, err := render()
 		if err != nil {
 			return nil, err
 		}
 		var packed bytes.Buffer
 		// The level is valid. Higher ones take several times as long to save a sixth.
 		w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-		_, err = w.Write(plain)
-		err = errors.Join(err, w.Close())
+		err = errors.Join(encode(w, doc), w.Close())
 		return bytes.Clone(packed.Bytes()), err
 	})}
-}
-
-func protobufForm[M proto.Message](media string, build func() ([]byte, error), parse func([]byte) (M, error)) form {
-	return newForm(media, func() ([]byte, error) {
-		text, err := build()
-		if err != nil {
-			return nil, err
-		}
-		message, err := parse(text)
-		if err != nil {
-			return nil, err
-		}
-		return proto.Marshal(message)
-	})
 }
 
 // ServeHTTP reads the document's name from the request's path, which must start with /openapi.
@@ -141,7 +126,7 @@ func (d *Documents) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	chosen, ok := doc.negotiate(r.Header.Get("Accept"))
 	if !ok {
-		fail(w, http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "no accepted media type is served; ask for "+mediaJSON)
+		fail(w, http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable, "no such form is served; ask for "+mediaJSON)
 		return
 	}
 	header := w.Header()

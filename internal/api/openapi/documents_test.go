@@ -40,6 +40,7 @@ func (w *widget) DeepCopyObject() runtime.Object { return &widget{w.TypeMeta, *w
 
 func sampleKinds() []*kind.Kind {
 	core, apps := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
+	example := schema.GroupVersion{Group: "x.example", Version: "v1"}
 	eviction := kind.Acting[policyv1.Eviction](
 		kind.Names{GroupVersion: policyv1.SchemeGroupVersion, Kind: "Eviction", Plural: "eviction", Namespaced: true}, nil)
 	return []*kind.Kind{
@@ -56,8 +57,7 @@ func sampleKinds() []*kind.Kind {
 				Scale:   &kind.Scale[*appsv1.Deployment]{},
 				Actions: []*kind.Kind{eviction},
 			}),
-		kind.Stored(kind.Names{GroupVersion: schema.GroupVersion{Group: "x.example", Version: "v1"}, Kind: "Widget", Plural: "widgets"},
-			kind.Rules[*widget]{}),
+		kind.Stored(kind.Names{GroupVersion: example, Kind: "Widget", Plural: "widgets"}, kind.Rules[*widget]{}),
 	}
 }
 
@@ -157,7 +157,8 @@ func TestEveryReferenceLeadsToADefinition(t *testing.T) {
 			t.Errorf("%s refers to nothing", name)
 		}
 		for _, match := range found {
-			if to := string(match[1]); doc.Definitions[to] == nil && doc.Parameters[to] == nil && doc.Components.Schemas[to] == nil {
+			to := string(match[1])
+			if doc.Definitions[to] == nil && doc.Parameters[to] == nil && doc.Components.Schemas[to] == nil {
 				t.Errorf("%s does not define %s", name, to)
 			}
 		}
@@ -188,6 +189,17 @@ func TestClientGoReadsBothVersions(t *testing.T) {
 	deployment := &appsv1.Deployment{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}}
 	if _, err := converter.ObjectToTyped(deployment); err != nil {
 		t.Errorf("a client cannot find the Deployment by its kind: %v", err)
+	}
+}
+
+func TestProtobufV2HoldsTheSameDocument(t *testing.T) {
+	d := New(sampleKinds(), "1")
+	var got openapiv2.Document
+	if err := proto.Unmarshal(get(d, "/openapi/v2", "Accept", mediaProtobufV2).Body.Bytes(), &got); err != nil {
+		t.Fatal(err)
+	}
+	if !proto.Equal(&got, must(openapiv2.ParseDocument(get(d, "/openapi/v2").Body.Bytes()))) {
+		t.Error("the two forms differ")
 	}
 }
 

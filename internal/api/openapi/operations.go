@@ -115,8 +115,8 @@ func (r *resource) addAll() {
 		}
 	}
 	if r.Scale != nil {
-		scale := subject{metav1.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}, schema.Name(autoscalingv1.Scale{})}
-		r.add(one.under("scale", scale), "get", "put", "patch")
+		scale := metav1.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}
+		r.add(one.under("scale", subject{scale, schema.Name(autoscalingv1.Scale{})}), "get", "put", "patch")
 	}
 	for _, action := range r.Actions {
 		r.add(one.under(action.Plural, subjectOf(action)), "post")

@@ -4,25 +4,21 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/keelson-io/keelson/internal/api/schema"
 	"github.com/keelson-io/keelson/kind"
 )
 
 type object = map[string]any
 
-func marshal(value any) ([]byte, error) { return json.Marshal(value, json.Deterministic(true)) }
-
 // renderV2 returns the one Swagger 2.0 document for all kinds.
-func renderV2(kinds []*kind.Kind, version string) ([]byte, error) {
+func renderV2(kinds []*kind.Kind, version string) (object, error) {
 	all := operations(kinds)
 	defined, err := definitions(schema.V2, all)
 	if err != nil {
 		return nil, err
 	}
 	shared := object{}
-	return marshal(object{
+	return object{
 		"swagger":             "2.0",
 		"info":                info(version),
 		"schemes":             []string{"https"},
@@ -33,33 +29,33 @@ func renderV2(kinds []*kind.Kind, version string) ([]byte, error) {
 		"definitions":         defined,
 		"securityDefinitions": securitySchemes(),
 		"security":            []object{{"BearerToken": []string{}}},
-	})
+	}, nil
 }
 
 // renderV3 returns the OpenAPI 3.0 document for the kinds of one group and version.
-func renderV3(kinds []*kind.Kind, version string) ([]byte, error) {
+func renderV3(kinds []*kind.Kind, version string) (object, error) {
 	all := operations(kinds)
 	defined, err := definitions(schema.V3, all)
 	if err != nil {
 		return nil, err
 	}
-	return marshal(object{
+	return object{
 		"openapi":    "3.0.0",
 		"info":       info(version),
 		"paths":      paths(all, operationV3, parameterV3),
 		"components": object{"schemas": defined, "securitySchemes": securitySchemes()},
-	})
+	}, nil
 }
 
 // paths writes what the dialects have in common, and lets complete add the rest to each operation.
-func paths(all []operation, complete func(operation, *operationJSON), render func(parameter) object) map[string]object {
+func paths(all []operation, complete func(operation, *operationJSON), render func(parameter) object) object {
 	renderAll := func(parameters []parameter) (rendered []object) {
 		for _, p := range parameters {
 			rendered = append(rendered, render(p))
 		}
 		return rendered
 	}
-	byPath := map[string]object{}
+	byPath := object{}
 	for _, op := range all {
 		if byPath[op.path] == nil {
 			byPath[op.path] = object{"parameters": renderAll(pathParameters(op.path))}
@@ -70,7 +66,7 @@ func paths(all []operation, complete func(operation, *operationJSON), render fun
 			Responses:  object{"401": object{"description": "Unauthorized"}},
 		}
 		complete(op, out)
-		byPath[op.path][op.method] = out
+		byPath[op.path].(object)[op.method] = out
 	}
 	return byPath
 }
@@ -134,7 +130,8 @@ func parameterV2(p parameter, shared object) object {
 
 func parameterV3(p parameter) object {
 	return object{
-		"name": p.name, "in": p.in, "description": p.description, "required": p.in == "path", "schema": object{"type": p.dataType},
+		"name": p.name, "in": p.in, "description": p.description, "required": p.in == "path",
+		"schema": object{"type": p.dataType},
 	}
 }
 
@@ -145,7 +142,7 @@ func reference(dialect schema.Dialect, definition string) object {
 func info(version string) object { return object{"title": "Keelson", "version": version} }
 
 func securitySchemes() object {
-	return object{"BearerToken": object{"type": "apiKey", "name": "authorization", "in": "header", "description": "A bearer token."}}
+	return object{"BearerToken": object{"type": "apiKey", "name": "authorization", "in": "header"}}
 }
 
 func objectMedia() []string {

@@ -34,7 +34,11 @@ spec:
     ports: [{name: http, containerPort: 8080, protocol: TCP}]
     resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 128Mi}}
     livenessProbe: &probe
-      {httpGet: {path: /, port: http, scheme: HTTP}, periodSeconds: 10, timeoutSeconds: 1, successThreshold: 1, failureThreshold: 3}
+      httpGet: {path: /, port: http, scheme: HTTP}
+      periodSeconds: 10
+      timeoutSeconds: 1
+      successThreshold: 1
+      failureThreshold: 3
     readinessProbe: *probe
     terminationMessagePath: /dev/termination-log
     terminationMessagePolicy: File

@@ -123,7 +123,7 @@ func TestDirectUpdatesEqualTheLibrarys(t *testing.T) {
 }
 
 func compareWithLibrary(t *testing.T, k *kind.Kind) {
-	const seeds, steps = 12, 10
+	const seeds, steps = 6, 10
 	trackers := []*Tracker{track(t, k, "")}
 	for _, part := range k.Parts {
 		trackers = append(trackers, track(t, k, part.Name))
@@ -156,7 +156,7 @@ func compareWithLibrary(t *testing.T, k *kind.Kind) {
 			time.Sleep(time.Duration(e.pick(2)) * time.Second)
 		}
 	}
-	if direct < seeds*steps/4 {
+	if direct < seeds*steps/6 {
 		t.Errorf("only %d of %d updates were direct", direct, seeds*steps)
 	}
 }

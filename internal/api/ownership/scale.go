@@ -30,7 +30,7 @@ func (t *Tracker) FromScale(parent kind.Object, entries []metav1.ManagedFieldsEn
 func (t *Tracker) scaleHandler(parent kind.Object) *managedfields.ScaleHandler {
 	replicas := managedfields.ResourcePathMappings{}
 	for _, version := range t.versions {
-		replicas[version.GroupVersion.String()] = fieldpath.MakePathOrDie("spec", "replicas")
+		replicas[apiVersion(version)] = fieldpath.MakePathOrDie("spec", "replicas")
 	}
 	return managedfields.NewScaleHandler(parent.GetManagedFields(), t.parent.GroupVersion, replicas)
 }

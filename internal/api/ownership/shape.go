@@ -179,7 +179,7 @@ func (c *compiler) keys(item reflect.Type, rules *smd.List) []key {
 			t = t.Elem()
 		}
 		k := key{field: f}
-		if rule, _ := atom.Map.FindField(f.name); rule.Default != nil && reflect.TypeOf(rule.Default).ConvertibleTo(t) {
+		if rule, _ := atom.FindField(f.name); rule.Default != nil && reflect.TypeOf(rule.Default).ConvertibleTo(t) {
 			k.fallback = reflect.ValueOf(rule.Default).Convert(t)
 		}
 		c.failed = c.failed || !canBeKey(t)

@@ -49,7 +49,7 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 		t.kind = kind.Stored(names, kind.Rules[*autoscalingv1.Scale]{})
 		versions = []*kind.Kind{t.kind}
 	}
-	t.apiVersion, t.blank = t.kind.GroupVersion.String(), empty(t.kind)
+	t.apiVersion, t.blank = apiVersion(t.kind), empty(t.kind)
 	mergeType, err := schema.MergeType(t.blank)
 	if err != nil {
 		return nil, fmt.Errorf("track the fields of %s: %w", k.GroupResource(), err)
@@ -68,7 +68,7 @@ func newLibrary(k *kind.Kind, subresource string, versions []*kind.Kind) (*manag
 	}
 	filters := map[fieldpath.APIVersion]fieldpath.Filter{}
 	for _, version := range versions {
-		filters[fieldpath.APIVersion(version.GroupVersion.String())] = fieldpath.NewExcludeSetFilter(unowned(version, subresource))
+		filters[fieldpath.APIVersion(apiVersion(version))] = fieldpath.NewExcludeSetFilter(unowned(version, subresource))
 	}
 	return managedfields.NewDefaultFieldManager(
 		types, types, types, types, k.GroupVersionKind(), k.GroupVersion, subresource, filters)
@@ -164,6 +164,8 @@ func refuseOnPanic(err *error) {
 		*err = apierrors.NewBadRequest(fmt.Sprintf("the object's fields cannot be read: %v", cause))
 	}
 }
+
+func apiVersion(k *kind.Kind) string { return k.GroupVersionKind().GroupVersion().String() }
 
 // empty returns an object with only its apiVersion and kind.
 func empty(k *kind.Kind) kind.Object {

@@ -161,7 +161,8 @@ func TestManagersMeetAcrossVersions(t *testing.T) {
 	if _, err := apply(tracker, live, "n", `"note":"b"`, false); !apierrors.IsConflict(err) {
 		t.Errorf("an apply got %v", err)
 	}
-	expectOwners(t, update(tracker, live, "n", func(e *eventsv1.Event) { e.Note = "b" }), map[string]string{"n": `{"f:note":{}}`})
+	expectOwners(t, update(tracker, live, "n", func(e *eventsv1.Event) { e.Note = "b" }),
+		map[string]string{"n": `{"f:note":{}}`})
 
 	live.ManagedFields[0].APIVersion = "events.k8s.io/v0"
 	expectOwners(t, must(apply(tracker, live, "n", `"note":"b"`, false)), map[string]string{"n": `{"f:note":{}}`})
@@ -194,7 +195,9 @@ func TestKubectlTakesOverFromClientSideApply(t *testing.T) {
 	tracker := track(t, configMaps(), "")
 	live := empty(tracker.kind).(*corev1.ConfigMap)
 	live.Data = map[string]string{"a": "1"}
-	live.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: `{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"1"}}`}
+	live.Annotations = map[string]string{
+		corev1.LastAppliedConfigAnnotation: `{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"1"}}`,
+	}
 	tracker.Update(nil, live, "kubectl-client-side-apply")
 	if _, err := apply(tracker, live, "other", `"data":{"a":"2"}`, false); !apierrors.IsConflict(err) {
 		t.Errorf("another manager got %v", err)

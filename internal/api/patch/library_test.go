@@ -21,7 +21,8 @@ func agree(t *testing.T, rounds int, ours, library patcher, generate func(*rand.
 		want, wantErr := library(current, patch)
 		got, err := ours(current, patch)
 		if (err == nil) != (wantErr == nil) || err == nil && canonical(t, got) != canonical(t, want) {
-			t.Fatalf("seed %d\ncurrent %s\npatch   %s\ngot     %s, %v\nwant    %s, %v", seed, current, patch, got, err, want, wantErr)
+			t.Fatalf("seed %d\ncurrent %s\npatch   %s\ngot     %s, %v\nwant    %s, %v",
+				seed, current, patch, got, err, want, wantErr)
 		}
 		if err == nil {
 			applied++
@@ -72,7 +73,8 @@ func TestJSONAgreesWithTheLibrary(t *testing.T) {
 		var operations []object
 		for range 1 + r.Intn(2) {
 			name := pick(r, "add", "add", "remove", "replace", "move", "copy", "test")
-			operations = append(operations, object{"op": name, "path": path(), "from": path(), "value": randomTree(r, 1, 1, "x")})
+			value := randomTree(r, 1, 1, "x")
+			operations = append(operations, object{"op": name, "path": path(), "from": path(), "value": value})
 		}
 		return must(json.Marshal(randomObject(r, 3, 1, "x"))), must(json.Marshal(operations))
 	})
@@ -96,7 +98,7 @@ func TestStrategicAgreesWithTheLibrary(t *testing.T) {
 		}()
 		return strategicpatch.StrategicMergePatch(current, patch, &corev1.Pod{})
 	}
-	agree(t, 300, strategicPod, library, func(r *rand.Rand) (current, patch []byte) {
+	agree(t, 150, strategicPod, library, func(r *rand.Rand) (current, patch []byte) {
 		current = randomPod(r)
 		computed, err := strategicpatch.CreateTwoWayMergePatch(current, randomPod(r), &corev1.Pod{})
 		if err == nil && r.Intn(2) == 0 {

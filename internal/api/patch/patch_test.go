@@ -66,7 +66,8 @@ func TestPatchesGiveTheirResult(t *testing.T) {
 		apply                patcher
 		current, patch, want string
 	}{
-		{"pointers are unescaped", JSON, `{"a/b":{"~1":1}}`, `[{"op":"replace","path":"/a~1b/~01","value":2}]`, `{"a/b":{"~1":2}}`},
+		{"pointers are unescaped", JSON, `{"a/b":{"~1":1}}`, `[{"op":"replace","path":"/a~1b/~01","value":2}]`,
+			`{"a/b":{"~1":2}}`},
 		{"the root can be replaced", JSON, `{"a":1}`, `[{"op":"replace","path":"","value":{"b":2}}]`, `{"b":2}`},
 		{"a copy is independent", JSON, `{"a":{}}`,
 			`[{"op":"copy","from":"/a","path":"/b"},{"op":"add","path":"/b/c","value":1}]`, `{"a":{},"b":{"c":1}}`},
@@ -75,10 +76,12 @@ func TestPatchesGiveTheirResult(t *testing.T) {
 			`[{"op":"copy","from":"/a","path":"/b"}]`, `{"a":9007199254740993,"b":9007199254740993}`},
 		{"a large integer is merged", Merge, `{"a":[9007199254740993]}`, `{"b":9223372036854775807}`,
 			`{"a":[9007199254740993],"b":9223372036854775807}`},
-		{"a large integer is merged strategically", revision, `{}`, `{"revision":9007199254740993}`, `{"revision":9007199254740993}`},
+		{"a large integer is merged strategically", revision, `{}`, `{"revision":9007199254740993}`,
+			`{"revision":9007199254740993}`},
 		{"the last duplicate wins", Merge, `{}`, `{"a":1,"a":2}`, `{"a":2}`},
 		{"bad UTF-8 is replaced", Merge, `{}`, "{\"a\":\"\xff\"}", "{\"a\":\"\ufffd\"}"},
-		{"unknown fields pass", strategicPod, `{"spec":{}}`, `{"spec":{"colour":{"a":[1]}},"size":2}`, `{"size":2,"spec":{"colour":{"a":[1]}}}`},
+		{"unknown fields pass", strategicPod, `{"spec":{}}`, `{"spec":{"colour":{"a":[1]}},"size":2}`,
+			`{"size":2,"spec":{"colour":{"a":[1]}}}`},
 		{"a long atomic list is not limited", strategicPod, `{"spec":{"tolerations":[]}}`,
 			`{"spec":{"tolerations":` + repeat(2*maxMergedItems, same("{}")) + `}}`,
 			`{"spec":{"tolerations":` + repeat(2*maxMergedItems, same("{}")) + `}}`},
@@ -145,7 +148,8 @@ func TestBadPatchesAreRefused(t *testing.T) {
 		{"long inner list", strategicPod, containers(`[{"name":"a","env":` + repeat(maxMergedItems, named) + `}]`), tooLarge},
 		{"inner list merged again and again", strategicPod,
 			containers(repeat(1000, func(i int) string { return `{"name":"a","env":[` + named(i) + `]}` })), tooLarge},
-		{"long order", strategicPod, `{"spec":{"$setElementOrder/containers":` + repeat(maxMergedItems+1, named) + `}}`, tooLarge},
+		{"long order", strategicPod,
+			`{"spec":{"$setElementOrder/containers":` + repeat(maxMergedItems+1, named) + `}}`, tooLarge},
 	} {
 		if _, err := test.apply(current, []byte(test.patch)); code(err) != test.want {
 			t.Errorf("%s: got %d, %v", test.name, code(err), err)

@@ -29,11 +29,11 @@ func MergeType(prototype any) (typed.ParseableType, error) {
 	if all[root] == "" {
 		root, all[undescribed] = undescribed, undescribedType
 	}
-	options := json.JoinOptions(json.MatchCaseInsensitiveNames(true), json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTypeRef)))
+	typeRefs := json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTypeRef))
 	types := &smd.Schema{}
 	for name, text := range reachable(all, `"namedType":"`, []string{root}) {
 		var ref smd.TypeRef
-		if err := json.Unmarshal([]byte(text), &ref, options); err != nil {
+		if err := json.Unmarshal([]byte(text), &ref, typeRefs, json.MatchCaseInsensitiveNames(true)); err != nil {
 			return typed.ParseableType{}, fmt.Errorf("read the merge type %s: %w", name, err)
 		}
 		types.Types = append(types.Types, smd.TypeDef{Name: name, Atom: ref.Inlined})

@@ -66,9 +66,10 @@ func expectFields(t *testing.T, table map[string]string, structs map[string]refl
 
 func TestMergeTypesEqualThoseOfTheOpenAPIDefinitions(t *testing.T) {
 	volume := &corev1.PersistentVolume{}
-	if err := json.Unmarshal([]byte(`{"apiVersion":"v1","kind":"PersistentVolume",
+	const manifest = `{"apiVersion":"v1","kind":"PersistentVolume",
 		"metadata":{"finalizers":["a"],"ownerReferences":[{"uid":"u"}],"labels":{"a":"b"}},
-		"spec":{"claimRef":{"name":"granular"},"csi":{"nodeStageSecretRef":{"name":"atomic"}},"accessModes":["a"]}}`), volume); err != nil {
+		"spec":{"claimRef":{"name":"granular"},"csi":{"nodeStageSecretRef":{"name":"atomic"}},"accessModes":["a"]}}`
+	if err := json.Unmarshal([]byte(manifest), volume); err != nil {
 		t.Fatal(err)
 	}
 	definitions, err := Definitions(V3, []string{Name(volume)})

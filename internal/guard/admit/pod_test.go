@@ -121,7 +121,8 @@ func TestPodSecurityHoldsNewPodsAndWarnsOfTheRest(t *testing.T) {
 		"spec: {ephemeralContainers: [{name: e, image: i, securityContext: {privileged: true}}]}").
 		forbidden("privileged")
 	c.create("/apis/batch/v1/namespaces/default/jobs",
-		named("j", "spec: {template: {spec: {hostPID: true, restartPolicy: Never, "+oneContainer+"}}}")).passes().warns("host namespaces")
+		named("j", "spec: {template: {spec: {hostPID: true, restartPolicy: Never, "+oneContainer+"}}}")).
+		passes().warns("host namespaces")
 
 	c.pod("c", "").passes().warns()
 	label("warn", "restricted").passes().warns()

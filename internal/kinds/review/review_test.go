@@ -31,7 +31,8 @@ func start(t *testing.T) server {
 	t.Parallel()
 	s := server{servertest.Start(t, keelson.Config{}), t}
 	s.post(201, core+"serviceaccounts", "metadata: {name: robot}")
-	s.post(201, binding, "{metadata: {name: b}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: robot}]}")
+	s.post(201, binding, "{metadata: {name: b}, roleRef: {kind: ClusterRole, name: view}, "+
+		"subjects: [{kind: ServiceAccount, name: robot}]}")
 	return s
 }
 

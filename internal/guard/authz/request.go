@@ -71,6 +71,8 @@ func lists(values []string, value string) bool {
 }
 
 // Forbidden returns the API status for a request that is not allowed. Clients and their users search for its wording.
+//
+//nolint:staticcheck // The capital letter is part of that wording.
 func Forbidden(a authorizer.Attributes) error {
 	var name string
 	if who := a.GetUser(); who != nil {

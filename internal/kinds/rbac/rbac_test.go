@@ -50,7 +50,8 @@ func TestABindingNamesOneRoleForGoodAndValidSubjects(t *testing.T) {
 	play(t, "rolebindings", seed, []ruletest.Scenario{
 		{
 			Name: "defaults", New: "subjects: [{kind: Group, name: g}]",
-			Want: "roleRef: {apiGroup: rbac.authorization.k8s.io}, subjects: [{apiGroup: rbac.authorization.k8s.io}]",
+			Want: "roleRef: {apiGroup: rbac.authorization.k8s.io}, " +
+				"subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: g}]",
 		},
 		{
 			Name: "row", Row: `["x","ClusterRole/view","<unknown>","u, v","","x/s"]`,

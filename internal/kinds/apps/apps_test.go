@@ -113,6 +113,7 @@ func TestDaemonSetCountsOnlyChangesToItsTemplate(t *testing.T) {
 	for change, want := range map[string]string{"spec: {minReadySeconds: 1}": "1", annotation("9"): "1", newImage: "2"} {
 		s.Has(t, s.Update(t, "", old, change).Object, annotation(want))
 	}
+	s.Creates(t, []ruletest.Case{{Change: annotation("x"), Causes: "BadRequest request"}})
 }
 
 func TestStatefulSetMountsItsClaimsAndKeepsThem(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -25,6 +26,9 @@ func daemonSets() *kind.Kind {
 		Prepare:  prepareDaemonSet,
 		Validate: check.With(validateDaemonSet),
 		Warn: func(ds, old *daemonSet) []string {
+			if old != nil && same(&ds.Spec.Template, &old.Spec.Template) {
+				return nil
+			}
 			return podspec.TemplateWarnings(ds, old, templatePath, &ds.Spec.Template)
 		},
 		NewGeneration: func(ds, old *daemonSet) bool { return !same(&ds.Spec, &old.Spec) },
@@ -44,7 +48,9 @@ func defaultDaemonSet(ds *daemonSet) {
 	podspec.Default(&ds.Spec.Template.Spec)
 	podspec.Fill(&ds.Spec.RevisionHistoryLimit, defaultHistoryLength)
 	// The annotation is there from the start, so the first writer owns it.
-	setTemplateGeneration(ds, templateGeneration(ds))
+	if !metav1.HasAnnotation(ds.ObjectMeta, appsv1.DeprecatedTemplateGeneration) {
+		setTemplateGeneration(ds, 0)
+	}
 	strategy := &ds.Spec.UpdateStrategy
 	strategy.Type = cmp.Or(strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
 	if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
@@ -57,6 +63,9 @@ func defaultDaemonSet(ds *daemonSet) {
 // prepareDaemonSet counts the changes to the template, by which the controller labels its Pods.
 func prepareDaemonSet(_ *kind.Call, ds, old *daemonSet) error {
 	podspec.DropUnserved(&ds.Spec.Template.Spec)
+	if _, err := strconv.ParseInt(ds.Annotations[appsv1.DeprecatedTemplateGeneration], 10, 64); err != nil {
+		return apierrors.NewBadRequest("the annotation " + appsv1.DeprecatedTemplateGeneration + " must be a number; leave it out")
+	}
 	switch {
 	case old == nil:
 		setTemplateGeneration(ds, max(templateGeneration(ds), 1))

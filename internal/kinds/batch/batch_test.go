@@ -106,6 +106,15 @@ func TestJobStatusOnlyMovesForward(t *testing.T) {
 	}
 }
 
+func TestResumedJobMayRestartItsClock(t *testing.T) {
+	s := jobs()
+	old := s.Stored(t, "", "{startTime: '2030-01-01T10:00:00Z', conditions: [{type: Suspended, status: 'True'}]}")
+	s.Updates(t, "status", old, []ruletest.Case{
+		{Change: "status: {startTime: '2030-01-01T11:00:00Z', conditions: [{type: Suspended, status: 'False'}]}"},
+		{Change: "status: {startTime: '2030-01-01T11:00:00Z'}", Causes: "Required status.startTime"},
+	})
+}
+
 func TestCronJobIsValidated(t *testing.T) {
 	cronJobs().Creates(t, []ruletest.Case{
 		{Change: "spec: {schedule: '*/5 0 * * MON', timeZone: Europe/Paris}"},

@@ -110,7 +110,7 @@ func checkTimes(at check.At, job, old *batchv1.Job) {
 
 // resumes reports whether a write records the end of a suspension, which starts the clock anew.
 func resumes(job, old *batchv1.Job) bool {
-	return holds(old, batchv1.JobSuspended) && !holds(job, batchv1.JobSuspended)
+	return job.Status.StartTime != nil && holds(old, batchv1.JobSuspended) && !holds(job, batchv1.JobSuspended)
 }
 
 // checkStatusIndexes looks only at a list that changes: after scaling down, the old one may be out of range.

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,12 +44,11 @@ func bind(c *kind.Call, binding *corev1.Binding) (runtime.Object, error) {
 	return done(), c.Put(podsResource, pod)
 }
 
-// validateBinding covers all that goes into the Pod, since a Pod that is not valid could never be updated.
 func validateBinding(at check.At, binding *corev1.Binding) {
 	at.Field("metadata", "name").Present(binding.Name != "")
 	at.Field("metadata", "annotations").Annotations(binding.Annotations)
 	check.Enum(at.Field("target", "kind"), binding.Target.Kind, "Node", "")
-	at.Field("target", "name").Needs(binding.Target.Name, content.IsDNS1123Subdomain)
+	at.Field("target", "name").Present(binding.Target.Name != "")
 }
 
 func checkUnbound(pod *corev1.Pod) error {

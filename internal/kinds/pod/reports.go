@@ -131,10 +131,15 @@ func hasEnded(c corev1.ContainerStatus) bool { return c.State.Terminated != nil 
 
 // checkNoneRevived requires that a container which has ended for good stays so.
 func checkNoneRevived(status check.At, reports reports, before []corev1.ContainerStatus, spec *corev1.PodSpec) {
-	if !slices.ContainsFunc(before, hasEnded) || restartsAsWhole(spec) {
+	if !slices.ContainsFunc(before, hasEnded) {
 		return
 	}
 	containers, final := containersByName(spec), map[string]bool{}
+	for _, c := range containers {
+		if podspec.RestartsPod(c) {
+			return
+		}
+	}
 	for _, was := range before {
 		if hasEnded(was) {
 			final[was.Name] = reports.name == "ephemeralContainerStatuses" ||
@@ -161,13 +166,4 @@ func restarts(spec *corev1.PodSpec, c *corev1.Container, exitCode int32) bool {
 		}
 	}
 	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && exitCode != 0
-}
-
-// restartsAsWhole reports whether one container's exit can start all of a Pod's containers again.
-func restartsAsWhole(spec *corev1.PodSpec) bool {
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.RestartPolicyRules, func(rule corev1.ContainerRestartRule) bool {
-			return rule.Action == corev1.ContainerRestartRuleActionRestartAllContainers
-		})
-	})
 }

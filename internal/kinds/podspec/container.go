@@ -71,6 +71,8 @@ func (s *subject) checkInitContainer(at check.At, c *corev1.Container, names che
 	checkRestarts(at, c)
 	if IsSidecar(c) {
 		s.checkProbesAndHooks(at, c)
+		forbid(at, "a container that always restarts needs rules only to restart the whole Pod",
+			member{"restartPolicyRules", len(c.RestartPolicyRules) > 0 && !RestartsPod(c)})
 		return
 	}
 	forbidProbesAndHooks(at, c, "an init container may have this only with restartPolicy Always")

@@ -4,6 +4,7 @@ package podspec
 
 import (
 	"iter"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -50,6 +51,13 @@ func containers(spec *corev1.PodSpec) iter.Seq2[slot, *corev1.Container] {
 // IsSidecar reports whether an init container keeps running beside the main ones.
 func IsSidecar(c *corev1.Container) bool {
 	return ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+}
+
+// RestartsPod reports whether an exit of a container can start all of its Pod's containers again.
+func RestartsPod(c *corev1.Container) bool {
+	return slices.ContainsFunc(c.RestartPolicyRules, func(rule corev1.ContainerRestartRule) bool {
+		return rule.Action == corev1.ContainerRestartRuleActionRestartAllContainers
+	})
 }
 
 // count returns how many of the conditions hold.

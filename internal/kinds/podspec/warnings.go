@@ -100,7 +100,9 @@ func (a *advice) annotations(annotations map[string]string, spec *corev1.PodSpec
 	seccomp(seccompPodKey, spec.SecurityContext != nil && spec.SecurityContext.SeccompProfile != nil)
 	for _, c := range containers(spec) {
 		seccomp(seccompPrefix+c.Name, c.SecurityContext != nil && c.SecurityContext.SeccompProfile != nil)
-		if _, set := annotations[AppArmorPrefix+c.Name]; set && !sameAppArmor(appArmorOf(annotations, c), podAppArmor(spec)) {
+		_, annotated := annotations[AppArmorPrefix+c.Name]
+		hasField := c.SecurityContext != nil && c.SecurityContext.AppArmorProfile != nil
+		if annotated && !hasField && !sameAppArmor(appArmorOf(annotations, c), podAppArmor(spec)) {
 			a.add("metadata.annotations[%s%s]: is deprecated; use the field appArmorProfile", AppArmorPrefix, c.Name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/yaml"
 
@@ -146,7 +147,9 @@ func (s Subject) write(t testing.TB, part string, obj, old kind.Object) Result {
 		s.Default(obj)
 	}
 	if rules.Prepare != nil {
-		must(t, rules.Prepare(&kind.Call{Kind: s.Kind, Subresource: part, Now: Now()}, obj, old))
+		if err := rules.Prepare(&kind.Call{Kind: s.Kind, Subresource: part, Now: Now()}, obj, old); err != nil {
+			return Result{Object: obj, Errors: field.ErrorList{{Type: field.ErrorType(apierrors.ReasonForError(err)), Field: "request", Detail: err.Error()}}}
+		}
 	}
 	if s.NewGeneration != nil && part != "status" && (old == nil || s.NewGeneration(obj, old)) {
 		obj.SetGeneration(obj.GetGeneration() + 1)

@@ -19,16 +19,21 @@ func TestNamespace(t *testing.T) {
 	ruletest.Play(t, namespaceKind(), "", []ruletest.Scenario{
 		{
 			Name: "is active, labelled and held", New: "metadata: {labels: {kubernetes.io/metadata.name: b}}",
-			Want: "metadata: {labels: {kubernetes.io/metadata.name: x}}, spec: {finalizers: [kubernetes]}", Row: `["x","Active","<unknown>"]`,
+			Want: "metadata: {labels: {kubernetes.io/metadata.name: x}}, spec: {finalizers: [kubernetes]}",
+			Row:  `["x","Active","<unknown>"]`,
 		},
 		{Name: "keeps others' finalizers", New: "spec: {finalizers: [a.b/c]}", Want: "spec: {finalizers: [a.b/c, kubernetes]}"},
 		{Name: "a finalizer needs a domain", New: "spec: {finalizers: [plain]}", Refused: "Invalid spec.finalizers"},
 		{Name: "an update cannot release it", Old: deleted, New: "spec: null", Want: "spec: {finalizers: [kubernetes]}"},
 		{
-			Name: "finalize releases it and leaves the status", Old: deleted, Part: "finalize", New: "spec: null, status: {phase: Odd}",
+			Name: "finalize releases it and leaves the status", Old: deleted, Part: "finalize",
+			New:  "spec: null, status: {phase: Odd}",
 			Want: "spec: {finalizers: null}, status: {phase: Active}",
 		},
-		{Name: "terminates only once deleted", Old: "spec: {}", Part: "status", New: "status: {phase: Terminating}", Refused: "Invalid status.Phase"},
+		{
+			Name: "terminates only once deleted", Old: "spec: {}", Part: "status", New: "status: {phase: Terminating}",
+			Refused: "Invalid status.Phase",
+		},
 		{Name: "is not active once deleted", Old: deleted, Part: "status", Refused: "Invalid status.Phase"},
 	})
 }
@@ -37,17 +42,24 @@ func TestConfigMap(t *testing.T) {
 	half := strings.Repeat("a", corev1.MaxSecretSize/2)
 	ruletest.Play(t, configMapKind(), "data: {k: v}", []ruletest.Scenario{
 		{Name: "counts both maps", New: "binaryData: {.b: AP8=}", Row: `["x",2,"<unknown>"]`},
-		{Name: "a key must be a file name", New: "data: {..: x}, binaryData: {a/b: AP8=}", Refused: "Invalid data[..], Invalid binaryData[a/b]"},
+		{
+			Name: "a key must be a file name", New: "data: {..: x}, binaryData: {a/b: AP8=}",
+			Refused: "Invalid data[..], Invalid binaryData[a/b]",
+		},
 		{Name: "a key is in one map", New: "binaryData: {k: AP8=}", Refused: "Invalid data[k]"},
 		{Name: "may have a megabyte", New: "data: {k: " + half + ", l: " + half + "}"},
 		{Name: "may have no more", New: "data: {a: " + half + ", b: " + half + "}", Refused: "TooLong []"},
-		{Name: "immutable data stays", Old: "immutable: true", New: "data: {k: w}, immutable: null", Refused: "Forbidden data, Forbidden immutable"},
+		{
+			Name: "immutable data stays", Old: "immutable: true", New: "data: {k: w}, immutable: null",
+			Refused: "Forbidden data, Forbidden immutable",
+		},
 		{Name: "its labels may change", Old: "immutable: true", New: "metadata: {labels: {a: b}}"},
 	})
 }
 
 func FuzzAPlainKeyIsValid(f *testing.F) {
-	for _, key := range []string{"", "a", "a.b_c-D", ".", "..a", "a/b", "é", "a\n", strings.Repeat("k", 253), strings.Repeat("k", 254)} {
+	longest := strings.Repeat("k", 253)
+	for _, key := range []string{"", "a", "a.b_c-D", ".", "..a", "a/b", "é", "a\n", longest, longest + "k"} {
 		f.Add(key)
 	}
 	f.Fuzz(func(t *testing.T, key string) {
@@ -73,12 +85,27 @@ func TestSecret(t *testing.T) {
 		},
 		{Name: "the type is fixed", Old: "type: a", New: "type: b", Refused: "Invalid type"},
 		{Name: "immutable data stays", Old: "immutable: true", New: "stringData: {a: b}", Refused: "Forbidden data"},
-		{Name: "TLS needs both keys", New: "type: kubernetes.io/tls, stringData: {tls.key: k}", Refused: "Required data[tls.crt]"},
-		{Name: "a useless key pair is warned of", New: "type: kubernetes.io/tls, stringData: {tls.key: k, tls.crt: c}", Warnings: 1},
-		{Name: "a registry login is JSON", New: `type: kubernetes.io/dockercfg, stringData: {.dockercfg: "[]"}`, Refused: "Invalid data[.dockercfg]"},
-		{Name: "basic auth needs a key", New: "type: kubernetes.io/basic-auth", Refused: "Required data[username], Required data[password]"},
+		{
+			Name: "TLS needs both keys", New: "type: kubernetes.io/tls, stringData: {tls.key: k}",
+			Refused: "Required data[tls.crt]",
+		},
+		{
+			Name: "a useless key pair is warned of", New: "type: kubernetes.io/tls, stringData: {tls.key: k, tls.crt: c}",
+			Warnings: 1,
+		},
+		{
+			Name: "a registry login is JSON", New: `type: kubernetes.io/dockercfg, stringData: {.dockercfg: "[]"}`,
+			Refused: "Invalid data[.dockercfg]",
+		},
+		{
+			Name: "basic auth needs a key", New: "type: kubernetes.io/basic-auth",
+			Refused: "Required data[username], Required data[password]",
+		},
 		{Name: "one is enough", New: `type: kubernetes.io/basic-auth, stringData: {password: ""}`},
-		{Name: "an SSH key is not empty", New: `type: kubernetes.io/ssh-auth, data: {ssh-privatekey: ""}`, Refused: "Required data[ssh-privatekey]"},
+		{
+			Name: "an SSH key is not empty", New: `type: kubernetes.io/ssh-auth, data: {ssh-privatekey: ""}`,
+			Refused: "Required data[ssh-privatekey]",
+		},
 		{
 			Name: "a token names its account", New: "type: kubernetes.io/service-account-token",
 			Refused: "Required metadata.annotations[kubernetes.io/service-account.name]",
@@ -97,10 +124,22 @@ func TestServiceAccount(t *testing.T) {
 
 func TestNode(t *testing.T) {
 	ruletest.Play(t, nodeKind(), "", []ruletest.Scenario{
-		{Name: "podCIDR wins", New: "spec: {podCIDR: 10.0.0.0/24, podCIDRs: [10.1.0.0/24]}", Want: "spec: {podCIDRs: [10.0.0.0/24]}"},
-		{Name: "podCIDRs fills podCIDR", New: `spec: {podCIDRs: ["fd00::/64", 10.1.0.0/24]}`, Want: `spec: {podCIDR: "fd00::/64"}`},
-		{Name: "one range of each family", New: "spec: {podCIDRs: [10.0.0.0/24, 10.1.0.0/24]}", Refused: "Invalid spec.podCIDRs"},
-		{Name: "all is allocatable by default", New: `status: {capacity: {cpu: "1.0001"}}`, Want: "status: {allocatable: {cpu: 1001m}}"},
+		{
+			Name: "podCIDR wins", New: "spec: {podCIDR: 10.0.0.0/24, podCIDRs: [10.1.0.0/24]}",
+			Want: "spec: {podCIDRs: [10.0.0.0/24]}",
+		},
+		{
+			Name: "podCIDRs fills podCIDR", New: `spec: {podCIDRs: ["fd00::/64", 10.1.0.0/24]}`,
+			Want: `spec: {podCIDR: "fd00::/64"}`,
+		},
+		{
+			Name: "one range of each family", New: "spec: {podCIDRs: [10.0.0.0/24, 10.1.0.0/24]}",
+			Refused: "Invalid spec.podCIDRs",
+		},
+		{
+			Name: "all is allocatable by default", New: `status: {capacity: {cpu: "1.0001"}}`,
+			Want: "status: {allocatable: {cpu: 1001m}}",
+		},
 		{Name: "pods are counted whole", New: "status: {allocatable: {pods: 500m}}", Refused: "Invalid status.allocatable.pods"},
 		{
 			Name: "taints are whole and distinct", New: "spec: {taints: [{key: k}, {key: k}]}",
@@ -113,7 +152,8 @@ func TestNode(t *testing.T) {
 		},
 		{
 			Name: "addresses are distinct", Old: "spec: {}", Part: "status",
-			New: "status: {addresses: [{type: Hostname, address: h}, {type: Hostname, address: h}]}", Refused: "Duplicate status.addresses[1]",
+			New:     "status: {addresses: [{type: Hostname, address: h}, {type: Hostname, address: h}]}",
+			Refused: "Duplicate status.addresses[1]",
 		},
 		{
 			Name: "shows roles and readiness",
@@ -129,18 +169,26 @@ func TestLimitRange(t *testing.T) {
 	ruletest.Play(t, limitRangeKind(), "", []ruletest.Scenario{
 		{
 			Name: "a container's defaults follow the bounds", New: limit("type: Container, max: {cpu: 2}, min: {memory: 1Mi}"),
-			Want: limit(`type: Container, max: {cpu: "2"}, min: {memory: 1Mi}, default: {cpu: "2"}, defaultRequest: {cpu: "2", memory: 1Mi}`),
+			Want: limit(`type: Container, max: {cpu: "2"}, min: {memory: 1Mi},
+				default: {cpu: "2"}, defaultRequest: {cpu: "2", memory: 1Mi}`),
 		},
-		{Name: "min is below max", New: limit("type: Pod, max: {cpu: 1}, min: {cpu: 2}"), Refused: "Invalid spec.limits[0].min[cpu]"},
+		{
+			Name: "min is below max", New: limit("type: Pod, max: {cpu: 1}, min: {cpu: 2}"),
+			Refused: "Invalid spec.limits[0].min[cpu]",
+		},
 		{Name: "a pod has no defaults", New: limit("type: Pod, default: {cpu: 1}"), Refused: "Forbidden spec.limits[0].default"},
 		{Name: "a claim needs a bound", New: limit("type: PersistentVolumeClaim"), Refused: "Required spec.limits[0].limits"},
-		{Name: "the ratio may be max/min", New: limit("type: Pod, max: {cpu: 300m}, min: {cpu: 100m}, maxLimitRequestRatio: {cpu: 3}")},
+		{
+			Name: "the ratio may be max/min",
+			New:  limit("type: Pod, max: {cpu: 300m}, min: {cpu: 100m}, maxLimitRequestRatio: {cpu: 3}"),
+		},
 		{
 			Name: "and no more", New: limit("type: Pod, max: {cpu: 300m}, min: {cpu: 100m}, maxLimitRequestRatio: {cpu: 3001m}"),
 			Refused: "Invalid spec.limits[0].maxLimitRequestRatio[cpu]",
 		},
 		{
-			Name: "a device is not overcommitted", New: limit("type: Container, default: {a.b/c: 2}, defaultRequest: {a.b/c: 1}"),
+			Name:    "a device is not overcommitted",
+			New:     limit("type: Container, default: {a.b/c: 2}, defaultRequest: {a.b/c: 1}"),
 			Refused: "Invalid spec.limits[0].defaultRequest[a.b/c]",
 		},
 	})
@@ -150,16 +198,27 @@ func TestResourceQuota(t *testing.T) {
 	ruletest.Play(t, quotaKind(), "spec: {hard: {pods: 1}}", []ruletest.Scenario{
 		{Name: "names are known", New: "spec: {hard: {sweets: 1, count/jobs.batch: 1}}", Refused: "Invalid spec.hard[sweets]"},
 		{Name: "counts are whole", New: "spec: {hard: {pods: 500m, cpu: 500m}}", Refused: "Invalid spec.hard[pods]"},
-		{Name: "a scope fits the resources", New: "spec: {hard: {cpu: 1}, scopes: [BestEffort]}", Refused: "Invalid spec.scopes"},
-		{Name: "scopes do not contradict", New: "spec: {scopes: [NotTerminating, Terminating]}", Refused: "Invalid spec.scopes"},
-		{Name: "scopes are fixed", Old: "spec: {scopes: [Terminating]}", New: "spec: {scopes: null}", Refused: "Invalid spec.scopes"},
-		{Name: "but not their order", Old: "spec: {scopes: [Terminating, BestEffort]}", New: "spec: {scopes: [BestEffort, Terminating]}"},
 		{
-			Name: "only some scopes have values", New: "spec: {scopeSelector: {matchExpressions: [{scopeName: BestEffort, operator: In, values: [a]}]}}",
+			Name: "a scope fits the resources", New: "spec: {hard: {cpu: 1}, scopes: [BestEffort]}",
+			Refused: "Invalid spec.scopes",
+		},
+		{Name: "scopes do not contradict", New: "spec: {scopes: [NotTerminating, Terminating]}", Refused: "Invalid spec.scopes"},
+		{
+			Name: "scopes are fixed", Old: "spec: {scopes: [Terminating]}", New: "spec: {scopes: null}",
+			Refused: "Invalid spec.scopes",
+		},
+		{
+			Name: "but not their order", Old: "spec: {scopes: [Terminating, BestEffort]}",
+			New: "spec: {scopes: [BestEffort, Terminating]}",
+		},
+		{
+			Name:    "only some scopes have values",
+			New:     "spec: {scopeSelector: {matchExpressions: [{scopeName: BestEffort, operator: In, values: [a]}]}}",
 			Refused: "Invalid spec.scopeSelector.matchExpressions.operator",
 		},
 		{
-			Name: "shows its use", Old: "spec: {}", Part: "status", New: "status: {hard: {pods: 2, cpu: 1, limits.cpu: 3}, used: {pods: 1}}",
+			Name: "shows its use", Old: "spec: {}", Part: "status",
+			New: "status: {hard: {pods: 2, cpu: 1, limits.cpu: 3}, used: {pods: 1}}",
 			Row: `["x","cpu: 0/1, pods: 1/2","limits.cpu: 0/3","<unknown>"]`,
 		},
 	})
@@ -168,21 +227,26 @@ func TestResourceQuota(t *testing.T) {
 func TestCoreEvent(t *testing.T) {
 	ruletest.Play(t, eventKind(), "involvedObject: {kind: Pod, name: p, namespace: default}", []ruletest.Scenario{
 		{Name: "lives beside its object", New: "involvedObject: {namespace: b}", Refused: "Invalid involvedObject.namespace"},
-		{Name: "or in default", New: "metadata: {namespace: b}, involvedObject: null", Refused: "Invalid involvedObject.namespace"},
+		{
+			Name: "or in default", New: "metadata: {namespace: b}, involvedObject: null",
+			Refused: "Invalid involvedObject.namespace",
+		},
 		{
 			Name: "a newer one says who did what", New: `eventTime: "2029-12-31T12:00:00.000000Z", reportingComponent: c`,
 			Refused: "Required action, Required reason, Required reportingInstance",
 		},
 		{
-			Name: "an older one may change freely", Old: `firstTimestamp: "2029-12-31T12:00:00Z", source: {component: c, host: h}`,
-			New: `message: " m ", type: Odd, reason: r`, Row: `["24h","Odd","r","pod/p","","c, h","m","24h",1,"x"]`,
+			Name: "an older one may change freely",
+			Old:  `firstTimestamp: "2029-12-31T12:00:00Z", source: {component: c, host: h}`,
+			New:  `message: " m ", type: Odd, reason: r`, Row: `["24h","Odd","r","pod/p","","c, h","m","24h",1,"x"]`,
 		},
 	})
 }
 
 func TestEventInItsOwnGroup(t *testing.T) {
 	const (
-		base   = `eventTime: "2029-12-31T12:00:00.000000Z", type: Normal, action: a, reason: r, reportingController: c, reportingInstance: i`
+		base = `eventTime: "2029-12-31T12:00:00.000000Z", type: Normal, action: a, reason: r,
+			reportingController: c, reportingInstance: i`
 		series = `series: {count: 2, lastObservedTime: "2030-01-01T11:59:00.000000Z"}`
 	)
 	ruletest.Play(t, newEventKind(eventKind()), base, []ruletest.Scenario{

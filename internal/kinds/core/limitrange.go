@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/kind"
@@ -16,7 +17,15 @@ func limitRangeKind() *kind.Kind {
 		GroupVersion: corev1.SchemeGroupVersion, Kind: "LimitRange", Plural: "limitranges", Namespaced: true,
 		ShortNames: []string{"limits"},
 	}, kind.Rules[*corev1.LimitRange]{
-		Default:  defaultLimitRange,
+		Default: defaultLimitRange,
+		Prepare: func(c *kind.Call, r, _ *corev1.LimitRange) error {
+			if r.Name == "" { // Alone among the kinds, it needs no name.
+				r.Name = string(uuid.NewUUID())
+				c.Name = r.Name
+			}
+			check.NilIfEmpty(&r.Spec.Limits)
+			return nil
+		},
 		Validate: check.With(checkLimitRange),
 		Traits:   kind.Traits{CreateOnUpdate: true},
 	})
@@ -105,7 +114,7 @@ func checkLimitOrder(at check.At, lists map[string]corev1.ResourceList) {
 	}
 	for name, request := range lists["defaultRequest"] {
 		if limit, ok := lists["default"][name]; ok && !check.Overcommittable(name) && !request.Equal(limit) {
-			at.Field("defaultRequest").Key(string(name)).Invalid(request.String(), "must equal default: the resource cannot be overcommitted")
+			at.Field("defaultRequest").Key(string(name)).Invalid(request.String(), "must equal default for this resource")
 		}
 	}
 }

@@ -40,7 +40,7 @@ func defaultNode(n *corev1.Node) {
 	case len(spec.PodCIDRs) > 0:
 		spec.PodCIDR = spec.PodCIDRs[0]
 	}
-	if n.Status.Allocatable == nil {
+	if len(n.Status.Allocatable) == 0 {
 		n.Status.Allocatable = n.Status.Capacity.DeepCopy()
 	}
 	check.RoundAmounts(n.Status.Capacity, n.Status.Allocatable)
@@ -55,7 +55,7 @@ func prepareNode(_ *kind.Call, n, _ *corev1.Node) error {
 func checkNode(at check.At, n, old *corev1.Node) {
 	// kube-apiserver reports taints and swap under metadata.
 	checkTaints(at.Field("metadata", "taints"), n.Spec.Taints)
-	if swap := n.Status.NodeInfo.Swap; swap != nil && swap.Capacity != nil {
+	if swap := n.Status.NodeInfo.Swap; old == nil && swap != nil && swap.Capacity != nil {
 		check.AtLeast(at.Field("metadata", "nodeSwapStatus", "capacity"), *swap.Capacity, 1)
 	}
 	checkNodeAnnotations(at.Field("metadata", "annotations"), n.Annotations)
@@ -99,9 +99,8 @@ func checkTaints(at check.At, taints []corev1.Taint) {
 		at := at.Index(i)
 		at.Field("key").Is(taint.Key, content.IsLabelKey)
 		at.Field("value").Is(taint.Value, content.IsLabelValue)
-		if effect := at.Field("effect"); effect.Present(taint.Effect != "") {
-			check.Enum(effect, taint.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
-		}
+		check.NeedsEnum(at.Field("effect"), taint.Effect,
+			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 		seen.Check(at, taint.Key+":"+string(taint.Effect))
 	}
 }
@@ -123,7 +122,8 @@ func checkNodeAnnotations(at check.At, annotations map[string]string) {
 			return
 		}
 		for i, entry := range avoid.PreferAvoidPods {
-			at, owner := at.Field(corev1.PreferAvoidPodsAnnotationKey).Index(i).Field("PodSignature"), entry.PodSignature.PodController
+			at := at.Field(corev1.PreferAvoidPodsAnnotationKey).Index(i).Field("PodSignature")
+			owner := entry.PodSignature.PodController
 			if at.Present(owner != nil) && !ptr.Deref(owner.Controller, false) {
 				at.Field("PodController", "Controller").Invalid(false, "must be true")
 			}

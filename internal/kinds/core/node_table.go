@@ -44,7 +44,9 @@ func nodeColumns() []kind.Column[*corev1.Node] {
 		address("External-IP", corev1.NodeExternalIP),
 		reported("OS-Image", "operating system", func(i *corev1.NodeSystemInfo) string { return i.OSImage }),
 		reported("Kernel-Version", "kernel", func(i *corev1.NodeSystemInfo) string { return i.KernelVersion }),
-		reported("Container-Runtime", "container runtime", func(i *corev1.NodeSystemInfo) string { return i.ContainerRuntimeVersion }),
+		reported("Container-Runtime", "container runtime", func(i *corev1.NodeSystemInfo) string {
+			return i.ContainerRuntimeVersion
+		}),
 	}
 }
 

@@ -42,7 +42,8 @@ func readNetwork(r kind.Reader) (network, error) {
 			if err != nil {
 				return n, fmt.Errorf("read ServiceCIDR %q: %w", cidr.Name, err)
 			}
-			if family := familyOf(prefix.Addr()); (cidr.Name == defaultName || !hasDefault) && !slices.Contains(n.families, family) {
+			family := familyOf(prefix.Addr())
+			if (cidr.Name == defaultName || !hasDefault) && !slices.Contains(n.families, family) {
 				n.families = append(n.families, family)
 			}
 			if usable {
@@ -108,7 +109,7 @@ func assignAddresses(at check.At, r kind.Reader, s, old *corev1.Service, network
 		case old != nil && i < len(old.Spec.ClusterIPs):
 		case i < len(spec.ClusterIPs):
 			if address := check.LooseIP(spec.ClusterIPs[i]); !network.offers(address) {
-				at.Invalid(spec.ClusterIPs, fmt.Sprintf("%s is not in the valid range; the ServiceCIDRs offer %v", address, network.ranges))
+				at.Invalid(spec.ClusterIPs, fmt.Sprintf("%s is not in the valid ranges %v", address, network.ranges))
 			} else if r.Has(addressResource, "", address.String()) {
 				at.Invalid(spec.ClusterIPs, fmt.Sprintf("%s is already allocated", address))
 			}

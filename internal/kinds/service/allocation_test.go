@@ -44,7 +44,8 @@ func manifest(name, fields string) string {
 
 func refused(t *testing.T, s *servertest.Server, body, text string) {
 	t.Helper()
-	if message := s.Must(http.StatusUnprocessableEntity, "POST", services, body).At("message"); !strings.Contains(message, text) {
+	message := s.Must(http.StatusUnprocessableEntity, "POST", services, body).At("message")
+	if !strings.Contains(message, text) {
 		t.Errorf("got the message %q, want one with %q", message, text)
 	}
 }
@@ -184,12 +185,15 @@ func TestWritesThatStoreNothingTakeAndReleaseNothing(t *testing.T) {
 
 func TestAddressesComeFromTheServiceCIDRsThatAreReady(t *testing.T) {
 	s := servertest.Start(t, config("", "10.0.0.0/30"))
-	s.Must(http.StatusCreated, "POST", addresses, `{"metadata":{"name":"10.0.0.2"},"spec":{"parentRef":{"resource":"a","name":"b"}}}`)
+	s.Must(http.StatusCreated, "POST", addresses,
+		`{"metadata":{"name":"10.0.0.2"},"spec":{"parentRef":{"resource":"a","name":"b"}}}`)
 	s.Must(http.StatusCreated, "POST", cidrs, `{"metadata":{"name":"more"},"spec":{"cidrs":["10.1.0.0/24"]}}`)
-	if address := s.Must(http.StatusCreated, "POST", services, manifest("a", "")).At("spec.clusterIP"); !strings.HasPrefix(address, "10.1.0.") {
+	address := s.Must(http.StatusCreated, "POST", services, manifest("a", "")).At("spec.clusterIP")
+	if !strings.HasPrefix(address, "10.1.0.") {
 		t.Errorf("got the address %s, want one of the second range", address)
 	}
-	s.Must(http.StatusOK, "PATCH", cidrs+"/more/status", `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`, mergePatch)
+	s.Must(http.StatusOK, "PATCH", cidrs+"/more/status",
+		`{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`, mergePatch)
 	refused(t, s, manifest("b", ""), "no IPv4 address is free")
 	s.Must(http.StatusOK, "PUT", services+"/a", manifest("a", nodePort))
 
@@ -200,7 +204,8 @@ func TestAddressesComeFromTheServiceCIDRsThatAreReady(t *testing.T) {
 func TestDualStackGivesAndReleasesTheSecondAddress(t *testing.T) {
 	s := servertest.Start(t, config("", "10.0.0.0/24", "fd00::/127"))
 	const dual = `"ipFamilyPolicy":"RequireDualStack",`
-	if address := s.Must(http.StatusCreated, "POST", services, manifest("a", dual)).At("spec.clusterIPs.1"); address != "fd00::1" {
+	address := s.Must(http.StatusCreated, "POST", services, manifest("a", dual)).At("spec.clusterIPs.1")
+	if address != "fd00::1" {
 		t.Errorf("the second address is %q", address)
 	}
 	refused(t, s, manifest("b", dual), "no IPv6 address is free")

@@ -13,7 +13,10 @@ import (
 func TestEndpoints(t *testing.T) {
 	ruletest.Play(t, endpointsKind(), "", []ruletest.Scenario{
 		{Name: "a subset needs an address", New: "subsets: [{}]", Refused: "Required subsets[0]"},
-		{Name: "that is not local", New: `subsets: [{notReadyAddresses: [{ip: "fe80::1"}]}]`, Refused: "Invalid subsets[0].notReadyAddresses[0].ip"},
+		{
+			Name: "that is not local", New: `subsets: [{notReadyAddresses: [{ip: "fe80::1"}]}]`,
+			Refused: "Invalid subsets[0].notReadyAddresses[0].ip",
+		},
 		{
 			Name: "shows the first three", Row: `["x","192.0.2.1:1,[fd00::1]:1,192.0.2.1:2 + 1 more...","<unknown>"]`,
 			New: `subsets: [{addresses: [{ip: 192.0.2.1}, {ip: "fd00::1"}], ports: [{name: a, port: 1}, {name: b, port: 2}]}]`,
@@ -24,8 +27,9 @@ func TestEndpoints(t *testing.T) {
 func TestEndpointSlice(t *testing.T) {
 	ruletest.Play(t, sliceKind(), "addressType: IPv4, endpoints: [{addresses: [192.0.2.1]}]", []ruletest.Scenario{
 		{
-			Name: "a port has a name and a protocol", New: "ports: [{port: 80}]", Want: `ports: [{name: "", port: 80, protocol: TCP}]`,
-			Row: `["x","IPv4","80","192.0.2.1","<unknown>"]`,
+			Name: "a port has a name and a protocol", New: "ports: [{port: 80}]",
+			Want: `ports: [{name: "", port: 80, protocol: TCP}]`,
+			Row:  `["x","IPv4","80","192.0.2.1","<unknown>"]`,
 		},
 		{Name: "names of ports differ", New: "ports: [{port: 1}, {port: 2}]", Refused: "Duplicate ports[1].name"},
 		{Name: "addresses are of the type", New: "addressType: IPv6", Refused: "Invalid endpoints[0].addresses"},
@@ -42,14 +46,17 @@ func TestServiceCIDR(t *testing.T) {
 	ruletest.Play(t, cidrKind(), spec("cidrs: [10.0.0.0/24]"), []ruletest.Scenario{
 		{Name: "a range has no host bits", New: spec("cidrs: [10.0.0.1/24]"), Refused: "Invalid spec.cidrs[0]"},
 		{Name: "may gain the other family", Old: "spec: {}", New: spec(`cidrs: [10.0.0.0/24, "fd00::/64"]`)},
-		{Name: "but not the same again", Old: "spec: {}", New: spec("cidrs: [10.0.0.0/24, 10.1.0.0/24]"), Refused: "Invalid spec.cidrs"},
+		{
+			Name: "but not the same again", Old: "spec: {}", New: spec("cidrs: [10.0.0.0/24, 10.1.0.0/24]"),
+			Refused: "Invalid spec.cidrs",
+		},
 		{Name: "a range is fixed", Old: "spec: {}", New: spec("cidrs: [10.0.0.0/16]"), Refused: "Invalid spec.cidrs[0]"},
 	})
 }
 
 func TestIPAddress(t *testing.T) {
 	ruletest.Play(t, addressKind(), spec("parentRef: {group: g, resource: things, namespace: ns, name: b}"), []ruletest.Scenario{
-		{Name: "shows its parent", Row: `["x","things.g/ns/b","<unknown>"]`},
+		{Name: "shows its parent", Row: `["x","things.g/ns/b"]`},
 		{Name: "needs one", New: "spec: null", Refused: "Required spec.parentRef"},
 		{Name: "and keeps it", Old: "spec: {}", New: spec("parentRef: {name: c}"), Refused: "Invalid spec.parentRef"},
 	})

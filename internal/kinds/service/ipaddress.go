@@ -30,7 +30,6 @@ func addressKind() *kind.Kind {
 		Columns: []kind.Column[*networkingv1.IPAddress]{
 			kind.NameColumn[*networkingv1.IPAddress](),
 			{Name: "ParentRef", Description: "The object that has the address.", Cell: addressParent},
-			kind.AgeColumn[*networkingv1.IPAddress](),
 		},
 	})
 }

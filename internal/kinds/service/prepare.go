@@ -106,7 +106,8 @@ func dropLeftovers(s, old *corev1.Service) {
 		}
 	}
 	if lost(balanced) {
-		dropIf(&spec.AllocateLoadBalancerNodePorts, ptr.Equal(spec.AllocateLoadBalancerNodePorts, was.AllocateLoadBalancerNodePorts))
+		dropIf(&spec.AllocateLoadBalancerNodePorts,
+			ptr.Equal(spec.AllocateLoadBalancerNodePorts, was.AllocateLoadBalancerNodePorts))
 		dropIf(&spec.LoadBalancerClass, ptr.Equal(spec.LoadBalancerClass, was.LoadBalancerClass))
 		s.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 	}

@@ -41,8 +41,10 @@ func serviceKind(nodePorts utilnet.PortRange) *kind.Kind {
 		Validate: check.With(checkService),
 		Warn:     warnService,
 		Commit:   recordAllocations,
-		Parts:    []kind.Part[*corev1.Service]{{Name: "status", Validate: check.With(checkServiceStatus), Warn: warnServiceStatus}},
-		Columns:  serviceColumns(),
+		Parts: []kind.Part[*corev1.Service]{
+			{Name: "status", Validate: check.With(checkServiceStatus), Warn: warnServiceStatus},
+		},
+		Columns: serviceColumns(),
 		Fields: map[string]func(*corev1.Service) string{
 			"spec.clusterIP": func(s *corev1.Service) string { return s.Spec.ClusterIP },
 			"spec.type":      func(s *corev1.Service) string { return string(s.Spec.Type) },

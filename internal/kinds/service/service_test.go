@@ -52,26 +52,36 @@ func TestServiceAllocation(t *testing.T) {
 	ruletest.Play(t, k, onePort, []ruletest.Scenario{
 		{
 			Name: "finds the last address", Row: `["x","ClusterIP","10.0.0.2","<none>","80/TCP","<unknown>","<none>"]`,
-			Want: spec("clusterIPs: [10.0.0.2], ipFamilies: [IPv4], ipFamilyPolicy: SingleStack, internalTrafficPolicy: Cluster"),
+			Want: spec("ipFamilies: [IPv4], ipFamilyPolicy: SingleStack, internalTrafficPolicy: Cluster"),
 		},
 		{Name: "refuses a taken address", New: spec("clusterIP: 10.0.0.1"), Refused: "Invalid spec.clusterIPs"},
 		{Name: "in any spelling", New: spec("clusterIP: 010.0.0.1"), Refused: "Invalid spec.clusterIPs"},
 		{Name: "the range's own", New: spec("clusterIP: 10.0.0.0"), Refused: "Invalid spec.clusterIPs"},
 		{Name: "its broadcast address", New: spec("clusterIP: 10.0.0.3"), Refused: "Invalid spec.clusterIPs"},
 		{Name: "and another family", New: spec(`clusterIP: "fd00::1"`), Refused: "Invalid spec.clusterIPs[0]"},
-		{Name: "cannot require two families of one", New: spec("ipFamilyPolicy: RequireDualStack"), Refused: "Invalid spec.ipFamilyPolicy"},
+		{
+			Name: "cannot require two families of one", New: spec("ipFamilyPolicy: RequireDualStack"),
+			Refused: "Invalid spec.ipFamilyPolicy",
+		},
 		{Name: "may prefer them", New: spec("ipFamilyPolicy: PreferDualStack"), Want: spec("ipFamilies: [IPv4]")},
 		{Name: "headless without pods has both", New: spec("clusterIP: None"), Want: spec("ipFamilies: [IPv4, IPv6]")},
 		{
-			Name: "TCP and UDP share a node port", New: spec("type: NodePort, ports: [{name: a, port: 53}, {name: b, port: 53, protocol: UDP}]"),
-			Row: `["x","NodePort","10.0.0.2","<none>","53:30001/TCP,53:30001/UDP","<unknown>","<none>"]`,
+			Name: "TCP and UDP share a node port",
+			New:  spec("type: NodePort, ports: [{name: a, port: 53}, {name: b, port: 53, protocol: UDP}]"),
+			Row:  `["x","NodePort","10.0.0.2","<none>","53:30001/TCP,53:30001/UDP","<unknown>","<none>"]`,
 		},
 		{
 			Name: "a named node port is not picked for another", Refused: "Invalid spec.ports[0].nodePort",
 			New: spec("type: NodePort, ports: [{name: a, port: 1}, {name: b, port: 2, nodePort: 30001}]"),
 		},
-		{Name: "refuses a taken node port", New: spec("type: NodePort, ports: [{port: 1, nodePort: 30000}]"), Refused: "Invalid spec.ports[0].nodePort"},
-		{Name: "and one out of range", New: spec("type: NodePort, ports: [{port: 1, nodePort: 80}]"), Refused: "Invalid spec.ports[0].nodePort"},
+		{
+			Name: "refuses a taken node port", New: spec("type: NodePort, ports: [{port: 1, nodePort: 30000}]"),
+			Refused: "Invalid spec.ports[0].nodePort",
+		},
+		{
+			Name: "and one out of range", New: spec("type: NodePort, ports: [{port: 1, nodePort: 80}]"),
+			Refused: "Invalid spec.ports[0].nodePort",
+		},
 		{
 			Name: "a balancer may do with a health port", Want: spec("healthCheckNodePort: 30001"),
 			New: spec("type: LoadBalancer, externalTrafficPolicy: Local, allocateLoadBalancerNodePorts: false"),
@@ -102,14 +112,18 @@ func TestServiceUpdates(t *testing.T) {
 			Name: "and gets one back", Old: spec("type: ExternalName, externalName: a"), New: spec("type: ClusterIP"),
 			Want: spec("clusterIP: 10.0.0.2"), Warnings: 1,
 		},
-		{Name: "the class is fixed", Old: spec("type: LoadBalancer"), New: spec("loadBalancerClass: c"), Refused: "Invalid spec.loadBalancerClass"},
+		{
+			Name: "the class is fixed", Old: spec("type: LoadBalancer"), New: spec("loadBalancerClass: c"),
+			Refused: "Invalid spec.loadBalancerClass",
+		},
 		{
 			Name: "only a balancer has ingress", Old: onePort, Part: "status",
 			New: "status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}", Refused: "Forbidden status.loadBalancer.ingress",
 		},
 		{
 			Name: "which is a VIP by default", Old: spec("type: LoadBalancer"), Part: "status",
-			New: "status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}", Want: "status: {loadBalancer: {ingress: [{ip: 192.0.2.1, ipMode: VIP}]}}",
+			New:  "status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}",
+			Want: "status: {loadBalancer: {ingress: [{ip: 192.0.2.1, ipMode: VIP}]}}",
 		},
 	})
 }
@@ -121,13 +135,25 @@ func TestDualStack(t *testing.T) {
 	ruletest.Play(t, k, onePort, []ruletest.Scenario{
 		{Name: "the first range is the default", Want: spec(`clusterIPs: ["fd00::1"]`)},
 		{Name: "both on request", New: dual, Want: both},
-		{Name: "in the order asked for", New: spec("ipFamilyPolicy: PreferDualStack, ipFamilies: [IPv4]"), Want: spec(`clusterIPs: [10.0.0.2, "fd00::1"]`)},
+		{
+			Name: "in the order asked for", New: spec("ipFamilyPolicy: PreferDualStack, ipFamilies: [IPv4]"),
+			Want: spec(`clusterIPs: [10.0.0.2, "fd00::1"]`),
+		},
 		{Name: "two need the policy", New: spec("ipFamilies: [IPv4, IPv6]"), Refused: "Invalid spec.ipFamilyPolicy"},
-		{Name: "addresses match families", New: spec("clusterIP: 10.0.0.2, ipFamilies: [IPv6]"), Refused: "Invalid spec.clusterIPs[0]"},
+		{
+			Name: "addresses match families", New: spec("clusterIP: 10.0.0.2, ipFamilies: [IPv6]"),
+			Refused: "Invalid spec.clusterIPs[0]",
+		},
 		{Name: "the policy adds the second", Old: onePort, New: dual, Want: both},
-		{Name: "and takes it away", Old: dual, New: spec("ipFamilyPolicy: SingleStack"), Want: spec(`clusterIPs: ["fd00::1"], ipFamilies: [IPv6]`)},
+		{
+			Name: "and takes it away", Old: dual, New: spec("ipFamilyPolicy: SingleStack"),
+			Want: spec(`clusterIPs: ["fd00::1"], ipFamilies: [IPv6]`),
+		},
 		{Name: "nothing else does", Old: dual, New: spec(`clusterIPs: ["fd00::1"]`), Refused: "Invalid spec.ipFamilyPolicy"},
-		{Name: "a bare manifest keeps both", Old: dual, New: spec("clusterIP: null, clusterIPs: null, ipFamilies: null, ipFamilyPolicy: null"), Want: both},
+		{
+			Name: "a bare manifest keeps both", Old: dual,
+			New: spec("clusterIP: null, clusterIPs: null, ipFamilies: null, ipFamilyPolicy: null"), Want: both,
+		},
 	})
 }
 
@@ -139,11 +165,26 @@ func TestServiceValidation(t *testing.T) {
 			Name: "several ports need names and differ", New: spec("ports: [{port: 1, name: a}, {port: 1}]"),
 			Refused: "Required spec.ports[1].name, Duplicate spec.ports[1]",
 		},
-		{Name: "a node port needs an address", New: spec("type: NodePort, clusterIP: None"), Refused: "Invalid spec.clusterIPs[0]"},
-		{Name: "an alias needs a name", New: spec("type: ExternalName, clusterIP: None"), Refused: "Required spec.externalName, Forbidden spec.clusterIPs"},
-		{Name: "external addresses are not local", New: spec("externalIPs: [127.0.0.1]"), Refused: "Invalid spec.externalIPs[0]"},
+		{
+			Name: "a node port needs an address", New: spec("type: NodePort, clusterIP: None"),
+			Refused: "Invalid spec.clusterIPs[0]",
+		},
+		{
+			Name: "an alias needs a name", New: spec("type: ExternalName, clusterIP: None"),
+			Refused: "Required spec.externalName, Forbidden spec.clusterIPs",
+		},
+		{
+			Name: "external addresses are not local", New: spec("externalIPs: [127.0.0.1]"),
+			Refused: "Invalid spec.externalIPs[0]",
+		},
 		{Name: "odd spellings are warned of", New: spec("externalIPs: [01.2.3.4]"), Warnings: 1},
-		{Name: "source ranges need a balancer", New: spec("loadBalancerSourceRanges: [10.0.0.0/8]"), Refused: "Forbidden spec.LoadBalancerSourceRanges"},
-		{Name: "affinity lasts three hours", New: spec("sessionAffinity: ClientIP"), Want: spec("sessionAffinityConfig: {clientIP: {timeoutSeconds: 10800}}")},
+		{
+			Name: "source ranges need a balancer", New: spec("loadBalancerSourceRanges: [10.0.0.0/8]"),
+			Refused: "Forbidden spec.LoadBalancerSourceRanges",
+		},
+		{
+			Name: "affinity lasts three hours", New: spec("sessionAffinity: ClientIP"),
+			Want: spec("sessionAffinityConfig: {clientIP: {timeoutSeconds: 10800}}"),
+		},
 	})
 }

@@ -39,6 +39,8 @@ func sliceKind() *kind.Kind {
 			for i := range s.Endpoints {
 				s.Endpoints[i].DeprecatedTopology = nil
 			}
+			check.NilIfEmpty(&s.Endpoints)
+			check.NilIfEmpty(&s.Ports)
 			return nil
 		},
 		Validate: check.With(checkSlice),
@@ -62,9 +64,8 @@ func sliceKind() *kind.Kind {
 }
 
 func checkSlice(at check.At, s, old *discoveryv1.EndpointSlice) {
-	if at := at.Field("addressType"); at.Present(s.AddressType != "") {
-		check.Enum(at, s.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
-	}
+	check.NeedsEnum(at.Field("addressType"), s.AddressType,
+		discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
 	if old != nil {
 		at.Field("addressType").Immutable(s.AddressType, old.AddressType)
 	}

@@ -97,7 +97,9 @@ func checkPort(at check.At, port corev1.EndpointPort, of int) {
 }
 
 func internalPolicies() []corev1.ServiceInternalTrafficPolicy {
-	return []corev1.ServiceInternalTrafficPolicy{corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal}
+	return []corev1.ServiceInternalTrafficPolicy{
+		corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal,
+	}
 }
 
 // checkRouting covers the fields that choose among a Service's endpoints.
@@ -109,7 +111,8 @@ func checkRouting(at check.At, s *corev1.Service) {
 		check.Between(at.Field("sessionAffinityConfig", "clientIP", "timeoutSeconds"), timeout, 1, maxAffinitySeconds)
 	}
 	if policy := at.Field("externalTrafficPolicy"); external(s) {
-		check.Enum(policy, spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
+		check.Enum(policy, spec.ExternalTrafficPolicy,
+			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
 	} else if spec.ExternalTrafficPolicy != "" {
 		policy.Invalid(spec.ExternalTrafficPolicy, "may be set only on a Service that can be reached from outside the cluster")
 	}

@@ -19,11 +19,14 @@ func warnService(s, _ *corev1.Service) (warnings []string) {
 	}{
 		{
 			metav1.HasAnnotation(s.ObjectMeta, corev1.DeprecatedAnnotationTopologyAwareHints),
-			"the annotation " + corev1.DeprecatedAnnotationTopologyAwareHints + " is deprecated; use " + corev1.AnnotationTopologyMode,
+			corev1.DeprecatedAnnotationTopologyAwareHints + " is deprecated; use " + corev1.AnnotationTopologyMode,
 		},
 		{headless(s) && spec.LoadBalancerIP != "", "spec.loadBalancerIP has no effect on a headless Service"},
 		{headless(s) && len(spec.ExternalIPs) > 0, "spec.externalIPs has no effect on a headless Service"},
-		{headless(s) && spec.SessionAffinity != corev1.ServiceAffinityNone, "spec.sessionAffinity has no effect on a headless Service"},
+		{
+			headless(s) && spec.SessionAffinity != corev1.ServiceAffinityNone,
+			"spec.sessionAffinity has no effect on a headless Service",
+		},
 		{alias(s) && len(spec.ExternalIPs) > 0, "spec.externalIPs has no effect when type is ExternalName"},
 		{!alias(s) && spec.ExternalName != "", "spec.externalName has no effect unless type is ExternalName"},
 	} {

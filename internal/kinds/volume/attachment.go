@@ -14,7 +14,9 @@ const maxAttachmentMessage = 1024
 
 func attachmentKind() *kind.Kind {
 	type attachment = *storagev1.VolumeAttachment
-	attacher := column("Attacher", "The CSI driver that attaches the volume.", func(a attachment) string { return a.Spec.Attacher })
+	attacher := column("Attacher", "The CSI driver that attaches the volume.", func(a attachment) string {
+		return a.Spec.Attacher
+	})
 	attacher.Format = "name"
 	return kind.Stored(kind.Names{
 		GroupVersion: storagev1.SchemeGroupVersion, Kind: "VolumeAttachment", Plural: "volumeattachments",

@@ -77,7 +77,8 @@ func prepareClaim(_ *kind.Call, c, old *corev1.PersistentVolumeClaim) error {
 
 func builtInSource(from *corev1.TypedLocalObjectReference) bool {
 	group := ptr.Deref(from.APIGroup, "")
-	return group == "" && from.Kind == "PersistentVolumeClaim" || group == "snapshot.storage.k8s.io" && from.Kind == "VolumeSnapshot"
+	return group == "" && from.Kind == "PersistentVolumeClaim" ||
+		group == "snapshot.storage.k8s.io" && from.Kind == "VolumeSnapshot"
 }
 
 func localReference(ref *corev1.TypedObjectReference) *corev1.TypedLocalObjectReference {
@@ -131,7 +132,8 @@ func checkClaimUpdate(root check.At, c, old *corev1.PersistentVolumeClaim) {
 	// A class may be given late, or be moved from the annotation, its forerunner, to the field.
 	const key = corev1.BetaStorageClassAnnotation
 	annotated, wasAnnotated := old.Annotations[key]
-	given := allowed.StorageClassName == nil && spec.StorageClassName != nil && (!wasAnnotated || *spec.StorageClassName == annotated)
+	given := allowed.StorageClassName == nil && spec.StorageClassName != nil &&
+		(!wasAnnotated || *spec.StorageClassName == annotated)
 	if given {
 		allowed.StorageClassName = spec.StorageClassName
 	}
@@ -184,7 +186,8 @@ func warnClaim(c, _ *corev1.PersistentVolumeClaim) []string {
 	warnings := warnAnnotation(c.ObjectMeta, corev1.BetaStorageClassAnnotation, "spec.storageClassName")
 	fractional := func(field string, list corev1.ResourceList) {
 		if size := list.Storage().DeepCopy(); !size.RoundUp(0) {
-			warnings = append(warnings, fmt.Sprintf("spec.resources.%s[storage]: %s is not a whole number of bytes", field, list.Storage()))
+			warnings = append(warnings,
+				fmt.Sprintf("spec.resources.%s[storage]: %s is not a whole number of bytes", field, list.Storage()))
 		}
 	}
 	fractional("requests", c.Spec.Resources.Requests)

@@ -46,8 +46,12 @@ func classKind() *kind.Kind {
 		Columns: []kind.Column[class]{
 			name,
 			column("Provisioner", "Who makes the volumes.", func(c class) string { return c.Provisioner }),
-			column("ReclaimPolicy", "What becomes of a volume after its claim.", func(c class) string { return string(*c.ReclaimPolicy) }),
-			column("VolumeBindingMode", "When a claim gets its volume.", func(c class) string { return string(*c.VolumeBindingMode) }),
+			column("ReclaimPolicy", "What becomes of a volume after its claim.", func(c class) string {
+				return string(*c.ReclaimPolicy)
+			}),
+			column("VolumeBindingMode", "When a claim gets its volume.", func(c class) string {
+				return string(*c.VolumeBindingMode)
+			}),
 			{
 				Name: "AllowVolumeExpansion", Description: "Whether a volume can grow.",
 				Cell: func(c class, _ time.Time) any { return ptr.Deref(c.AllowVolumeExpansion, false) },
@@ -62,7 +66,8 @@ func checkClass(at check.At, c, old *storagev1.StorageClass) {
 	at.Field("provisioner").Needs(strings.ToLower(c.Provisioner), content.IsLabelKey)
 	checkParameters(at.Field("parameters"), c.Parameters)
 	if *c.ReclaimPolicy != "" {
-		check.Enum(at.Field("reclaimPolicy"), *c.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+		check.Enum(at.Field("reclaimPolicy"), *c.ReclaimPolicy,
+			corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
 	}
 	check.Enum(at.Field("volumeBindingMode"), *c.VolumeBindingMode,
 		storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
@@ -84,7 +89,8 @@ func checkFixed(at check.At, unchanged bool) {
 func checkParameters(at check.At, parameters map[string]string) {
 	if len(parameters) > maxParameters {
 		at.Add(&field.Error{
-			Type: field.ErrorTypeTooLong, Field: at.Path().String(), Detail: fmt.Sprintf("may have at most %d entries", maxParameters),
+			Type: field.ErrorTypeTooLong, Field: at.Path().String(),
+			Detail: fmt.Sprintf("may have at most %d entries", maxParameters),
 		})
 		return
 	}

@@ -51,7 +51,8 @@ func checkDriver(at check.At, d, old *storagev1.CSIDriver) {
 	check.Enum(at.Field("fsGroupPolicy"), *spec.FSGroupPolicy,
 		storagev1.FileFSGroupPolicy, storagev1.NoneFSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
 	for _, mode := range spec.VolumeLifecycleModes {
-		check.Enum(at.Field("volumeLifecycleModes"), mode, storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral)
+		check.Enum(at.Field("volumeLifecycleModes"), mode,
+			storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral)
 	}
 	audiences := check.Unique[string]{}
 	for i, request := range spec.TokenRequests {
@@ -78,8 +79,12 @@ func driverColumns() []kind.Column[*storagev1.CSIDriver] {
 	return []kind.Column[driver]{
 		kind.NameColumn[driver](),
 		column("AttachRequired", "Whether volumes are attached first.", func(d driver) bool { return *d.Spec.AttachRequired }),
-		column("PodInfoOnMount", "Whether a mount is told about its pod.", func(d driver) bool { return *d.Spec.PodInfoOnMount }),
-		column("StorageCapacity", "Whether scheduling heeds its capacity.", func(d driver) bool { return *d.Spec.StorageCapacity }),
+		column("PodInfoOnMount", "Whether a mount is told about its pod.", func(d driver) bool {
+			return *d.Spec.PodInfoOnMount
+		}),
+		column("StorageCapacity", "Whether scheduling heeds its capacity.", func(d driver) bool {
+			return *d.Spec.StorageCapacity
+		}),
 		column("TokenRequests", "The audiences of the tokens that it gets.", func(d driver) string {
 			if len(d.Spec.TokenRequests) == 0 {
 				return unset
@@ -109,12 +114,18 @@ func csiNodeKind() *kind.Kind {
 	}, kind.Rules[node]{
 		Prepare: func(_ *kind.Call, n, _ node) error {
 			n.Status = storagev1.CSINodeStatus{} // Its feature is off by default.
+			check.NilIfEmpty(&n.Spec.Drivers)
+			for i := range n.Spec.Drivers {
+				check.NilIfEmpty(&n.Spec.Drivers[i].TopologyKeys)
+			}
 			return nil
 		},
 		Validate: check.With(checkCSINode),
 		Columns: []kind.Column[node]{
 			kind.NameColumn[node](),
-			column("Drivers", "The number of CSI drivers on the node.", func(n node) int64 { return int64(len(n.Spec.Drivers)) }),
+			column("Drivers", "The number of CSI drivers on the node.", func(n node) int64 {
+				return int64(len(n.Spec.Drivers))
+			}),
 			kind.AgeColumn[node](),
 		},
 		Traits: kind.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
@@ -146,7 +157,8 @@ func checkCSINode(at check.At, n, old *storagev1.CSINode) {
 		if driver.Allocatable != nil {
 			check.NotNegative(at.Field("allocatable", "count"), ptr.Deref(driver.Allocatable.Count, 0))
 		}
-		if was, ok := before[driver.Name]; ok && (was.NodeID != driver.NodeID || !slices.Equal(was.TopologyKeys, driver.TopologyKeys)) {
+		was, ok := before[driver.Name]
+		if ok && (was.NodeID != driver.NodeID || !slices.Equal(was.TopologyKeys, driver.TopologyKeys)) {
 			drivers.Invalid(driver.Name, "a driver's nodeID and topologyKeys are immutable; remove the driver first")
 		}
 	}

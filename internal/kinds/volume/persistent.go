@@ -20,12 +20,13 @@ import (
 
 func volumeKind() *kind.Kind {
 	return kind.Stored(kind.Names{
-		GroupVersion: corev1.SchemeGroupVersion, Kind: "PersistentVolume", Plural: "persistentvolumes", ShortNames: []string{"pv"},
+		GroupVersion: corev1.SchemeGroupVersion, Kind: "PersistentVolume", Plural: "persistentvolumes",
+		ShortNames: []string{"pv"},
 	}, kind.Rules[*corev1.PersistentVolume]{
 		Default: defaultVolume,
 		Prepare: func(c *kind.Call, v, old *corev1.PersistentVolume) error {
 			if old == nil {
-				v.Status = corev1.PersistentVolumeStatus{Phase: corev1.VolumePending, LastPhaseTransitionTime: &metav1.Time{Time: c.Now}}
+				v.Status.Phase, v.Status.LastPhaseTransitionTime = corev1.VolumePending, &metav1.Time{Time: c.Now}
 			}
 			return nil
 		},
@@ -69,8 +70,8 @@ func checkVolume(root check.At, v, old *corev1.PersistentVolume) {
 	if policy == corev1.PersistentVolumeReclaimRecycle && spec.HostPath != nil && path.Clean(spec.HostPath.Path) == "/" {
 		at.Field("persistentVolumeReclaimPolicy").Forbidden("to recycle the hostPath / would erase the node")
 	}
-	if affinity, at := spec.NodeAffinity, at.Field("nodeAffinity", "required"); affinity != nil && at.Present(affinity.Required != nil) {
-		at.NodeTerms(affinity.Required)
+	if at := at.Field("nodeAffinity", "required"); spec.NodeAffinity != nil && at.Present(spec.NodeAffinity.Required != nil) {
+		at.NodeTerms(spec.NodeAffinity.Required)
 	}
 	if class := spec.VolumeAttributesClassName; class != nil {
 		at.Field("volumeAttributesClassName").Needs(*class, content.IsDNS1123Subdomain)
@@ -78,7 +79,7 @@ func checkVolume(root check.At, v, old *corev1.PersistentVolume) {
 	}
 	if metav1.HasAnnotation(v.ObjectMeta, corev1.MountOptionAnnotation) &&
 		!slices.ContainsFunc(sourcesOf(&spec.PersistentVolumeSource), func(s source) bool { return s.mountOptions }) {
-		root.Field("metadata", "annotations", corev1.MountOptionAnnotation).Forbidden("this kind of volume takes no mount options here")
+		root.Field("metadata", "annotations", corev1.MountOptionAnnotation).Forbidden("does not apply to this kind of volume")
 	}
 	if old != nil {
 		checkVolumeUpdate(root, spec, &old.Spec)
@@ -162,11 +163,11 @@ func warnVolume(v, _ *corev1.PersistentVolume) []string {
 		warnAnnotation(v.ObjectMeta, corev1.MountOptionAnnotation, "spec.mountOptions"),
 	)
 	if v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle {
-		warnings = append(warnings, "spec.persistentVolumeReclaimPolicy: Recycle is deprecated; provision volumes dynamically instead")
+		warnings = append(warnings, "spec.persistentVolumeReclaimPolicy: Recycle is deprecated; provision dynamically instead")
 	}
 	for _, source := range sourcesOf(&v.Spec.PersistentVolumeSource) {
 		if source.retired {
-			warnings = append(warnings, "spec."+source.name+": current kubelets cannot mount this kind of volume; use a CSI driver")
+			warnings = append(warnings, "spec."+source.name+": current kubelets cannot mount this source; use a CSI driver")
 		}
 	}
 	if v.Spec.NodeAffinity == nil {

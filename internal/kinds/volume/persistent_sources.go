@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -25,39 +26,43 @@ func defaultPersistentSource(s *corev1.PersistentVolumeSource) {
 
 // source is one of the places where a PersistentVolume's data can be.
 type source struct {
-	// name is the field as errors spell it.
+	// name is the field as errors spell it, which is its name in Go but for case.
 	name string
-	set  bool
 	// mountOptions says that it honours the annotation for them; retired, that no kubelet can mount it any more.
 	mountOptions, retired bool
 }
 
+// in returns the source's field.
+func (s source) in(sources *corev1.PersistentVolumeSource) reflect.Value {
+	return reflect.ValueOf(sources).Elem().FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, s.name) })
+}
+
 // sourcesOf returns the sources that are set. Of several, the first is the one that counts.
-func sourcesOf(s *corev1.PersistentVolumeSource) []source {
+func sourcesOf(sources *corev1.PersistentVolumeSource) []source {
 	return slices.DeleteFunc([]source{
-		{name: "hostPath", set: s.HostPath != nil},
-		{name: "gcePersistentDisk", set: s.GCEPersistentDisk != nil, mountOptions: true},
-		{name: "awsElasticBlockStore", set: s.AWSElasticBlockStore != nil, mountOptions: true},
-		{name: "glusterfs", set: s.Glusterfs != nil, mountOptions: true, retired: true},
-		{name: "flocker", set: s.Flocker != nil},
-		{name: "nfs", set: s.NFS != nil, mountOptions: true},
-		{name: "rbd", set: s.RBD != nil, mountOptions: true, retired: true},
-		{name: "quobyte", set: s.Quobyte != nil, mountOptions: true},
-		{name: "cephFS", set: s.CephFS != nil, mountOptions: true, retired: true},
-		{name: "iscsi", set: s.ISCSI != nil, mountOptions: true},
-		{name: "cinder", set: s.Cinder != nil, mountOptions: true},
-		{name: "fc", set: s.FC != nil},
-		{name: "flexVolume", set: s.FlexVolume != nil},
-		{name: "azureFile", set: s.AzureFile != nil, mountOptions: true},
-		{name: "vsphereVolume", set: s.VsphereVolume != nil, mountOptions: true},
-		{name: "photonPersistentDisk", set: s.PhotonPersistentDisk != nil, mountOptions: true, retired: true},
-		{name: "portworxVolume", set: s.PortworxVolume != nil},
-		{name: "azureDisk", set: s.AzureDisk != nil, mountOptions: true},
-		{name: "scaleIO", set: s.ScaleIO != nil, retired: true},
-		{name: "local", set: s.Local != nil},
-		{name: "storageos", set: s.StorageOS != nil, retired: true},
-		{name: "csi", set: s.CSI != nil},
-	}, func(s source) bool { return !s.set })
+		{name: "hostPath"},
+		{name: "gcePersistentDisk", mountOptions: true},
+		{name: "awsElasticBlockStore", mountOptions: true},
+		{name: "glusterfs", mountOptions: true, retired: true},
+		{name: "flocker"},
+		{name: "nfs", mountOptions: true},
+		{name: "rbd", mountOptions: true, retired: true},
+		{name: "quobyte", mountOptions: true},
+		{name: "cephFS", mountOptions: true, retired: true},
+		{name: "iscsi", mountOptions: true},
+		{name: "cinder", mountOptions: true},
+		{name: "fc"},
+		{name: "flexVolume"},
+		{name: "azureFile", mountOptions: true},
+		{name: "vsphereVolume", mountOptions: true},
+		{name: "photonPersistentDisk", mountOptions: true, retired: true},
+		{name: "portworxVolume"},
+		{name: "azureDisk", mountOptions: true},
+		{name: "scaleIO", retired: true},
+		{name: "local"},
+		{name: "storageos", retired: true},
+		{name: "csi"},
+	}, func(s source) bool { return s.in(sources).IsNil() })
 }
 
 // checkPersistentSource requires exactly one source, and a valid one. name is the volume's.
@@ -68,12 +73,13 @@ func checkPersistentSource(at check.At, name string, spec *corev1.PersistentVolu
 		at.Required("a source for the volume, such as csi")
 		return
 	}
-	// kube-apiserver lets flexVolume stand beside an earlier source.
-	if extra := slices.DeleteFunc(sources[1:], func(s source) bool { return s.name == "flexVolume" }); len(extra) > 0 {
-		for _, source := range extra {
-			at.Field(source.name).Forbidden("a volume has only one source, and " + sources[0].name + " is already set")
+	// Only the first is looked into, except that kube-apiserver lets flexVolume stand beside an earlier one.
+	s = new(*s)
+	for _, extra := range sources[1:] {
+		if extra.name != "flexVolume" {
+			at.Field(extra.name).Forbidden("a volume has only one source, and " + sources[0].name + " is already set")
+			extra.in(s).SetZero()
 		}
-		return
 	}
 	CheckSource(at, asInPod(s))
 	ifSet(at, "csi", s.CSI, checkCSI)
@@ -82,7 +88,8 @@ func checkPersistentSource(at check.At, name string, spec *corev1.PersistentVolu
 		at.Field("nodeAffinity").Present(spec.NodeAffinity != nil)
 	}
 	if v := s.ISCSI; v != nil && v.InitiatorName != nil && len(name+":"+v.TargetPortal) > 64 {
-		at.Field("iscsi", "targetportal").Invalid(v.TargetPortal, "with initiatorName, NAME:TARGETPORTAL may have at most 64 characters")
+		at.Field("iscsi", "targetportal").Invalid(v.TargetPortal,
+			"with initiatorName, NAME:TARGETPORTAL may have at most 64 characters")
 	}
 	checkSourceNamespaces(at, s)
 }
@@ -104,7 +111,9 @@ func asInPod(s *corev1.PersistentVolumeSource) *corev1.VolumeSource {
 		pod.CephFS = &corev1.CephFSVolumeSource{Monitors: v.Monitors}
 	}
 	if v := s.ISCSI; v != nil {
-		pod.ISCSI = &corev1.ISCSIVolumeSource{TargetPortal: v.TargetPortal, IQN: v.IQN, Lun: v.Lun, InitiatorName: v.InitiatorName}
+		pod.ISCSI = &corev1.ISCSIVolumeSource{
+			TargetPortal: v.TargetPortal, IQN: v.IQN, Lun: v.Lun, InitiatorName: v.InitiatorName,
+		}
 		if v.SecretRef == nil {
 			pod.ISCSI.DiscoveryCHAPAuth, pod.ISCSI.SessionCHAPAuth = v.DiscoveryCHAPAuth, v.SessionCHAPAuth
 		}

@@ -35,11 +35,15 @@ func volumeColumns() []kind.Column[*corev1.PersistentVolume] {
 	return []kind.Column[pv]{
 		kind.NameColumn[pv](),
 		column("Capacity", "The size of the volume.", func(v pv) string { return v.Spec.Capacity.Storage().String() }),
-		column("Access Modes", "The ways in which it can be mounted.", func(v pv) string { return shortModes(v.Spec.AccessModes) }),
+		column("Access Modes", "The ways in which it can be mounted.", func(v pv) string {
+			return shortModes(v.Spec.AccessModes)
+		}),
 		column("Reclaim Policy", "What becomes of it after its claim.", func(v pv) string {
 			return string(v.Spec.PersistentVolumeReclaimPolicy)
 		}),
-		column("Status", "Whether it is available, bound or released.", func(v pv) string { return phase(v, string(v.Status.Phase)) }),
+		column("Status", "Whether it is available, bound or released.", func(v pv) string {
+			return phase(v, string(v.Status.Phase))
+		}),
 		column("Claim", "The claim that it is bound to.", func(v pv) string {
 			if claim := v.Spec.ClaimRef; claim != nil {
 				return claim.Namespace + "/" + claim.Name
@@ -52,7 +56,9 @@ func volumeColumns() []kind.Column[*corev1.PersistentVolume] {
 		}),
 		column("Reason", "Why it has failed.", func(v pv) string { return v.Status.Reason }),
 		kind.AgeColumn[pv](),
-		wide(column("VolumeMode", "File system or block device.", func(v pv) string { return string(ptr.Deref(v.Spec.VolumeMode, unset)) })),
+		wide(column("VolumeMode", "File system or block device.", func(v pv) string {
+			return string(ptr.Deref(v.Spec.VolumeMode, unset))
+		})),
 	}
 }
 
@@ -68,16 +74,22 @@ func claimColumns() []kind.Column[*corev1.PersistentVolumeClaim] {
 		kind.NameColumn[pvc](),
 		column("Status", "Whether the claim is bound.", func(c pvc) string { return phase(c, string(c.Status.Phase)) }),
 		column("Volume", "The volume that it is bound to.", func(c pvc) string { return c.Spec.VolumeName }),
-		column("Capacity", "The size of that volume.", func(c pvc) string { return ifBound(c, c.Status.Capacity.Storage().String()) }),
+		column("Capacity", "The size of that volume.", func(c pvc) string {
+			return ifBound(c, c.Status.Capacity.Storage().String())
+		}),
 		column("Access Modes", "The ways in which that volume can be mounted.", func(c pvc) string {
 			return ifBound(c, shortModes(c.Status.AccessModes))
 		}),
-		column("StorageClass", "The class that it asks for.", func(c pvc) string { return classOf(c, ptr.Deref(c.Spec.StorageClassName, "")) }),
+		column("StorageClass", "The class that it asks for.", func(c pvc) string {
+			return classOf(c, ptr.Deref(c.Spec.StorageClassName, ""))
+		}),
 		column("VolumeAttributesClass", "The class of changeable attributes that it asks for.", func(c pvc) string {
 			return ptr.Deref(c.Spec.VolumeAttributesClassName, unset)
 		}),
 		kind.AgeColumn[pvc](),
-		wide(column("VolumeMode", "File system or block device.", func(c pvc) string { return string(ptr.Deref(c.Spec.VolumeMode, unset)) })),
+		wide(column("VolumeMode", "File system or block device.", func(c pvc) string {
+			return string(ptr.Deref(c.Spec.VolumeMode, unset))
+		})),
 	}
 }
 
@@ -101,7 +113,9 @@ func shortModes(modes []corev1.PersistentVolumeAccessMode) string {
 	for _, known := range []struct {
 		mode  corev1.PersistentVolumeAccessMode
 		short string
-	}{{corev1.ReadWriteOnce, "RWO"}, {corev1.ReadOnlyMany, "ROX"}, {corev1.ReadWriteMany, "RWX"}, {corev1.ReadWriteOncePod, "RWOP"}} {
+	}{
+		{corev1.ReadWriteOnce, "RWO"}, {corev1.ReadOnlyMany, "ROX"}, {corev1.ReadWriteMany, "RWX"}, {corev1.ReadWriteOncePod, "RWOP"},
+	} {
 		if slices.Contains(modes, known.mode) {
 			short = append(short, known.short)
 		}

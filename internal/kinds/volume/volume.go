@@ -7,6 +7,7 @@ import "github.com/keelson-io/keelson/kind"
 // Kinds returns the package's kinds.
 func Kinds() []*kind.Kind {
 	return []*kind.Kind{
-		volumeKind(), claimKind(), classKind(), attributesClassKind(), attachmentKind(), driverKind(), csiNodeKind(), capacityKind(),
+		volumeKind(), claimKind(), classKind(), attributesClassKind(),
+		attachmentKind(), driverKind(), csiNodeKind(), capacityKind(),
 	}
 }

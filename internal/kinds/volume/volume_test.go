@@ -27,14 +27,27 @@ func TestPersistentVolume(t *testing.T) {
 		},
 		{Name: "needs a source", New: spec("csi: null"), Refused: "Required spec"},
 		{Name: "only one", New: spec("hostPath: {path: /a}"), Refused: "Forbidden spec.csi"},
+		{
+			Name: "and the first is checked", New: spec("local: {path: /a}"),
+			Refused: "Forbidden spec.csi, Required spec.nodeAffinity",
+		},
 		{Name: "has only storage", New: spec("capacity: {cpu: 1}"), Refused: "NotSupported spec.capacity"},
-		{Name: "one pod excludes other modes", New: spec("accessModes: [ReadWriteOncePod, ReadOnlyMany]"), Refused: "Forbidden spec.accessModes"},
+		{
+			Name: "one pod excludes other modes", New: spec("accessModes: [ReadWriteOncePod, ReadOnlyMany]"),
+			Refused: "Forbidden spec.accessModes",
+		},
 		{
 			Name: "a node's root is not recycled", Refused: "Forbidden spec.persistentVolumeReclaimPolicy",
 			New: spec("csi: null, hostPath: {path: //}, persistentVolumeReclaimPolicy: Recycle"),
 		},
-		{Name: "the source is fixed", Old: "spec: {}", New: spec("csi: {volumeHandle: i}"), Refused: "Forbidden spec.persistentvolumesource"},
-		{Name: "but may gain a secret to grow", Old: "spec: {}", New: spec("csi: {controllerExpandSecretRef: {name: a, namespace: b}}")},
+		{
+			Name: "the source is fixed", Old: "spec: {}", New: spec("csi: {volumeHandle: i}"),
+			Refused: "Forbidden spec.persistentvolumesource",
+		},
+		{
+			Name: "but may gain a secret to grow", Old: "spec: {}",
+			New: spec("csi: {controllerExpandSecretRef: {name: a, namespace: b}}"),
+		},
 		{Name: "affinity may come late", Old: "spec: {}", New: affinity("beta.kubernetes.io/os"), Warnings: 1},
 		{Name: "and move to a newer label", Old: affinity("beta.kubernetes.io/os"), New: affinity("kubernetes.io/os")},
 		{Name: "but to no other", Old: affinity("beta.kubernetes.io/os"), New: affinity("a"), Refused: "Invalid nodeAffinity"},
@@ -75,7 +88,8 @@ func TestEverySourceOfAVolumeIsKnownAndChecked(t *testing.T) {
 	for field := range reflect.TypeFor[corev1.PersistentVolumeSource]().Fields() {
 		v := &corev1.PersistentVolume{}
 		reflect.ValueOf(&v.Spec).Elem().FieldByName(field.Name).Set(reflect.New(field.Type.Elem()))
-		if sources := sourcesOf(&v.Spec.PersistentVolumeSource); len(sources) != 1 || !strings.EqualFold(sources[0].name, field.Name) {
+		sources := sourcesOf(&v.Spec.PersistentVolumeSource)
+		if len(sources) != 1 || !strings.EqualFold(sources[0].name, field.Name) {
 			t.Errorf("%s is seen as %v", field.Name, sources)
 		}
 		k.Default(v)
@@ -93,29 +107,41 @@ func TestClaim(t *testing.T) {
 		bound     = "status: {phase: Bound, capacity: {storage: 3Gi}}"
 		annotated = "metadata: {annotations: {volume.beta.kubernetes.io/storage-class: c}}"
 	)
-	ruletest.Play(t, claimKind(), spec("accessModes: [ReadWriteOnce], resources: {requests: {storage: 5Gi}}"), []ruletest.Scenario{
+	seed := spec("accessModes: [ReadWriteOnce], resources: {requests: {storage: 5Gi}}")
+	ruletest.Play(t, claimKind(), seed, []ruletest.Scenario{
 		{Name: "starts pending", Row: `["x","Pending","","","","","<unset>","<unknown>","Filesystem"]`},
 		{Name: "needs a size", New: size("0"), Refused: "Invalid spec.resources[storage]"},
 		{Name: "of whole bytes", New: size("1500m"), Warnings: 1},
-		{Name: "an unknown dataSource is dropped", New: spec("dataSource: {kind: Secret, name: s}"), Want: spec("dataSource: null")},
+		{
+			Name: "an unknown dataSource is dropped", New: spec("dataSource: {kind: Secret, name: s}"),
+			Want: spec("dataSource: null"),
+		},
 		{
 			Name: "a dataSourceRef is mirrored", New: spec("dataSourceRef: {apiGroup: a.b, kind: Seed, name: s}"),
 			Want: spec("dataSource: {apiGroup: a.b, kind: Seed, name: s}"),
 		},
 		{
 			Name: "the two must agree", Refused: "Invalid spec",
-			New: spec("dataSource: {kind: PersistentVolumeClaim, name: a}, dataSourceRef: {kind: PersistentVolumeClaim, name: b}"),
+			New: spec(`dataSource: {kind: PersistentVolumeClaim, name: a},
+				dataSourceRef: {kind: PersistentVolumeClaim, name: b}`),
 		},
 		{Name: "volume and class may come late", Old: "spec: {}", New: spec("volumeName: v, storageClassName: c")},
 		{Name: "and then stay", Old: spec("volumeName: v"), New: spec("volumeName: w"), Refused: "Forbidden spec"},
-		{Name: "the class may leave the annotation", Old: annotated, New: "metadata: {annotations: null}, " + spec("storageClassName: c")},
+		{
+			Name: "the class may leave the annotation", Old: annotated,
+			New: "metadata: {annotations: null}, " + spec("storageClassName: c"),
+		},
 		{Name: "but not change on the way", Old: annotated, New: spec("storageClassName: d"), Refused: "Forbidden spec"},
 		{Name: "cannot grow before it is bound", Old: "spec: {}", New: size("6Gi"), Refused: "Forbidden spec"},
 		{Name: "grows once bound", Old: bound, New: size("6Gi") + ", " + bound},
 		{Name: "may back off", Old: bound, New: size("4Gi") + ", " + bound},
-		{Name: "but not to what it has", Old: bound, New: size("3Gi") + ", " + bound, Refused: "Forbidden spec.resources.requests.storage"},
 		{
-			Name: "only storage is resized", Old: "spec: {}", Part: "status", New: "status: {allocatedResources: {cpu: 1, a.b/c: 1}}",
+			Name: "but not to what it has", Old: bound, New: size("3Gi") + ", " + bound,
+			Refused: "Forbidden spec.resources.requests.storage",
+		},
+		{
+			Name: "only storage is resized", Old: "spec: {}", Part: "status",
+			New:     "status: {allocatedResources: {cpu: 1, a.b/c: 1}}",
 			Refused: "NotSupported status.allocatedResources",
 		},
 	})
@@ -130,9 +156,13 @@ func TestStorageClass(t *testing.T) {
 		{Name: "does not recycle", New: "reclaimPolicy: Recycle", Refused: "NotSupported reclaimPolicy"},
 		{
 			Name: "topologies differ in more than order", Refused: "Duplicate allowedTopologies[1].matchLabelExpressions",
-			New: "allowedTopologies: [{matchLabelExpressions: [{key: k, values: [a, b]}]}, {matchLabelExpressions: [{key: k, values: [b, a]}]}]",
+			New: `allowedTopologies: [{matchLabelExpressions: [{key: k, values: [a, b]}]},
+				{matchLabelExpressions: [{key: k, values: [b, a]}]}]`,
 		},
-		{Name: "parameters are fixed", Old: "parameters: {a: b}", New: "parameters: {a: c}, allowVolumeExpansion: true", Refused: "Forbidden parameters"},
+		{
+			Name: "parameters are fixed", Old: "parameters: {a: b}", New: "parameters: {a: c}, allowVolumeExpansion: true",
+			Refused: "Forbidden parameters",
+		},
 	})
 }
 
@@ -144,12 +174,14 @@ func TestVolumeAttributesClass(t *testing.T) {
 }
 
 func TestVolumeAttachment(t *testing.T) {
-	ruletest.Play(t, attachmentKind(), spec("attacher: d, nodeName: node, source: {persistentVolumeName: v}"), []ruletest.Scenario{
+	seed := spec("attacher: d, nodeName: node, source: {persistentVolumeName: v}")
+	ruletest.Play(t, attachmentKind(), seed, []ruletest.Scenario{
 		{Name: "is not attached at first", Row: `["x","d","v","node",false,"<unknown>"]`},
 		{Name: "is fixed", Old: "spec: {}", New: spec("nodeName: m"), Refused: "Invalid spec"},
 		{
 			Name: "an inline volume has no size", Refused: "Forbidden spec.source.inlineVolumeSpec.capacity",
-			New: spec("source: {persistentVolumeName: null, inlineVolumeSpec: {" + sized + ", csi: {driver: d, volumeHandle: h}}}"),
+			New: spec("source: {persistentVolumeName: null, inlineVolumeSpec: {" + sized +
+				", csi: {driver: d, volumeHandle: h}}}"),
 		},
 		{
 			Name: "errors are short", Old: "spec: {}", Part: "status", Refused: "TooLong status.attachError.message",
@@ -162,7 +194,10 @@ func TestCSIDriver(t *testing.T) {
 	ruletest.Play(t, driverKind(), "", []ruletest.Scenario{
 		{Name: "has defaults", Row: `["x",true,false,false,"<unset>",false,"Persistent","<unknown>"]`},
 		{Name: "counts changes", Old: "spec: {}", New: spec("podInfoOnMount: true"), Want: "metadata: {generation: 1}"},
-		{Name: "attaching is fixed", Old: "spec: {}", New: spec("attachRequired: false"), Refused: "Invalid spec.attachedRequired"},
+		{
+			Name: "attaching is fixed", Old: "spec: {}", New: spec("attachRequired: false"),
+			Refused: "Invalid spec.attachedRequired",
+		},
 		{
 			Name: "tokens last and differ", New: spec("tokenRequests: [{audience: a, expirationSeconds: 599}, {audience: a}]"),
 			Refused: "Invalid spec.tokenRequests[0].expirationSeconds, Duplicate spec.tokenRequests[1].audience",

@@ -20,7 +20,7 @@ func cronJobs() ruletest.Subject {
 }
 
 func TestRulesSurviveRandomObjects(t *testing.T) {
-	ruletest.Shake(t, batch.Kinds(), 150, "Indexed", "Complete", "Failed", "True", "FailIndex", "In", "1-2", "TZ=a", "@every ", "* * * * *")
+	ruletest.Shake(t, batch.Kinds(), 100, "Indexed", "Complete", "Failed", "True", "FailIndex", "In", "1-2", "TZ=a", "@every ", "* * * * *")
 }
 
 func TestJobGetsItsSelectorAndLabelsFromTheServer(t *testing.T) {

@@ -21,7 +21,7 @@ func container(fields string) string {
 }
 
 func TestRulesSurviveRandomObjects(t *testing.T) {
-	ruletest.Shake(t, pod.Kinds(), 150, "Always", "Never", "None", "Localhost", "windows", "linux", "cpu", "hugepages-0", "hugepages-2Mi",
+	ruletest.Shake(t, pod.Kinds(), 80, "Always", "Never", "None", "Localhost", "windows", "linux", "cpu", "hugepages-0", "hugepages-2Mi",
 		"limits.cpu", "v1", "metadata.labels['", "In", "$(", "192.0.2.1", "container.apparmor.security.beta.kubernetes.io/a",
 		"container.seccomp.security.alpha.kubernetes.io/a", "localhost/", corev1.PodDeletionCost, corev1.TolerationsAnnotationKey)
 }

@@ -157,6 +157,9 @@ func warnOfStatus(pod, _ *corev1.Pod) []string {
 
 func warnOfAddresses(name string, ips []string) (warnings []string) {
 	for i, ip := range ips {
+		if len(validation.GetWarningsForIP(nil, ip)) == 0 {
+			continue // as nearly always, and then no path is worth building
+		}
 		warnings = append(warnings, validation.GetWarningsForIP(field.NewPath("status", name).Index(i).Child("ip"), ip)...)
 	}
 	return warnings

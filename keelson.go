@@ -18,7 +18,6 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/httpapi"
-	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/bootstrap"
 	"github.com/keelson-io/keelson/internal/guard/admit"
@@ -92,13 +91,13 @@ func (s *Server) start(ctx context.Context, config Config) error {
 
 	authenticator := authn.New(authority, time.Now)
 	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator})
-	service := &rest.Service{Store: store, Catalog: catalog.New(served, admission, state.NewCache(cacheBytes)), RBAC: authz.New()}
+	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), RBAC: authz.New()}
 	cluster := bootstrap.Cluster{AuthorityPEM: authority.CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: advertised(address)}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err
 	}
 
-	handler := httpapi.New(service, authenticator, openapi.New(served, httpapi.Version), config.Logger)
+	handler := httpapi.New(service, authenticator, config.Logger)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, serving.GetCertificate) })
 	if err := s.issueAdmin(authority); err != nil {
 		return err

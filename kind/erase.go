@@ -42,8 +42,9 @@ func (r Rules[T]) erase() Rules[Object] {
 	}
 	if scale := r.Scale; scale != nil {
 		erased.Scale = &Scale[Object]{
-			Get: func(obj Object) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) { return scale.Get(as[T](obj)) },
-			Set: func(obj Object, replicas int32) { scale.Set(as[T](obj), replicas) },
+			Path: scale.Path,
+			Get:  func(obj Object) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) { return scale.Get(as[T](obj)) },
+			Set:  func(obj Object, replicas int32) { scale.Set(as[T](obj), replicas) },
 		}
 	}
 	if completed := r.Completed; completed != nil {

@@ -12,6 +12,7 @@
 package kind
 
 import (
+	"cmp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +32,10 @@ type Names struct {
 	// Kind is the name of the type, such as "Deployment".
 	Kind string
 	// Plural is the name in URLs, such as "deployments".
-	Plural     string
+	Plural string
+	// Singular is Kind in lower case by default, and ListKind is Kind followed by "List".
+	Singular, ListKind string
+
 	ShortNames []string
 	Categories []string
 	Namespaced bool
@@ -45,8 +49,10 @@ func (n *Names) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: n.Group, Resource: n.Plural}
 }
 
-// Singular returns the kind's name in lower case.
-func (n *Names) Singular() string { return strings.ToLower(n.Kind) }
+func (n Names) complete() Names {
+	n.Singular, n.ListKind = cmp.Or(n.Singular, strings.ToLower(n.Kind)), cmp.Or(n.ListKind, n.Kind+"List")
+	return n
+}
 
 // Kind is one version of a resource, as Stored or Acting returns it.
 type Kind struct {
@@ -59,6 +65,8 @@ type Kind struct {
 	Do func(c *Call, in Object) (runtime.Object, error)
 	// Conversion is set for a kind whose objects are stored as another kind.
 	Conversion *Conversion
+	// Definition is set for a kind whose objects are Custom.
+	Definition *Definition
 }
 
 // Conversion makes a kind a second face of another one: both show the same objects.
@@ -78,7 +86,7 @@ type pointer[S any] interface {
 
 // Stored defines a kind whose objects are kept, with all the standard verbs.
 func Stored[S any, T pointer[S]](names Names, rules Rules[T]) *Kind {
-	return &Kind{Names: names, Rules: rules.erase(), New: func() Object { return T(new(S)) }}
+	return &Kind{Names: names.complete(), Rules: rules.erase(), New: func() Object { return T(new(S)) }}
 }
 
 // Converted defines a kind that shows the objects of a stored one in another group or version. Writes
@@ -98,7 +106,7 @@ func Converted[S any, T pointer[S], U Object](names Names, rules Rules[T], store
 // kind's Actions; its Plural is then the name of the subresource.
 func Acting[S any, T pointer[S]](names Names, do func(c *Call, in T) (runtime.Object, error)) *Kind {
 	return &Kind{
-		Names: names,
+		Names: names.complete(),
 		New:   func() Object { return T(new(S)) },
 		Do:    func(c *Call, in Object) (runtime.Object, error) { return do(c, as[T](in)) },
 	}

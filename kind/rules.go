@@ -74,6 +74,8 @@ type Traits struct {
 	OrphansByDefault bool
 	// AnyFinalizer accepts finalizers that have no domain and are not one of the standard ones.
 	AnyFinalizer bool
+	// Unowned are dotted paths that a write to the main resource never comes to own in managedFields.
+	Unowned []string
 	// OrphanWarning, if set, is a warning for a delete that orphans by default.
 	OrphanWarning string
 	// Deprecation, if set, is a warning for every request.
@@ -98,8 +100,11 @@ type Part[T Object] struct {
 	UpdateOnly bool
 }
 
-// Scale maps a kind to autoscaling/v1 Scale. The replicas must be the field spec.replicas.
+// Scale maps a kind to autoscaling/v1 Scale.
 type Scale[T Object] struct {
+	// Path is the dotted path of the field that Set writes; the default is "spec.replicas".
+	Path string
+
 	Get func(obj T) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus)
 	Set func(obj T, replicas int32)
 }

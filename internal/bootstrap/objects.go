@@ -50,10 +50,11 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 		append(namespaces, network[0]),
 		slices.Concat(network[1:], scheduling.Initial(), authz.Standard(), []kind.Object{trust}),
 	} {
+		root := s.Reader(0)
 		writes, ctx := errgroup.WithContext(ctx)
 		for _, obj := range stage {
-			e := endpointOf(s.Catalog, obj)
-			existing, err := s.Reader(0).Get(e.Resource, obj.GetNamespace(), obj.GetName())
+			e := endpointOf(root.Catalog, obj)
+			existing, err := root.Get(e.Resource, obj.GetNamespace(), obj.GetName())
 			if err != nil {
 				writes.Go(func() error { return write(ctx, s, e, "create", obj) })
 			} else if err := refresh(ctx, s, e, obj, existing); err != nil {

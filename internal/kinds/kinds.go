@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-io/keelson/internal/kinds/certificates"
 	"github.com/keelson-io/keelson/internal/kinds/coordination"
 	"github.com/keelson-io/keelson/internal/kinds/core"
+	"github.com/keelson-io/keelson/internal/kinds/crd"
 	"github.com/keelson-io/keelson/internal/kinds/flowcontrol"
 	"github.com/keelson-io/keelson/internal/kinds/networking"
 	"github.com/keelson-io/keelson/internal/kinds/node"
@@ -62,6 +63,7 @@ func All(o Options) []*kind.Kind {
 		storagemigration.Kinds(),
 		volume.Kinds(),
 	)
+	all = append(all, crd.Kind(all))
 	slices.SortFunc(all, func(a, b *kind.Kind) int {
 		return cmp.Or(
 			cmp.Compare(rank(a.Group), rank(b.Group)),

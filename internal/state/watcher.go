@@ -34,13 +34,28 @@ func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watc
 	w := &Watcher{store: s, scope: scope, interest: interest, ready: make(chan struct{}, 1), buffer: make([]*Event, 0, eventsPerRead)}
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	byField := s.feed.ring(scope).watchers
-	if byField[interest.Field] == nil {
-		byField[interest.Field] = map[string][]*Watcher{}
-	}
-	byField[interest.Field][interest.Value] = append(byField[interest.Field][interest.Value], w)
+	w.join()
 	w.wake(after)
 	return w
+}
+
+// Changed returns a channel that signals once a key without a namespace no longer has the revision.
+func (s *Store) Changed(key storage.Key, revision int64) (signal <-chan struct{}, release func()) {
+	w := &Watcher{store: s, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, ready: make(chan struct{}, 1)}
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	if w.join(); revisionOf(s.View().Get(key)) != revision {
+		notify(w.ready)
+	}
+	return w.ready, w.Stop
+}
+
+func (w *Watcher) join() {
+	byField := w.store.feed.ring(w.scope).watchers
+	if byField[w.interest.Field] == nil {
+		byField[w.interest.Field] = map[string][]*Watcher{}
+	}
+	byField[w.interest.Field][w.interest.Value] = append(byField[w.interest.Field][w.interest.Value], w)
 }
 
 // Stop ends the watch.

@@ -10,11 +10,10 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/ownership"
-	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 )
 
-// Catalog is a fixed set of kinds.
+// Catalog is the kinds that are served at one revision. It never changes.
 type Catalog struct {
 	// served has the main endpoint of every kind in the API, in the order of discovery.
 	served []*Endpoint
@@ -39,6 +38,8 @@ type Endpoint struct {
 	// Resource is the name under which Kind's objects are stored, and Codec reads and writes them.
 	Resource string
 	Codec    *codec.Codec
+	// Origin is set for a kind that an object defines.
+	Origin *Origin
 	// Admission holds the rules that apply here, in order.
 	Admission []kind.Admission
 	// Tracker keeps the managedFields of writes through this endpoint.
@@ -53,40 +54,50 @@ func (e *Endpoint) IsScale() bool { return e.Subresource == "scale" }
 // Serves reports whether the endpoint has a verb.
 func (e *Endpoint) Serves(verb string) bool { return slices.Contains(e.Verbs, verb) }
 
-// New returns a catalog of kinds, given in the order of discovery with each group's preferred version first.
-func New(kinds []*kind.Kind, admission []kind.Admission, cache *state.Cache) *Catalog {
-	c := &Catalog{byPath: map[path]*Endpoint{}, stored: map[string]*Endpoint{}}
-	scale := scaleKind()
-
-	for _, k := range kinds {
-		main := &Endpoint{Kind: k, Body: k, Verbs: verbsOf(k), Resource: k.StoredAs().GroupResource().String()}
-		main.Admission = slices.DeleteFunc(slices.Clone(admission), func(a kind.Admission) bool {
-			return len(a.Resources) > 0 && !slices.Contains(a.Resources, main.Resource)
-		})
-		if k.Do == nil {
-			main.Codec = codec.New(k, cache)
-		}
+// add puts the versions of one or more resources into the catalog.
+func (c *Catalog) add(endpoints []*Endpoint) {
+	for _, main := range endpoints {
+		k := main.Kind
 		if k.Do == nil && k.Conversion == nil {
 			c.stored[main.Resource] = main
 		}
-		main.subresources = subresourcesOf(main, scale)
-		for _, e := range append([]*Endpoint{main}, main.subresources...) {
-			e.Tracker = sync.OnceValues(func() (*ownership.Tracker, error) { return newTracker(e, kinds) })
-			if !k.Hidden {
-				c.byPath[path{k.Group, k.Version, k.Plural, e.Subresource}] = e
-			}
+		if k.Hidden {
+			continue
 		}
-		if !k.Hidden {
-			c.served = append(c.served, main)
+		c.served = append(c.served, main)
+		for _, e := range append([]*Endpoint{main}, main.subresources...) {
+			c.byPath[path{k.Group, k.Version, k.Plural, e.Subresource}] = e
 		}
 	}
-	return c
 }
 
+// endpoints returns the main endpoint of each kind. The kinds include all versions of their resources.
+func (s *Source) endpoints(kinds []*kind.Kind, origin *Origin) []*Endpoint {
+	all := make([]*Endpoint, len(kinds))
+	for i, k := range kinds {
+		main := &Endpoint{Kind: k, Body: k, Verbs: verbsOf(k), Resource: k.StoredAs().GroupResource().String(), Origin: origin}
+		main.Admission = slices.DeleteFunc(slices.Clone(s.admission), func(a kind.Admission) bool {
+			return len(a.Resources) > 0 && !slices.Contains(a.Resources, main.Resource)
+		})
+		if k.Do == nil {
+			main.Codec = codec.New(k, s.cache)
+		}
+		main.subresources = subresourcesOf(main, s.scale)
+		for _, e := range append([]*Endpoint{main}, main.subresources...) {
+			e.Tracker = sync.OnceValues(func() (*ownership.Tracker, error) { return newTracker(e, kinds) })
+		}
+		all[i] = main
+	}
+	return all
+}
+
+// verbsOf keeps to the order in which kubectl users know the verbs.
 func verbsOf(k *kind.Kind) []string {
 	switch {
 	case k.Do != nil:
 		return []string{"create"}
+	case k.Definition != nil:
+		return []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
 	case k.NoDeleteCollection:
 		return []string{"create", "delete", "get", "list", "patch", "update", "watch"}
 	}

@@ -7,36 +7,43 @@ import (
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 )
 
 // Groups returns the API groups, with the core group, whose name is empty, among them.
 func (c *Catalog) Groups() []metav1.APIGroup {
 	var groups []metav1.APIGroup
 	for _, e := range c.served {
-		version := metav1.GroupVersionForDiscovery{GroupVersion: e.Kind.GroupVersion.String(), Version: e.Kind.Version}
+		served := metav1.GroupVersionForDiscovery{GroupVersion: e.Kind.GroupVersion.String(), Version: e.Kind.Version}
 		i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == e.Kind.Group })
 		if i < 0 {
-			i, groups = len(groups), append(groups, metav1.APIGroup{Name: e.Kind.Group, PreferredVersion: version})
+			i, groups = len(groups), append(groups, metav1.APIGroup{Name: e.Kind.Group})
 		}
-		if !slices.Contains(groups[i].Versions, version) {
-			groups[i].Versions = append(groups[i].Versions, version)
+		if !slices.Contains(groups[i].Versions, served) {
+			groups[i].Versions = append(groups[i].Versions, served)
 		}
+	}
+	for i, group := range groups {
+		slices.SortFunc(group.Versions, func(a, b metav1.GroupVersionForDiscovery) int {
+			return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
+		})
+		groups[i].PreferredVersion = group.Versions[0]
 	}
 	return groups
 }
 
 // Resources describes a group version in the plain form of discovery.
-func (c *Catalog) Resources(version schema.GroupVersion) []metav1.APIResource {
+func (c *Catalog) Resources(gv schema.GroupVersion) []metav1.APIResource {
 	var resources []metav1.APIResource
-	for _, main := range c.within(version) {
+	for _, main := range c.within(gv) {
 		k := main.Kind
 		resources = append(resources, metav1.APIResource{
-			Name: k.Plural, SingularName: k.Singular(), Namespaced: k.Namespaced, Kind: k.Kind,
+			Name: k.Plural, SingularName: k.Singular, Namespaced: k.Namespaced, Kind: k.Kind,
 			Verbs: main.Verbs, ShortNames: k.ShortNames, Categories: k.Categories,
 		})
 		for _, sub := range sortedSubresources(main) {
 			r := metav1.APIResource{Name: k.Plural + "/" + sub.Subresource, Namespaced: k.Namespaced, Kind: sub.Body.Kind, Verbs: sub.Verbs}
-			if sub.Body.GroupVersion != version {
+			if sub.Body.GroupVersion != gv {
 				r.Group, r.Version = sub.Body.Group, sub.Body.Version
 			}
 			resources = append(resources, r)
@@ -49,11 +56,11 @@ func (c *Catalog) Resources(version schema.GroupVersion) []metav1.APIResource {
 func (c *Catalog) Aggregated(group metav1.APIGroup) discoveryv2.APIGroupDiscovery {
 	described := discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: group.Name}}
 	for _, v := range group.Versions {
-		version := discoveryv2.APIVersionDiscovery{Version: v.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent}
+		served := discoveryv2.APIVersionDiscovery{Version: v.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent}
 		for _, main := range c.within(schema.GroupVersion{Group: group.Name, Version: v.Version}) {
-			version.Resources = append(version.Resources, aggregatedResource(main))
+			served.Resources = append(served.Resources, aggregatedResource(main))
 		}
-		described.Versions = append(described.Versions, version)
+		described.Versions = append(described.Versions, served)
 	}
 	return described
 }
@@ -61,7 +68,7 @@ func (c *Catalog) Aggregated(group metav1.APIGroup) discoveryv2.APIGroupDiscover
 func aggregatedResource(main *Endpoint) discoveryv2.APIResourceDiscovery {
 	k := main.Kind
 	r := discoveryv2.APIResourceDiscovery{
-		Resource: k.Plural, SingularResource: k.Singular(), Scope: discoveryv2.ScopeCluster, ResponseKind: responseKind(main),
+		Resource: k.Plural, SingularResource: k.Singular, Scope: discoveryv2.ScopeCluster, ResponseKind: responseKind(main),
 		Verbs: main.Verbs, ShortNames: k.ShortNames, Categories: k.Categories,
 	}
 	if k.Namespaced {
@@ -83,13 +90,16 @@ func responseKind(e *Endpoint) *metav1.GroupVersionKind {
 	return &metav1.GroupVersionKind{Group: e.Body.Group, Version: e.Body.Version, Kind: e.Body.Kind}
 }
 
-func (c *Catalog) within(version schema.GroupVersion) []*Endpoint {
-	within := slices.DeleteFunc(slices.Clone(c.served), func(e *Endpoint) bool { return e.Kind.GroupVersion != version })
+func (c *Catalog) within(gv schema.GroupVersion) []*Endpoint {
+	within := slices.DeleteFunc(slices.Clone(c.served), func(e *Endpoint) bool { return e.Kind.GroupVersion != gv })
 	slices.SortFunc(within, func(a, b *Endpoint) int { return cmp.Compare(a.Kind.Plural, b.Kind.Plural) })
 	return within
 }
 
 func sortedSubresources(main *Endpoint) []*Endpoint {
+	if main.Origin != nil {
+		return main.subresources
+	}
 	return slices.SortedFunc(slices.Values(main.subresources), func(a, b *Endpoint) int {
 		return cmp.Compare(a.Subresource, b.Subresource)
 	})

@@ -10,11 +10,16 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-io/keelson/kind"
 )
 
 // AppendJSON encodes a value as encoding/json does, but for two things: it leaves <, > and & as they
 // are, and it refuses a time that no client could read back.
 func AppendJSON(dst []byte, value any) ([]byte, error) {
+	if custom, ok := value.(*kind.Custom); ok {
+		return appendCustom(dst, custom)
+	}
 	buffer := bytes.NewBuffer(dst)
 	err := json.MarshalWrite(buffer, value, encodeOptions())
 	return buffer.Bytes(), err

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/keelson-io/keelson/kind"
 )
 
 // Encoding is a way to write an object down.
@@ -83,6 +85,9 @@ func plainText(text []byte) ([]byte, error) {
 func (in Input) Decode(into runtime.Object) (flaws []error, err error) {
 	if in.Binary {
 		return nil, decodeProtobuf(in.Data, into)
+	}
+	if custom, ok := into.(*kind.Custom); ok {
+		return in.decodeCustom(custom)
 	}
 	flaws, err = decodeJSON(in.Data, into)
 	return append(flaws, in.Flaws...), err

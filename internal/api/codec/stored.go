@@ -62,12 +62,12 @@ func (c *Codec) Encode(buffer []byte, obj kind.Object) (state.Content, error) {
 	if c.kind.Conversion != nil {
 		obj = c.kind.Conversion.ToStored(obj)
 	}
-	content := state.Content{APIVersion: c.apiVersion, Labels: obj.GetLabels()}
+	content := state.Content{APIVersion: c.apiVersion, Labels: obj.GetLabels(), Fields: map[string]string{}}
+	if definition := c.kind.StoredAs().Definition; definition != nil {
+		content.Fields[editionField] = definition.Edition
+	}
 	for name, valueOf := range c.kind.StoredAs().Fields {
 		if value := valueOf(obj); value != "" {
-			if content.Fields == nil {
-				content.Fields = map[string]string{}
-			}
 			content.Fields[name] = value
 		}
 	}
@@ -93,7 +93,13 @@ func appendBare(dst []byte, obj kind.Object) ([]byte, error) {
 // Decode returns a stored object as a new value that the caller may change.
 func (c *Codec) Decode(stored *state.Object) (kind.Object, error) {
 	obj := c.kind.StoredAs().New()
-	if _, err := decodeJSON(stored.JSON(), obj); err != nil {
+	var err error
+	if custom, ok := obj.(*kind.Custom); ok {
+		err = c.decodeStoredCustom(stored, custom)
+	} else {
+		_, err = decodeJSON(stored.JSON(), obj)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the stored %s %s/%s: %w", c.kind.Kind, stored.Namespace, stored.Name, err)
 	}
 	if c.kind.Conversion != nil {
@@ -107,13 +113,23 @@ func (c *Codec) Decode(stored *state.Object) (kind.Object, error) {
 // Shared is Decode through the cache. The value must not be changed.
 func (c *Codec) Shared(stored *state.Object) (kind.Object, error) { return c.decoded.Of(stored) }
 
-// AppendJSON appends an object's JSON. The items of a list go without kind and apiVersion.
+// Field returns the value that a field selector sees.
+func (c *Codec) Field(stored *state.Object, name string) string {
+	if valueOf := c.kind.Fields[name]; valueOf != nil && c.kind.Definition != nil && !c.asStored(stored) {
+		if obj, err := c.Shared(stored); err == nil {
+			return valueOf(obj)
+		}
+	}
+	return stored.Field(name)
+}
+
+// AppendJSON appends an object's JSON. The items of a list go without kind and apiVersion, unless they are Custom.
 func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte, error) {
 	bare, err := c.bare(stored)
 	if err != nil {
 		return dst, err
 	}
-	if typed {
+	if typed || c.kind.Definition != nil {
 		dst = append(dst, c.typeMeta...)
 	} else {
 		dst = append(dst, '{')
@@ -139,10 +155,15 @@ func appendMembers(dst, bare []byte, revision int64) []byte {
 }
 
 func (c *Codec) bare(stored *state.Object) ([]byte, error) {
-	if c.kind.Conversion != nil {
-		return c.converted.Of(stored)
+	if c.asStored(stored) {
+		return stored.JSON(), nil
 	}
-	return stored.JSON(), nil
+	return c.converted.Of(stored)
+}
+
+// asStored reports whether the kind shows an object just as it is stored.
+func (c *Codec) asStored(stored *state.Object) bool {
+	return c.kind.Conversion == nil && !c.outdated(stored)
 }
 
 // Protobuf returns an object's message, without an envelope. The bytes are shared.

@@ -9,6 +9,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
@@ -19,11 +20,13 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/kind"
 )
 
-// Version is what /version reports: the Kubernetes release whose types are served.
-const Version = "v1.37.2+keelson"
+// apiRelease is what /version reports: the Kubernetes release whose types are served.
+const apiRelease = "v1.37.2+keelson"
 
 // document is the answer at one of the paths that describe the server.
 type document struct {
@@ -44,7 +47,27 @@ func aggregatedType() schema.GroupVersionKind {
 	return discoveryv2.SchemeGroupVersion.WithKind("APIGroupDiscoveryList")
 }
 
-func describe(c *catalog.Catalog) map[string]document {
+// description is what the server says about one catalog.
+type description struct {
+	catalog   *catalog.Catalog
+	discovery func() map[string]document
+	openAPI   http.Handler
+}
+
+func (h *Handler) describe(c *catalog.Catalog) *description {
+	d := h.described.Load()
+	if d == nil || d.catalog != c {
+		var kinds []*kind.Kind
+		for _, e := range c.Served() {
+			kinds = append(kinds, e.Kind)
+		}
+		d = &description{c, sync.OnceValue(func() map[string]document { return discover(c) }), openapi.New(kinds, apiRelease)}
+		h.described.Store(d)
+	}
+	return d
+}
+
+func discover(c *catalog.Catalog) map[string]document {
 	typed := func(name string) metav1.TypeMeta { return metav1.TypeMeta{Kind: name, APIVersion: "v1"} }
 	newAggregated := func() *discoveryv2.APIGroupDiscoveryList {
 		list := &discoveryv2.APIGroupDiscoveryList{}
@@ -85,15 +108,15 @@ func describe(c *catalog.Catalog) map[string]document {
 }
 
 func versionInfo() version.Info {
-	numbers := strings.Split(strings.TrimPrefix(Version, "v"), ".")
+	numbers := strings.Split(strings.TrimPrefix(apiRelease, "v"), ".")
 	return version.Info{
-		Major: numbers[0], Minor: numbers[1], GitVersion: Version,
+		Major: numbers[0], Minor: numbers[1], GitVersion: apiRelease,
 		GoVersion: goruntime.Version(), Compiler: goruntime.Compiler, Platform: goruntime.GOOS + "/" + goruntime.GOARCH,
 	}
 }
 
 func (h *Handler) serveDiscovery(x *exchange, path string) error {
-	doc, found := h.discovery()[path]
+	doc, found := h.describe(x.cluster.Catalog).discovery()[path]
 	if !found {
 		return notFound()
 	}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/guard/authn"
@@ -32,10 +34,9 @@ const rootWorkspace = 0
 type Handler struct {
 	service       *rest.Service
 	authenticator *authn.Authenticator
-	openAPI       http.Handler
 	logger        *slog.Logger
 
-	discovery func() map[string]document
+	described atomic.Pointer[description]
 	metrics   *metrics
 
 	draining chan struct{}
@@ -43,13 +44,12 @@ type Handler struct {
 	sockets sync.WaitGroup
 }
 
-// New returns the handler of a service. openAPI serves the paths under /openapi.
-func New(service *rest.Service, authenticator *authn.Authenticator, openAPI http.Handler, logger *slog.Logger) *Handler {
+// New returns the handler of a service.
+func New(service *rest.Service, authenticator *authn.Authenticator, logger *slog.Logger) *Handler {
 	return &Handler{
-		service: service, authenticator: authenticator, openAPI: openAPI, logger: logger,
-		discovery: sync.OnceValue(func() map[string]document { return describe(service.Catalog) }),
-		metrics:   newMetrics(),
-		draining:  make(chan struct{}),
+		service: service, authenticator: authenticator, logger: logger,
+		metrics:  newMetrics(),
+		draining: make(chan struct{}),
 	}
 }
 
@@ -59,6 +59,8 @@ type exchange struct {
 	r *http.Request
 	route
 
+	// cluster is the workspace as the request found it.
+	cluster  *catalog.Reader
 	request  rest.Request
 	renderer render.Renderer
 	// code is the answer's status code, and 0 until that has been sent.
@@ -80,7 +82,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *Handler) serve(x *exchange) error {
-	x.route = parseRoute(x.r)
+	x.route, x.cluster = parseRoute(x.r), h.service.Reader(rootWorkspace)
 	who, err := h.identify(x)
 	if err != nil {
 		return err
@@ -108,19 +110,20 @@ func (h *Handler) serve(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	// The write may have come under a newer definition of its kind.
+	x.renderer.Endpoint = x.request.Endpoint
 	return x.answer(answer)
 }
 
 // identify returns the user that the request acts as, provided that they may make it.
 func (h *Handler) identify(x *exchange) (user.Info, error) {
-	cluster := h.service.Reader(rootWorkspace)
-	who, err := h.authenticator.Authenticate(x.r, cluster)
+	who, err := h.authenticator.Authenticate(x.r, x.cluster)
 	if err != nil {
 		h.logger.Debug("refused credentials", "from", x.r.RemoteAddr, "error", err)
 		return nil, apierrors.NewUnauthorized("Unauthorized")
 	}
 	allowed := func(a authorizer.Attributes) bool {
-		ok, _ := h.service.RBAC.Authorize(cluster, a)
+		ok, _ := h.service.RBAC.Authorize(x.cluster, a)
 		return ok
 	}
 	if x.User, err = authn.Impersonate(x.r, who, allowed); err != nil {
@@ -134,7 +137,7 @@ func (h *Handler) identify(x *exchange) (user.Info, error) {
 
 // prepare finds the request's endpoint and the format of its answer.
 func (h *Handler) prepare(x *exchange, who user.Info) error {
-	endpoint, err := x.endpoint(h.service.Catalog)
+	endpoint, err := x.endpoint(x.cluster.Catalog)
 	if err != nil {
 		return err
 	}
@@ -146,11 +149,7 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 		x.request.Warnings = []string{warning}
 	}
 
-	offered := render.ForObjects
-	if x.Verb == "watch" {
-		offered = render.ForWatch
-	}
-	format, err := x.negotiate(offered)
+	format, err := x.negotiate(render.For(endpoint.Body, x.Verb == "watch"))
 	if err != nil {
 		return err
 	}

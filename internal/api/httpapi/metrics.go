@@ -10,8 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/keelson-io/keelson/internal/api/catalog"
 )
 
 // metrics counts requests to endpoints that exist, so that no client can make up label values.
@@ -25,9 +23,8 @@ type metrics struct {
 }
 
 type seriesKey struct {
-	endpoint *catalog.Endpoint
-	verb     string
-	code     int
+	group, version, resource, subresource, verb string
+	code                                        int
 }
 
 type series struct {
@@ -61,7 +58,7 @@ func (m *metrics) observe(x *exchange, took time.Duration) {
 	if e == nil {
 		return
 	}
-	key := seriesKey{e, x.Verb, x.code}
+	key := seriesKey{e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource, x.Verb, x.code}
 	found, ok := m.series.Load(key)
 	if !ok {
 		// Dashboards know reads of a collection by their verb, and everything else by its method.

@@ -16,7 +16,7 @@ func (h *Handler) servePath(x *exchange) error {
 	case first == "healthz", first == "livez", first == "readyz":
 		return h.serveHealth(x, first, rest)
 	case first == "openapi":
-		h.openAPI.ServeHTTP(x.w, x.r)
+		h.describe(x.cluster.Catalog).openAPI.ServeHTTP(x.w, x.r)
 	case path == "/metrics":
 		h.metrics.handler().ServeHTTP(x.w, x.r)
 	case strings.HasPrefix(path, profilePrefix):

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/storage/memory"
 )
 
 func routeOf(method, target string) route {
@@ -48,7 +50,8 @@ func FuzzWhatIsServedIsWhatWasAuthorized(f *testing.F) {
 	} {
 		f.Add(http.MethodGet, seed)
 	}
-	served := catalog.New(kinds.All(kinds.Options{}), nil, state.NewCache(0))
+	served := catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(0)).
+		Reader(must(state.Open(f.Context(), memory.New(), slog.Default(), state.Options{})).View(), 0).Catalog
 	f.Fuzz(func(t *testing.T, method, target string) {
 		r := routeOf(method, target)
 		e, err := r.endpoint(served)

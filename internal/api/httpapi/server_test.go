@@ -78,8 +78,8 @@ func newSite(t *testing.T) *site {
 	store := must(state.Open(t.Context(), memory.New(), logger, state.Options{}))
 	authority := must(pki.NewAuthority(time.Now()))
 	admin := must(authority.Client("admin", []string{"system:masters"}, time.Now()))
-	service := &rest.Service{Store: store, Catalog: catalog.New(kinds.All(kinds.Options{}), nil, state.NewCache(1<<20)), RBAC: authz.New()}
-	handler := New(service, authn.New(authority, time.Now), http.NotFoundHandler(), logger)
+	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(1<<20)), RBAC: authz.New()}
+	handler := New(service, authn.New(authority, time.Now), logger)
 	serving := must(authority.Serving([]string{"keelson"}, time.Now))
 
 	s := &site{t: t, conns: make(chan net.Conn), closed: make(chan struct{}), peer: "127.0.0.1:1", tls: &tls.Config{

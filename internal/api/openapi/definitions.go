@@ -25,6 +25,15 @@ func definitions(dialect schema.Dialect, all []operation) (object, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, op := range all {
+		if custom := op.subject.custom; custom != nil && known[op.subject.definition] == "" {
+			text, err := custom.OpenAPI(dialect.Version(), string(dialect)+schema.ObjectMeta)
+			if err != nil {
+				return nil, err
+			}
+			known[op.subject.definition] = string(text)
+		}
+	}
 	found := make(object, len(known))
 	for name, text := range known {
 		if kinds[name] != nil {

@@ -92,6 +92,11 @@ func listDocuments(kinds []*kind.Kind, version string) map[string]*document {
 func fingerprint(seed string, kinds []*kind.Kind) string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, seed)
+	for _, k := range kinds {
+		if k.Definition != nil {
+			fmt.Fprintln(hash, k.Definition.Edition)
+		}
+	}
 	for _, op := range operations(kinds) {
 		fmt.Fprintln(hash, op.path, op.id, op.subject.definition, op.answer)
 	}

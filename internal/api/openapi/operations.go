@@ -24,6 +24,8 @@ type operation struct {
 type subject struct {
 	metav1.GroupVersionKind
 	definition string
+	// custom is set for a kind that brings its own schema.
+	custom *kind.Definition
 }
 
 // verb is what all operations with one meaning share.
@@ -116,7 +118,7 @@ func (r *resource) addAll() {
 	}
 	if r.Scale != nil {
 		scale := metav1.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}
-		r.add(one.under("scale", subject{scale, schema.Name(autoscalingv1.Scale{})}), "get", "put", "patch")
+		r.add(one.under("scale", subject{scale, schema.Name(autoscalingv1.Scale{}), nil}), "get", "put", "patch")
 	}
 	for _, action := range r.Actions {
 		r.add(one.under(action.Plural, subjectOf(action)), "post")
@@ -156,13 +158,13 @@ func (r *resource) add(t target, actions ...string) {
 // subjectOf names a kind without a generated definition after its group, version and kind.
 func subjectOf(k *kind.Kind) subject {
 	definition := schema.Name(k.New())
-	if !strings.HasSuffix(definition, "."+k.Kind) {
+	if k.Definition != nil || !strings.HasSuffix(definition, "."+k.Kind) {
 		definition = k.Version + "." + k.Kind
 		for label := range strings.SplitSeq(k.Group, ".") {
 			definition = label + "." + definition
 		}
 	}
-	return subject{metav1.GroupVersionKind(k.GroupVersionKind()), definition}
+	return subject{metav1.GroupVersionKind(k.GroupVersionKind()), definition, k.Definition}
 }
 
 // prefix returns the path of a kind's group and version.

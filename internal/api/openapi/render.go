@@ -85,7 +85,7 @@ type operationJSON struct {
 
 func operationV2(op operation, out *operationJSON) {
 	if op.method == "patch" {
-		out.Consumes = patchMedia()
+		out.Consumes = op.patchMedia()
 	}
 	if op.body != "" {
 		body := object{"name": "body", "in": "body", "required": op.method != "delete", "schema": reference(schema.V2, op.body)}
@@ -105,7 +105,7 @@ func operationV3(op operation, out *operationJSON) {
 	if op.body != "" {
 		media := []string{"*/*"}
 		if op.method == "patch" {
-			media = patchMedia()
+			media = op.patchMedia()
 		}
 		out.RequestBody = object{"required": op.method != "delete", "content": content(op.body, media)}
 	}
@@ -149,9 +149,10 @@ func objectMedia() []string {
 	return []string{mediaJSON, "application/yaml", "application/vnd.kubernetes.protobuf"}
 }
 
-func patchMedia() []string {
-	return []string{
-		"application/json-patch+json", "application/merge-patch+json",
-		"application/strategic-merge-patch+json", "application/apply-patch+yaml",
+func (op operation) patchMedia() []string {
+	media := []string{"application/json-patch+json", "application/merge-patch+json", "application/apply-patch+yaml"}
+	if op.subject.custom == nil {
+		media = append(media, "application/strategic-merge-patch+json")
 	}
+	return media
 }

@@ -3,7 +3,9 @@ package ownership
 import (
 	"errors"
 	"fmt"
+	"maps"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,13 +27,20 @@ type version struct {
 func newFamily(kinds []*kind.Kind) (family, error) {
 	f := family{}
 	for _, k := range kinds {
-		mergeType, err := schema.MergeType(k.New())
+		mergeType, err := mergeTypeOf(k)
 		if err != nil {
 			return nil, err
 		}
 		f[k.GroupVersion] = version{k, mergeType}
 	}
 	return f, nil
+}
+
+func mergeTypeOf(k *kind.Kind) (typed.ParseableType, error) {
+	if k.Definition != nil {
+		return schema.CustomMergeType(k.Definition)
+	}
+	return schema.MergeType(k.New())
 }
 
 // find fails with the error that makes the field manager forget the managers of a version no longer served.
@@ -65,6 +74,13 @@ func (f family) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOpt
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		return v.mergeType.FromUnstructured(u.Object, options...)
 	}
+	if custom, ok := obj.(*kind.Custom); ok {
+		members, err := membersOf(custom)
+		if err != nil {
+			return nil, err
+		}
+		return v.mergeType.FromUnstructured(members, options...)
+	}
 	return v.mergeType.FromStructured(obj, options...)
 }
 
@@ -94,7 +110,7 @@ func (f family) ConvertToVersion(in runtime.Object, target runtime.GroupVersione
 	obj := in.(kind.Object)
 	if u, ok := in.(*unstructured.Unstructured); ok {
 		obj = from.New()
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, obj); err != nil {
+		if err := fill(obj, u.Object); err != nil {
 			return nil, err
 		}
 	}
@@ -109,6 +125,32 @@ func (f family) ConvertToVersion(in runtime.Object, target runtime.GroupVersione
 	}
 	obj.GetObjectKind().SetGroupVersionKind(to.GroupVersionKind())
 	return obj, nil
+}
+
+// membersOf returns an object as a map that shares its values.
+func membersOf(obj *kind.Custom) (map[string]any, error) {
+	members, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&metav1.PartialObjectMetadata{TypeMeta: obj.TypeMeta, ObjectMeta: obj.ObjectMeta})
+	if err == nil {
+		maps.Copy(members, obj.Fields)
+	}
+	return members, err
+}
+
+// fill copies members into an empty object.
+func fill(obj kind.Object, members map[string]any) error {
+	custom, ok := obj.(*kind.Custom)
+	if !ok {
+		return runtime.DefaultUnstructuredConverter.FromUnstructured(members, obj)
+	}
+	var common metav1.PartialObjectMetadata
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(members, &common)
+	*custom = kind.Custom{TypeMeta: common.TypeMeta, ObjectMeta: common.ObjectMeta, Fields: map[string]any{}}
+	for name, value := range members {
+		if name != "apiVersion" && name != "kind" && name != "metadata" {
+			custom.Fields[name] = runtime.DeepCopyJSONValue(value)
+		}
+	}
+	return err
 }
 
 // Convert and ConvertFieldLabel complete runtime.ObjectConvertor. The field manager calls neither.

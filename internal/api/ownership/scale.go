@@ -1,6 +1,8 @@
 package ownership
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -30,7 +32,12 @@ func (t *Tracker) FromScale(parent kind.Object, entries []metav1.ManagedFieldsEn
 func (t *Tracker) scaleHandler(parent kind.Object) *managedfields.ScaleHandler {
 	replicas := managedfields.ResourcePathMappings{}
 	for _, version := range t.versions {
-		replicas[apiVersion(version)] = fieldpath.MakePathOrDie("spec", "replicas")
+		// A version without the subresource has no path, and its managers stay as they are.
+		var path fieldpath.Path
+		if version.Scale != nil {
+			path = pathOf(cmp.Or(version.Scale.Path, "spec.replicas"))
+		}
+		replicas[apiVersion(version)] = path
 	}
 	return managedfields.NewScaleHandler(parent.GetManagedFields(), t.parent.GroupVersion, replicas)
 }

@@ -50,14 +50,17 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 		versions = []*kind.Kind{t.kind}
 	}
 	t.apiVersion, t.blank = apiVersion(t.kind), empty(t.kind)
+	// The merge types are read again if the library is needed, so that most trackers do not keep them.
+	t.library = sync.OnceValues(func() (*managedfields.FieldManager, error) { return newLibrary(t.kind, subresource, versions) })
+	if t.kind.Definition != nil {
+		return t, nil
+	}
 	mergeType, err := schema.MergeType(t.blank)
 	if err != nil {
 		return nil, fmt.Errorf("track the fields of %s: %w", k.GroupResource(), err)
 	}
 	t.walks.New = func() any { return &walk{} }
 	t.shape = compile(reflect.TypeOf(t.blank), mergeType, unowned(t.kind, subresource).Union(untracked()))
-	// The merge types are read again if the library is needed, so that most trackers do not keep them.
-	t.library = sync.OnceValues(func() (*managedfields.FieldManager, error) { return newLibrary(t.kind, subresource, versions) })
 	return t, nil
 }
 
@@ -86,19 +89,25 @@ func unowned(k *kind.Kind, subresource string) *fieldpath.Set {
 	case subresource == "" && k.Part("status") != nil:
 		dotted = append(dotted, "status")
 	}
+	if subresource == "" {
+		dotted = append(dotted, k.Unowned...)
+	}
 	return pathSet(dotted)
 }
 
 func pathSet(dotted []string) *fieldpath.Set {
 	set := fieldpath.NewSet()
 	for _, text := range dotted {
-		var path fieldpath.Path
-		for name := range strings.SplitSeq(text, ".") {
-			path = append(path, fieldpath.FieldNameElement(name))
-		}
-		set.Insert(path)
+		set.Insert(pathOf(text))
 	}
 	return set
+}
+
+func pathOf(dotted string) (path fieldpath.Path) {
+	for name := range strings.SplitSeq(dotted, ".") {
+		path = append(path, fieldpath.FieldNameElement(name))
+	}
+	return path
 }
 
 // Update sets obj's managedFields for a write, other than an apply, that turns live into obj. On a create live

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // The shapes that objects can be shown in, by their names in an Accept header.
@@ -109,8 +110,13 @@ func ForObjects(f Format) bool {
 	return f.As.Kind == asMetadata || f.As.Kind == asMetadataList || f.As.Kind == asTable && f.Encoding != codec.Protobuf
 }
 
-// ForWatch offers the formats of watch events.
-func ForWatch(f Format) bool { return f.Encoding != codec.YAML && ForObjects(f) }
+// For offers the formats in which objects of a kind can be shown, in a watch or otherwise.
+func For(k *kind.Kind, watch bool) func(Format) bool {
+	return func(f Format) bool {
+		lacksProtobuf := k.Definition != nil && f.As.Empty()
+		return ForObjects(f) && (f.Encoding != codec.YAML || !watch) && (f.Encoding != codec.Protobuf || !lacksProtobuf)
+	}
+}
 
 // Check refuses a format that does not fit an answer, which is a list or a single object.
 func (f Format) Check(list bool) error {

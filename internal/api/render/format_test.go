@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/kind"
 )
 
 func TestNegotiationPicksTheBestFormatOnOffer(t *testing.T) {
@@ -38,7 +39,7 @@ func TestNegotiationPicksTheBestFormatOnOffer(t *testing.T) {
 func FuzzNegotiationYieldsOnlyWhatIsOffered(f *testing.F) {
 	f.Add("application/yaml;q=1e9,application/json;as=Table;g=meta.k8s.io;v=v1;stream=watch, ;;=,")
 	f.Fuzz(func(t *testing.T, accept string) {
-		if format, err := Negotiate(accept, ForWatch); err == nil && (!ForObjects(format) || format.Encoding == codec.YAML) {
+		if format, err := Negotiate(accept, For(&kind.Kind{}, true)); err == nil && (!ForObjects(format) || format.Encoding == codec.YAML) {
 			t.Errorf("got %+v", format)
 		}
 	})

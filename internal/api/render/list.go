@@ -33,6 +33,10 @@ func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error
 	} else {
 		dst, err = appendListHead(dst, r.listType(), list.Meta)
 	}
+	if err == nil && r.As.Kind == asObject && r.Endpoint.Kind.Definition != nil && list.Meta.Continue == "" {
+		// Scripts rely on finding this member in every list of custom objects.
+		dst = append(dst[:len(dst)-len("}")], `,"continue":""}`...)
+	}
 	if err != nil {
 		return dst, err
 	}
@@ -78,7 +82,7 @@ func (r Renderer) listType() schema.GroupVersionKind {
 	if r.As.Kind != asObject {
 		return r.As
 	}
-	return r.Endpoint.Kind.WithKind(r.Endpoint.Kind.Kind + "List")
+	return r.Endpoint.Kind.WithKind(r.Endpoint.Kind.ListKind)
 }
 
 // appendListHead appends a list up to its metadata, without a closing brace.

@@ -7,9 +7,12 @@ import (
 	"strings"
 	"unicode"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/kind"
@@ -63,11 +66,16 @@ func unsupportedMediaType(given string, accepted ...string) error {
 		fmt.Sprintf("the body's Content-Type %q is not read here; send one of %s", given, strings.Join(accepted, ", ")))
 }
 
-// input reads a body that is an object. One without a Content-Type is taken for JSON.
-func (r *Request) input() (codec.Input, error) {
+// input reads a body that is an object, in protobuf too if its type has that. One without a Content-Type is
+// taken for JSON.
+func (r *Request) input(protobuf bool) (codec.Input, error) {
+	accepted := []string{codec.JSON.MediaType(), codec.YAML.MediaType(), codec.Protobuf.MediaType()}
+	if !protobuf {
+		accepted = accepted[:codec.Protobuf]
+	}
 	encoding, known := codec.EncodingOf(r.mediaType())
-	if !known && r.ContentType != "" {
-		return codec.Input{}, unsupportedMediaType(r.ContentType, codec.JSON.MediaType(), codec.YAML.MediaType(), codec.Protobuf.MediaType())
+	if !known && r.ContentType != "" || encoding == codec.Protobuf && !protobuf {
+		return codec.Input{}, unsupportedMediaType(r.ContentType, accepted...)
 	}
 	return r.read(encoding)
 }
@@ -87,11 +95,11 @@ func (r *Request) read(encoding codec.Encoding) (codec.Input, error) {
 // decode returns the request's body as a new object with its defaults.
 func (w *write) decode(in codec.Input, options writeOptions) (kind.Object, error) {
 	obj, err := w.decodeAs(in, options, nil)
-	if err != nil {
+	if err != nil && !apierrors.IsInvalid(err) {
 		k := w.request.Endpoint.Body
 		return nil, badRequest("%s in version %q cannot be handled as a %s: %v", k.Kind, k.Version, k.Kind, err)
 	}
-	return obj, nil
+	return obj, err
 }
 
 // decodeAs is decode with plain errors, and with further flaws for field validation to weigh.
@@ -102,21 +110,42 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 	if err != nil {
 		return nil, err
 	}
-	given := obj.GetObjectKind().(*metav1.TypeMeta)
-	if apiVersion := k.GroupVersion.String(); given.APIVersion != "" && given.APIVersion != apiVersion {
-		return nil, fmt.Errorf("its apiVersion is %q, and this path takes %q", given.APIVersion, apiVersion)
+	if err := checkType(k, obj); err != nil {
+		return nil, err
 	}
-	if given.Kind != "" && given.Kind != k.Kind {
-		return nil, fmt.Errorf("its kind is %q, and this path takes %q", given.Kind, k.Kind)
+	if custom, ok := obj.(*kind.Custom); ok {
+		unknown, err := k.Definition.Prune(custom)
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range unknown {
+			found = append(found, fmt.Errorf("unknown field %q", path))
+		}
 	}
 	if err := w.weigh(append(flaws, found...), options); err != nil {
 		return nil, err
 	}
-	given.SetGroupVersionKind(k.GroupVersionKind())
+	obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
 	if k.Default != nil {
 		k.Default(obj)
 	}
 	return obj, nil
+}
+
+// checkType refuses a body of another type than the path's. Only a custom object has to name its own.
+func checkType(k *kind.Kind, obj kind.Object) error {
+	given, optional := obj.GetObjectKind().(*metav1.TypeMeta), k.Definition == nil
+	if apiVersion := k.GroupVersion.String(); given.APIVersion != apiVersion && (given.APIVersion != "" || !optional) {
+		return fmt.Errorf("its apiVersion is %q, and this path takes %q", given.APIVersion, apiVersion)
+	}
+	switch {
+	case given.Kind == k.Kind, given.Kind == "" && optional:
+		return nil
+	case given.Kind == "" || optional:
+		return fmt.Errorf("its kind is %q, and this path takes %q", given.Kind, k.Kind)
+	}
+	return invalid(schema.GroupKind{Group: k.Group, Kind: given.Kind}, obj.GetName(),
+		field.ErrorList{field.Invalid(field.NewPath("kind"), given.Kind, "must be "+k.Kind)})
 }
 
 // weigh refuses unknown and repeated fields, warns of them or lets them pass, as fieldValidation says.

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 
@@ -14,7 +15,7 @@ import (
 )
 
 func (s *Service) create(ctx context.Context, r *Request) (Answer, error) {
-	in, err := r.input()
+	in, err := r.input(r.Endpoint.Body.Definition == nil)
 	if err != nil {
 		return Answer{}, err
 	}
@@ -51,6 +52,9 @@ func (w *write) create(obj kind.Object) (Answer, error) {
 	w.call.Operation, w.call.Name = kind.Create, obj.GetName()
 	if err := w.requireNamespace(); err != nil {
 		return Answer{}, err
+	}
+	if origin := w.request.Endpoint.Origin; origin != nil && origin.Terminating {
+		return Answer{}, w.refusal(errors.New("its definition is being deleted"), obj)
 	}
 	w.dropRepeatedOwners(obj)
 	if err := w.mutate(obj, nil); err != nil {

@@ -77,7 +77,7 @@ func (r *Request) deleteOptions() (*metav1.DeleteOptions, error) {
 			options.Preconditions = nil
 		}
 	} else {
-		in, err := r.input()
+		in, err := r.input(true)
 		if err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -16,14 +17,17 @@ import (
 )
 
 func (s *Service) patch(ctx context.Context, r *Request) (Answer, error) {
+	accepted := []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
+	if r.Endpoint.Kind.Definition == nil {
+		accepted = append(accepted, string(types.StrategicMergePatchType))
+	}
+	if !slices.Contains(accepted, r.mediaType()) {
+		return Answer{}, unsupportedMediaType(r.ContentType, accepted...)
+	}
 	patchType, encoding := types.PatchType(r.mediaType()), codec.JSON
-	switch patchType {
-	case types.JSONPatchType, types.MergePatchType, types.StrategicMergePatchType:
-	case types.ApplyYAMLPatchType:
+	isApply := patchType == types.ApplyYAMLPatchType
+	if isApply {
 		encoding = codec.YAML
-	default:
-		return Answer{}, unsupportedMediaType(r.ContentType,
-			string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType))
 	}
 	var given metav1.PatchOptions
 	if err := metav1.Convert_url_Values_To_v1_PatchOptions(&r.Query, &given, nil); err != nil {
@@ -38,7 +42,6 @@ func (s *Service) patch(ctx context.Context, r *Request) (Answer, error) {
 		return Answer{}, err
 	}
 
-	isApply := patchType == types.ApplyYAMLPatchType
 	return s.transact(ctx, r, options.dryRun, func(w *write) (Answer, error) {
 		return w.change(isApply, func(w *write, current render.Item) (kind.Object, error) {
 			if isApply {
@@ -90,5 +93,12 @@ func (w *write) applied(current render.Item, in codec.Input, options writeOption
 		return nil, err
 	}
 	live, _ := current.Value.(kind.Object)
-	return tracker.Apply(live, config, options.manager, force)
+	obj, err := tracker.Apply(live, config, options.manager, force)
+	if custom, ok := obj.(*kind.Custom); ok {
+		// The merge has refused unknown fields, but for those within an embedded object's metadata.
+		if _, err := w.call.Kind.Definition.Prune(custom); err != nil {
+			return nil, badRequest("%v", err)
+		}
+	}
+	return obj, err
 }

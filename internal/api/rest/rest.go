@@ -25,9 +25,9 @@ import (
 
 // Service carries out requests that have been authenticated and authorized.
 type Service struct {
-	Store   *state.Store
-	Catalog *catalog.Catalog
-	RBAC    *authz.RBAC
+	Store    *state.Store
+	Catalogs *catalog.Source
+	RBAC     *authz.RBAC
 }
 
 // Request is one request to an endpoint.
@@ -78,7 +78,7 @@ func (s *Service) Do(ctx context.Context, r *Request) (Answer, error) {
 
 // Reader returns the objects of a workspace as they are now.
 func (s *Service) Reader(workspace int64) *catalog.Reader {
-	return &catalog.Reader{Catalog: s.Catalog, View: s.Store.View(), Workspace: workspace}
+	return new(s.Catalogs.Reader(s.Store.View(), workspace))
 }
 
 func (r *Request) scope() storage.Scope {

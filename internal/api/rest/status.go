@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"maps"
 	"reflect"
 
 	"github.com/keelson-io/keelson/kind"
@@ -11,6 +12,11 @@ import (
 
 // keepStatus gives obj old's status, or an empty one if old is nil.
 func keepStatus(obj, old kind.Object) {
+	if custom, ok := obj.(*kind.Custom); ok {
+		before, _ := old.(*kind.Custom)
+		takeStatus(custom, before)
+		return
+	}
 	status := reflect.ValueOf(obj).Elem().FieldByName("Status")
 	if old == nil {
 		status.SetZero()
@@ -21,10 +27,28 @@ func keepStatus(obj, old kind.Object) {
 
 // keepSpec gives obj everything of old but its metadata and status.
 func keepSpec(obj, old kind.Object) {
+	if custom, ok := obj.(*kind.Custom); ok {
+		// Here the metadata is old's too, but for the record of this write.
+		sent := *custom
+		*custom = *old.(*kind.Custom)
+		custom.Fields, custom.ManagedFields = maps.Clone(custom.Fields), sent.ManagedFields
+		takeStatus(custom, &sent)
+		return
+	}
 	to, from := reflect.ValueOf(obj).Elem(), reflect.ValueOf(old).Elem()
 	for i := range to.NumField() {
 		if f := to.Type().Field(i); !f.Anonymous && f.Name != "Status" {
 			to.Field(i).Set(from.Field(i))
 		}
+	}
+}
+
+func takeStatus(to, from *kind.Custom) {
+	delete(to.Fields, "status")
+	if from == nil {
+		return
+	}
+	if status, ok := from.Fields["status"]; ok {
+		to.Fields["status"] = status
 	}
 }

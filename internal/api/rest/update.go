@@ -20,7 +20,7 @@ import (
 type edit func(w *write, current render.Item) (kind.Object, error)
 
 func (s *Service) update(ctx context.Context, r *Request) (Answer, error) {
-	in, err := r.input()
+	in, err := r.input(r.Endpoint.Body.Definition == nil)
 	if err != nil {
 		return Answer{}, err
 	}

@@ -68,48 +68,67 @@ func (w *Watch) run(ctx context.Context, stop <-chan struct{}, sink Sink) error 
 	if err != nil {
 		return err
 	}
-	watcher := w.store.Watch(w.request.scope(), w.selector.interest(), after)
+	watcher := w.store.Watch(w.request.scope(), w.selector.interest(w.request.Endpoint.Kind), after)
 	defer watcher.Stop()
+	// A watch of a custom kind ends when its definition changes, and the client resumes under the new one.
+	var redefined <-chan struct{}
+	if origin := w.request.Endpoint.Origin; origin != nil {
+		var release func()
+		redefined, release = w.store.Changed(origin.Key, origin.Revision)
+		defer release()
+	}
 	// The client learns that its watch is open only now, when no later write can be missed.
 	if err := sink.Flush(); err != nil {
 		return err
 	}
+
 	end := time.Now().Add(w.Timeout)
 	timer := time.NewTimer(min(w.Timeout, bookmarkPeriod))
 	defer timer.Stop()
-
-	for last := false; !last; {
-		bookmark := false
+	for err == nil {
 		select {
 		case <-watcher.Ready():
+			_, err = w.forward(ctx, watcher, sink)
 		case <-timer.C:
 			left := time.Until(end)
+			if err = w.catchUp(ctx, watcher, sink); left <= 0 {
+				return err
+			}
 			timer.Reset(min(left, bookmarkPeriod))
-			bookmark, last = true, left <= 0
+		case <-redefined:
+			return w.catchUp(ctx, watcher, sink)
 		case <-stop:
-			bookmark, last = true, true
+			return w.catchUp(ctx, watcher, sink)
 		case <-ctx.Done():
 			return nil
 		}
-		events, reached, err := watcher.Next(ctx)
+		if err == nil {
+			err = sink.Flush()
+		}
+	}
+	return err
+}
+
+// forward sends the next events that are ready, and returns the revision that they reach.
+func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) (int64, error) {
+	events, reached, err := watcher.Next(ctx)
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = w.send(sink, events[i])
+	}
+	return reached, err
+}
+
+// catchUp sends the events up to now, and then a bookmark, which therefore overtakes none.
+func (w *Watch) catchUp(ctx context.Context, watcher *state.Watcher, sink Sink) error {
+	for now := w.store.View().Revision; ; {
+		reached, err := w.forward(ctx, watcher, sink)
 		if err != nil {
 			return err
 		}
-		for _, e := range events {
-			if err := w.send(sink, e); err != nil {
-				return err
-			}
-		}
-		if bookmark {
-			if err := w.bookmark(sink, reached, nil); err != nil {
-				return err
-			}
-		}
-		if err := sink.Flush(); err != nil {
-			return err
+		if reached >= now {
+			return w.bookmark(sink, reached, nil)
 		}
 	}
-	return nil
 }
 
 // start sends the objects that exist, if they are wanted, and returns the revision to go on from.

@@ -44,7 +44,10 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	earlierWarnings := len(r.Warnings)
 	stored, revision, err := s.Store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
 		r.Warnings = r.Warnings[:earlierWarnings]
-		w = &write{Reader: catalog.Reader{Catalog: s.Catalog, View: txn.View, Workspace: r.Workspace}, service: s, request: r, txn: txn}
+		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn}
+		if err := w.requireDefinition(); err != nil {
+			return err
+		}
 		w.call = kind.Call{
 			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
 			User: r.User, DryRun: dryRun, Now: txn.Now, Cluster: w,
@@ -170,6 +173,21 @@ func (w *write) requireNamespace() error {
 	w.txn.Require(storage.Key{Scope: storage.Scope{Workspace: w.Workspace, Resource: namespaces}, Name: w.call.Namespace})
 	_, err := w.Get(namespaces, "", w.call.Namespace)
 	return err
+}
+
+// requireDefinition has a custom object written under the definition that is in force, and only while it is.
+func (w *write) requireDefinition() error {
+	r := w.request
+	if r.Endpoint.Origin == nil {
+		return nil
+	}
+	current := w.Catalog.Find(r.Endpoint.Kind.WithResource(r.Endpoint.Kind.Plural), r.Endpoint.Subresource)
+	if current == nil || current.Kind.Namespaced != r.Endpoint.Kind.Namespaced {
+		return apierrors.NewNotFound(r.resource(), r.Name)
+	}
+	r.Endpoint = current
+	w.txn.Require(current.Origin.Key)
+	return nil
 }
 
 // mutate runs mutating admission, and fills in the defaults of what it added.

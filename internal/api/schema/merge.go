@@ -6,8 +6,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kube-openapi/pkg/schemaconv"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
+
+	"github.com/keelson-io/keelson/kind"
 )
 
 // mergeTypes is not compressed: it is small, and every start of a server reads a little of it.
@@ -38,6 +43,28 @@ func MergeType(prototype any) (typed.ParseableType, error) {
 		}
 		types.Types = append(types.Types, smd.TypeDef{Name: name, Atom: ref.Inlined})
 	}
+	return typed.ParseableType{Schema: types, TypeRef: smd.TypeRef{NamedType: &root}}, nil
+}
+
+// CustomMergeType returns the same for a kind without a Go type, from its schema.
+func CustomMergeType(definition *kind.Definition) (typed.ParseableType, error) {
+	text, err := definition.OpenAPI(3, string(V3)+ObjectMeta)
+	if err != nil {
+		return typed.ParseableType{}, err
+	}
+	root, model := "custom", &spec.Schema{}
+	if err := model.UnmarshalJSON(text); err != nil {
+		return typed.ParseableType{}, err
+	}
+	types, err := schemaconv.ToSchemaFromOpenAPI(map[string]*spec.Schema{root: model}, false)
+	if err != nil {
+		return typed.ParseableType{}, err
+	}
+	metadata, err := MergeType(metav1.ObjectMeta{})
+	if err != nil {
+		return typed.ParseableType{}, err
+	}
+	types.Types = append(types.Types, metadata.Schema.Types...)
 	return typed.ParseableType{Schema: types, TypeRef: smd.TypeRef{NamedType: &root}}, nil
 }
 

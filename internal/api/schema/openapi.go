@@ -25,6 +25,14 @@ const (
 	V3 Dialect = "#/components/schemas/"
 )
 
+// Version returns the dialect's number.
+func (d Dialect) Version() int {
+	if d == V2 {
+		return 2
+	}
+	return 3
+}
+
 // Definitions returns, by name, the JSON of those roots that are known and of all they refer to. The kinds
 // among them do not yet say which group and version they are. It unpacks about a megabyte, which the result
 // keeps alive.

@@ -1,0 +1,113 @@
+package crd
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Outline is a stored definition without its schemas, which are most of it and are read only on first use.
+type Outline struct {
+	Revision int64 `json:"-"`
+	Metadata struct {
+		DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
+	} `json:"metadata"`
+	Spec struct {
+		Group    string                           `json:"group"`
+		Names    v1.CustomResourceDefinitionNames `json:"names"`
+		Scope    v1.ResourceScope                 `json:"scope"`
+		Versions []versionOutline                 `json:"versions"`
+	} `json:"spec"`
+	Status v1.CustomResourceDefinitionStatus `json:"status"`
+
+	stored []byte
+}
+
+type versionOutline struct {
+	v1.CustomResourceDefinitionVersion `json:",inline"`
+	// Schema hides the embedded one.
+	Schema digest `json:"schema"`
+}
+
+// digest stands for a JSON value that is not kept.
+type digest [sha256.Size]byte
+
+func (d *digest) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	value, err := decoder.ReadValue()
+	*d = sha256.Sum256(value)
+	return err
+}
+
+// ReadOutline reads a definition's JSON, which it keeps and which must not change.
+func ReadOutline(stored []byte, revision int64) (*Outline, error) {
+	o := &Outline{Revision: revision, stored: stored}
+	return o, json.Unmarshal(stored, o, jsontext.AllowDuplicateNames(true))
+}
+
+// Terminating reports whether the definition's deletion has begun.
+func (o *Outline) Terminating() bool { return o.Metadata.DeletionTimestamp != nil }
+
+// Kinds returns a kind for each version. Those that are not served are hidden.
+func (o *Outline) Kinds() []*kind.Kind {
+	kinds := make([]*kind.Kind, len(o.Spec.Versions))
+	var storage int
+	for i := range o.Spec.Versions {
+		if kinds[i] = o.kind(i); o.Spec.Versions[i].Storage {
+			storage = i
+		}
+	}
+	for i, k := range kinds {
+		if i != storage {
+			k.Conversion = &kind.Conversion{Stored: kinds[storage], ToStored: convertTo(kinds[storage]), FromStored: convertTo(k)}
+		}
+	}
+	return kinds
+}
+
+func (o *Outline) kind(i int) *kind.Kind {
+	version, given := &o.Spec.Versions[i], &o.Status.AcceptedNames
+	if given.Plural == "" {
+		given = &o.Spec.Names
+	}
+	names := kind.Names{
+		GroupVersion: schema.GroupVersion{Group: o.Spec.Group, Version: version.Name}, Namespaced: o.Spec.Scope == v1.NamespaceScoped,
+		Kind: given.Kind, ListKind: given.ListKind, Plural: o.Spec.Names.Plural, Singular: given.Singular,
+		ShortNames: given.ShortNames, Categories: given.Categories,
+	}
+	s := lazySchema(sync.OnceValues(func() (*compiled, error) { return compile(o.stored, i) }))
+	rules := rulesOf(&version.CustomResourceDefinitionVersion, s)
+	// The objects of a definition that is going must be within reach, to be deleted.
+	rules.Hidden = !version.Served && (!version.Storage || !o.Terminating())
+	if version.Deprecated {
+		rules.Deprecation = fmt.Sprintf("%s %s is deprecated", names.GroupVersion, names.Kind)
+		if version.DeprecationWarning != nil {
+			rules.Deprecation = *version.DeprecationWarning
+		}
+	}
+
+	k := kind.Stored(names, rules)
+	edition := sha256.Sum256(fmt.Append(nil, version.Name, version.Schema, version.SelectableFields))
+	k.Definition = &kind.Definition{Edition: base64.RawStdEncoding.EncodeToString(edition[:12]), Prune: s.prune, OpenAPI: s.openAPI}
+	return k
+}
+
+// convertTo returns the conversion between versions that differ in nothing but the fields that they have.
+func convertTo(k *kind.Kind) func(kind.Object) kind.Object {
+	return func(obj kind.Object) kind.Object {
+		converted := obj.DeepCopyObject().(*kind.Custom)
+		converted.SetGroupVersionKind(k.GroupVersionKind())
+		// The object was well-formed in its own version. What this one reads differently stays as it is.
+		_, _ = k.Definition.Prune(converted)
+		k.Default(converted)
+		return converted
+	}
+}

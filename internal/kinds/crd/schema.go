@@ -1,0 +1,156 @@
+package crd
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/keelson-io/keelson/kind"
+)
+
+// compiled is the schema of one version, ready for use. What only writes need is built on the first.
+type compiled struct {
+	structure *structural.Structural
+	values    func() (validation.SchemaValidator, error)
+	// rules returns nil for a schema without CEL rules.
+	rules func() *cel.Validator
+}
+
+// lazySchema compiles a schema on first use. It fails only for a definition that validation would have refused.
+type lazySchema func() (*compiled, error)
+
+// readSchema returns the schema of a stored definition's version.
+func readSchema(stored []byte, version int) (*apiextensions.JSONSchemaProps, error) {
+	var def v1.CustomResourceDefinition
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(stored, &def); err != nil {
+		return nil, err
+	}
+	given, props := def.Spec.Versions[version].Schema, &apiextensions.JSONSchemaProps{}
+	if given == nil || given.OpenAPIV3Schema == nil {
+		return nil, errors.New("the version has no schema")
+	}
+	return props, v1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(given.OpenAPIV3Schema, props, nil)
+}
+
+func compile(stored []byte, version int) (*compiled, error) {
+	props, err := readSchema(stored, version)
+	if err != nil {
+		return nil, err
+	}
+	structure, err := structural.NewStructural(props)
+	if err != nil {
+		return nil, err
+	}
+	return &compiled{
+		structure: structure,
+		values: sync.OnceValues(func() (validation.SchemaValidator, error) {
+			props, err := readSchema(stored, version)
+			if err != nil {
+				return nil, err
+			}
+			validator, _, err := validation.NewSchemaValidator(props)
+			return validator, err
+		}),
+		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, true, celconfig.PerCallLimit) }),
+	}, defaulting.PruneDefaults(structure)
+}
+
+func (s lazySchema) prune(obj *kind.Custom) ([]string, error) {
+	c, err := s()
+	if err != nil {
+		return nil, err
+	}
+	unknown := pruning.PruneWithOptions(obj.Fields, c.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	malformed, more := objectmeta.CoerceWithOptions(nil, obj.Fields, c.structure, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
+	if malformed != nil {
+		return nil, malformed
+	}
+	return append(unknown, more...), nil
+}
+
+func (s lazySchema) setDefaults(obj *kind.Custom) {
+	c, err := s()
+	if err != nil {
+		return // validate reports it.
+	}
+	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Fields, c.structure)
+	defaulting.Default(obj.Fields, c.structure)
+	maps.DeleteFunc(obj.Fields, func(name string, _ any) bool { return name == "apiVersion" || name == "kind" || name == "metadata" })
+}
+
+// whole returns an object as its schema sees it, which of the metadata is only the names.
+func whole(obj *kind.Custom) map[string]any {
+	metadata := map[string]any{"name": obj.Name}
+	if obj.GenerateName != "" {
+		metadata["generateName"] = obj.GenerateName
+	}
+	members := map[string]any{"apiVersion": obj.APIVersion, "kind": obj.Kind, "metadata": metadata}
+	maps.Copy(members, obj.Fields)
+	return members
+}
+
+// validate ratchets on an update: a value that has not changed need not meet a schema that has.
+func (s lazySchema) validate(obj, old *kind.Custom) field.ErrorList {
+	c, err := s()
+	var values validation.SchemaValidator
+	if err == nil {
+		values, err = c.values()
+	}
+	if err != nil {
+		return field.ErrorList{field.InternalError(nil, err)}
+	}
+
+	var errs field.ErrorList
+	var before any
+	var ratchet []cel.Option
+	now := whole(obj)
+	if old == nil {
+		errs = validation.ValidateCustomResource(nil, now, values)
+	} else {
+		before = whole(old)
+		pair := common.NewCorrelatedObject(now, before, &model.Structural{Structural: c.structure})
+		errs = validation.ValidateCustomResourceUpdate(nil, now, before, values, validation.WithRatcheting(pair))
+		ratchet = []cel.Option{cel.WithRatcheting(pair)}
+	}
+	errs = append(errs, objectmeta.Validate(context.Background(), nil, now, c.structure, false)...)
+	if repeats := listtype.ValidateListSetsAndMaps(nil, c.structure, now); len(repeats) > 0 &&
+		(old == nil || len(listtype.ValidateListSetsAndMaps(nil, c.structure, whole(old))) == 0) {
+		errs = append(errs, repeats...)
+	}
+
+	rules := c.rules()
+	if rules == nil {
+		return errs
+	}
+	if slices.ContainsFunc(errs, misshapen) {
+		return append(errs, field.Invalid(nil, nil, "some validation rules were not checked because the object was invalid; "+
+			"mend the other errors first"))
+	}
+	broken, _ := rules.Validate(context.Background(), nil, c.structure, now, before, celconfig.RuntimeCELCostBudget, ratchet...)
+	return append(errs, broken...)
+}
+
+// misshapen reports an error that undoes what CEL rules take for granted: types, presence, and the sizes
+// from which their cost was estimated.
+func misshapen(err *field.Error) bool {
+	return slices.Contains([]field.ErrorType{
+		field.ErrorTypeTypeInvalid, field.ErrorTypeRequired, field.ErrorTypeNotSupported, field.ErrorTypeTooLong, field.ErrorTypeTooMany,
+	}, err.Type)
+}

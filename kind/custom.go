@@ -1,0 +1,32 @@
+package kind
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Custom is an object of a kind that has no Go type.
+type Custom struct {
+	metav1.TypeMeta
+	metav1.ObjectMeta
+	// Fields holds the other top-level members as JSON values, with int64 for integers.
+	Fields map[string]any
+}
+
+// DeepCopyObject implements runtime.Object.
+func (c *Custom) DeepCopyObject() runtime.Object {
+	return &Custom{TypeMeta: c.TypeMeta, ObjectMeta: *c.DeepCopy(), Fields: runtime.DeepCopyJSON(c.Fields)}
+}
+
+// Definition is what stands in for the Go type of a kind whose objects are Custom. Such a kind has neither
+// protobuf nor strategic merge patches.
+type Definition struct {
+	// Edition is stored with each object. One of another edition is pruned and defaulted anew when it is
+	// read; the others are served as they are.
+	Edition string
+	// Prune removes the fields that the kind does not have, and returns their paths.
+	Prune func(obj *Custom) (unknown []string, err error)
+	// OpenAPI returns the kind's schema as JSON, for version 2 or 3 of OpenAPI. For metadata it has the
+	// given reference.
+	OpenAPI func(version int, metadataRef string) ([]byte, error)
+}

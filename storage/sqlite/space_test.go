@@ -191,3 +191,19 @@ func TestFollowSharesFreshBodiesAndThenLetsThemGo(t *testing.T) {
 		t.Errorf("got error %v and %d batches kept, want only the last", err, len(f.tail.batches))
 	}
 }
+
+func TestCompactingEverythingLeavesOnlyLiveRows(t *testing.T) {
+	f := filled(t)
+	_, err := f.Append(t.Context(), []storage.Txn{{
+		Conditions: []storage.Condition{{Key: pod(0), Revision: f.acknowledged[pod(0)]}},
+		Changes:    []storage.Change{{Key: pod(0), Deleted: true}},
+	}})
+	must(t, err)
+	must(t, f.compact(0))
+	for table, want := range map[string]int64{"changes": 24, "live": 24, "history": 0} {
+		got, err := f.writer.queryOne("SELECT count(*) FROM " + table)
+		if must(t, err); got.number != want {
+			t.Errorf("%s has %d rows, want %d", table, got.number, want)
+		}
+	}
+}

@@ -1,11 +1,114 @@
 package keelson
 
-import "github.com/keelson-io/keelson/internal/controller"
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/utils/clock"
+
+	"github.com/keelson-io/keelson/internal/controller"
+	"github.com/keelson-io/keelson/internal/controller/aggregation"
+	"github.com/keelson-io/keelson/internal/controller/expiry"
+	"github.com/keelson-io/keelson/internal/controller/furnish"
+	"github.com/keelson-io/keelson/internal/controller/garbage"
+	"github.com/keelson-io/keelson/internal/controller/namespace"
+	"github.com/keelson-io/keelson/internal/controller/usage"
+	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/guard/pki"
+)
+
+// controllerUser is who the built-in controllers are to the server.
+const controllerUser = "system:keelson-controller"
+
+// builtInControllers returns the controllers by name. Where kube-controller-manager has the same one, it
+// knows it by that name too.
+func builtInControllers(authority *pki.Authority) map[string]controller.Constructor {
+	return map[string]controller.Constructor{
+		"clusterrole-aggregation": aggregation.New,
+		"garbagecollector":        garbage.New,
+		"namespace":               namespace.New,
+		"resourcequota":           usage.New,
+		"serviceaccount":          furnish.ServiceAccount,
+		"event-expiry":            func(env controller.Env) controller.Controller { return expiry.New(env, clock.RealClock{}) },
+		"root-ca-cert-publisher": func(env controller.Env) controller.Controller {
+			return furnish.RootCA(env, string(authority.CertificatePEM()))
+		},
+	}
+}
 
 // controllers returns the names of the built-in controllers that are to run.
 func (c *Config) controllers() ([]string, error) {
-	return controller.Choose([]string{
-		"garbagecollector", "namespace", "serviceaccount", "root-ca-cert-publisher", "clusterrole-aggregation",
-		"resourcequota", "event-expiry",
-	}, c.Controllers)
+	return controller.Choose(slices.Sorted(maps.Keys(builtInControllers(nil))), c.Controllers)
+}
+
+// startControllers runs the named controllers in the background: at once, or among replicas while this one leads.
+func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *pki.Authority) {
+	if len(names) == 0 {
+		return
+	}
+	var chosen []controller.Constructor
+	all := builtInControllers(authority)
+	for _, name := range names {
+		chosen = append(chosen, all[name])
+	}
+	server := &controllerConnection{api: api, authority: authority}
+	run := func(ctx context.Context) { controller.Run(ctx, server, config.Logger, chosen...) }
+	s.life.run(func(ctx context.Context) error {
+		if ctx = authn.ConnContext(ctx, nil); config.Storage.Shared() {
+			host, _ := os.Hostname() // It only helps a reader of the Lease.
+			controller.Lead(ctx, server, config.Logger, host+"_"+rand.Text(), run)
+		} else {
+			run(ctx)
+		}
+		return nil
+	})
+}
+
+// controllerConnection stands for the TLS connection of the controllers: it presents their certificate,
+// which the server verifies and authorizes like any other.
+type controllerConnection struct {
+	api       http.Handler
+	authority *pki.Authority
+
+	mu      sync.Mutex
+	state   *tls.ConnectionState
+	renewAt time.Time
+}
+
+func (c *controllerConnection) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var err error
+	if r.TLS, err = c.handshake(time.Now()); err != nil {
+		http.Error(w, "issue the controllers' certificate: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	c.api.ServeHTTP(w, r)
+}
+
+func (c *controllerConnection) handshake(now time.Time) (*tls.ConnectionState, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now.Before(c.renewAt) {
+		return c.state, nil
+	}
+	issued, err := c.authority.Client(controllerUser, []string{user.SystemPrivilegedGroup}, now)
+	if err != nil {
+		return nil, err
+	}
+	block, _ := pem.Decode(issued.Certificate)
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	c.state, c.renewAt = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{certificate}}, issued.RenewAt
+	return c.state, nil
 }

@@ -64,7 +64,8 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if _, err := config.controllers(); err != nil {
+	controllers, err := config.controllers()
+	if err != nil {
 		return err
 	}
 	if err := s.claim(config.DataDir); err != nil {
@@ -103,6 +104,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	s.life.run(func(ctx context.Context) error { return s.renewAdmin(ctx, authority, config.Logger) })
+	s.startControllers(controllers, config, handler, authority)
 	return nil
 }
 

@@ -1,0 +1,97 @@
+package garbage
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-io/keelson/internal/controller"
+)
+
+// collect deletes an object that has no owner left, and otherwise drops its references to those that are going.
+//
+// The object is read before its owners, and written only if it is unchanged. So an owner that orphans it and
+// then goes, between the two reads, does not take it along.
+func (c *collector) collect(ctx context.Context, at place) error {
+	obj, err := c.GetMeta(ctx, at.path())
+	if err != nil {
+		return controller.IgnoreNotFound(err)
+	}
+	var kept []metav1.OwnerReference
+	var found [absent + 1]bool
+	for _, ref := range obj.Owners {
+		s, err := c.lookUp(ctx, at.namespace, referredTo(ref))
+		if err != nil {
+			return err
+		}
+		found[s] = true
+		// An object that is already on its way goes on blocking the owners that wait for it.
+		if s == present || obj.Deletion != nil && s != orphaning {
+			kept = append(kept, ref)
+		}
+	}
+	switch {
+	case len(kept) == len(obj.Owners):
+	case obj.Deletion != nil || found[present] || found[orphaning]:
+		err = c.SetMeta(ctx, at.path(), obj, "ownerReferences", kept)
+	default:
+		err = c.Delete(ctx, at.path(), obj, policyFor(obj, found[waiting]))
+	}
+	return controller.IgnoreNotFound(err)
+}
+
+// policyFor passes a foreground deletion down, also to an object with no known dependents: it may have new ones.
+func policyFor(obj *controller.Meta, awaited bool) metav1.DeletionPropagation {
+	switch {
+	case slices.Contains(obj.Finalizers, orphaning.finalizer()):
+		return metav1.DeletePropagationOrphan
+	case awaited, slices.Contains(obj.Finalizers, waiting.finalizer()):
+		return metav1.DeletePropagationForeground
+	}
+	return metav1.DeletePropagationBackground
+}
+
+// lookUp finds the state of the owner that a reference from a namespace means. Only "present" comes from memory.
+func (c *collector) lookUp(ctx context.Context, from string, id identity) (state, error) {
+	known, confirm := c.recall(id)
+	if known.confirmed && reaches(from, known.namespace) {
+		return present, nil
+	}
+	if r := c.Discovery.Catalog().Kind(id.kind); r != nil {
+		if r.Namespaced && from == "" {
+			return present, nil // The reference cannot say in which namespace to look.
+		}
+		if len(content.IsPathSegmentName(id.name)) > 0 {
+			return absent, nil // No object has such a name.
+		}
+		obj, err := c.GetMeta(ctx, r.Path(from, id.name))
+		switch {
+		case err == nil && obj.UID != id.uid, isMissing(err, id.name):
+			return absent, nil
+		case err == nil:
+			s := stateOf(obj)
+			if s == present {
+				confirm(obj.Namespace)
+			}
+			return s, nil
+		case !apierrors.IsNotFound(err):
+			return present, err
+		}
+	}
+	// The kind is not served. Once it is, the start of its watch brings the dependents back here.
+	if known.deleted {
+		return absent, nil
+	}
+	c.Discovery.Doubt()
+	return present, nil
+}
+
+// isMissing tells the answer that an object does not exist from the answer that its resource does not.
+func isMissing(err error, name string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}

@@ -30,7 +30,9 @@ func define[S any, T interface {
 	rules.NewGeneration = func(obj, old T) bool { return !equality.Semantic.DeepEqual(spec(obj), spec(old)) }
 	rules.Columns = append(append([]kind.Column[T]{kind.NameColumn[T]()}, rules.Columns...), kind.AgeColumn[T]())
 	rules.Traits = kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true}
-	names := kind.Names{GroupVersion: v1.SchemeGroupVersion, Kind: kindName, Plural: plural, Categories: []string{"api-extensions"}}
+	names := kind.Names{
+		GroupVersion: v1.SchemeGroupVersion, Kind: kindName, Plural: plural, Categories: []string{"api-extensions"},
+	}
 	return kind.Stored(names, rules)
 }
 

@@ -65,7 +65,8 @@ func checkParamRef(at check.At, ref *v1.ParamRef) {
 		at.Field("name").Forbidden("cannot be combined with selector")
 		at.Field("selector").Forbidden("cannot be combined with name")
 	}
-	check.NeedsEnum(at.Field("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, ""), v1.AllowAction, v1.DenyAction)
+	action := ptr.Deref(ref.ParameterNotFoundAction, "")
+	check.NeedsEnum(at.Field("parameterNotFoundAction"), action, v1.AllowAction, v1.DenyAction)
 }
 
 func checkActions(at check.At, actions []v1.ValidationAction) {
@@ -82,7 +83,10 @@ func checkActions(at check.At, actions []v1.ValidationAction) {
 
 func bindingColumns[T kind.Object](spec func(T) bindingSpec) []kind.Column[T] {
 	return []kind.Column[T]{
-		{Name: "PolicyName", Description: "The policy that is bound.", Cell: func(b T, _ time.Time) any { return spec(b).PolicyName }},
+		{
+			Name: "PolicyName", Description: "The policy that is bound.",
+			Cell: func(b T, _ time.Time) any { return spec(b).PolicyName },
+		},
 		{Name: "ParamRef", Description: "Where the policy's parameters are.", Cell: func(b T, _ time.Time) any {
 			switch ref := spec(b).ParamRef; {
 			case ref == nil:

@@ -39,7 +39,8 @@ func validatingPolicies() *kind.Kind {
 		Validate: check.With(checkValidatingPolicy),
 		Parts:    []kind.Part[*validatingPolicy]{check.StatusOnly(checkPolicyStatus)},
 		Columns: []kind.Column[*validatingPolicy]{
-			countColumn("Validations", "How many validations there are.", func(p *validatingPolicy) int { return len(p.Spec.Validations) }),
+			countColumn("Validations", "How many validations there are.",
+				func(p *validatingPolicy) int { return len(p.Spec.Validations) }),
 			paramKindColumn(func(p *validatingPolicy) *v1.ParamKind { return p.Spec.ParamKind }),
 		},
 	})
@@ -54,14 +55,15 @@ func mutatingPolicies() *kind.Kind {
 		},
 		Validate: check.With(checkMutatingPolicy),
 		Columns: []kind.Column[*mutatingPolicy]{
-			countColumn("Mutations", "How many mutations there are.", func(p *mutatingPolicy) int { return len(p.Spec.Mutations) }),
+			countColumn("Mutations", "How many mutations there are.",
+				func(p *mutatingPolicy) int { return len(p.Spec.Mutations) }),
 			paramKindColumn(func(p *mutatingPolicy) *v1.ParamKind { return p.Spec.ParamKind }),
 		},
 	})
 }
 
 func paramKindColumn[T kind.Object](paramKind func(T) *v1.ParamKind) kind.Column[T] {
-	return kind.Column[T]{Name: "ParamKind", Description: "The kind of the policy's parameters.", Cell: func(p T, _ time.Time) any {
+	return kind.Column[T]{Name: "ParamKind", Description: "The kind of its parameters.", Cell: func(p T, _ time.Time) any {
 		if k := paramKind(p); k != nil {
 			return k.APIVersion + "/" + k.Kind
 		}
@@ -74,7 +76,7 @@ func checkShared(at check.At, spec v1.ValidatingAdmissionPolicySpec) *scope {
 	checkFailurePolicy(at, spec.FailurePolicy)
 	if k := spec.ParamKind; k != nil {
 		at.Field("paramKind", "apiVersion").Needs(k.APIVersion, isAPIVersion)
-		at.Field("paramKind", "kind").Needs(k.Kind, func(name string) []string { return validation.IsDNS1035Label(strings.ToLower(name)) })
+		at.Field("paramKind", "kind").Needs(k.Kind, isKindName)
 	}
 	if at, match := at.Field("matchConstraints"), spec.MatchConstraints; at.Present(match != nil) {
 		checkMatch(at, match)
@@ -103,6 +105,8 @@ func isAPIVersion(text string) []string {
 	return problems
 }
 
+func isKindName(name string) []string { return validation.IsDNS1035Label(strings.ToLower(name)) }
+
 func isIdentifier(name string) []string {
 	const reserved = "as break const continue else false for function if import in let loop namespace null package return " +
 		"true var void while"
@@ -122,8 +126,8 @@ func checkValidatingPolicy(at check.At, policy, _ *validatingPolicy) {
 	}
 	check.Each(at.Field("validations"), spec.Validations, scope.checkValidation)
 
-	if len(spec.AuditAnnotations) > maxAuditAnnotations {
-		at.Field("auditAnnotations").Invalid(len(spec.AuditAnnotations), fmt.Sprintf("may have at most %d entries", maxAuditAnnotations))
+	if n := len(spec.AuditAnnotations); n > maxAuditAnnotations {
+		at.Field("auditAnnotations").Invalid(n, fmt.Sprintf("may have at most %d entries", maxAuditAnnotations))
 	}
 	seen := check.Unique[string]{}
 	check.Each(at.Field("auditAnnotations"), spec.AuditAnnotations, func(at check.At, a v1.AuditAnnotation) {

@@ -30,7 +30,9 @@ func validatingWebhooks() *kind.Kind {
 		},
 		Validate: check.With(func(at check.At, c, _ *validatingHooks) {
 			seen := check.Unique[string]{}
-			check.Each(at.Field("webhooks"), c.Webhooks, func(at check.At, hook v1.ValidatingWebhook) { checkHook(at, hook, seen) })
+			check.Each(at.Field("webhooks"), c.Webhooks, func(at check.At, hook v1.ValidatingWebhook) {
+				checkHook(at, hook, seen)
+			})
 		}),
 		Columns: []kind.Column[*validatingHooks]{
 			countColumn("Webhooks", "How many webhooks there are.", func(c *validatingHooks) int { return len(c.Webhooks) }),
@@ -69,7 +71,9 @@ func shared(h v1.MutatingWebhook) v1.ValidatingWebhook {
 }
 
 func matchOf(h v1.ValidatingWebhook) *v1.MatchResources {
-	return &v1.MatchResources{MatchPolicy: h.MatchPolicy, NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector}
+	return &v1.MatchResources{
+		MatchPolicy: h.MatchPolicy, NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector,
+	}
 }
 
 func defaultHook(h *v1.ValidatingWebhook) {

@@ -3,78 +3,117 @@ package autoscaling
 import (
 	"testing"
 
-	"github.com/keelson-io/keelson/internal/kinds/kindtest"
+	"github.com/keelson-io/keelson/internal/kinds/ruletest"
 )
 
 const (
-	kindName = "HorizontalPodAutoscaler"
-	minimal  = "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 5}"
-	queue    = "{type: External, external: {metric: {name: queue}, target: {type: AverageValue, averageValue: 9}}}"
+	minimal = "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 5}"
+	queue   = "{type: External, external: {metric: {name: queue}, target: {type: AverageValue, averageValue: 9}}}"
 )
 
-func TestDefaults(t *testing.T) {
-	a := kindtest.Create(t, Kinds(), kindName, minimal)
-	a.Has("spec.minReplicas: 1, spec.behavior: null").Shows("Deployment/web|cpu: <unknown>/80%|1|5|0")
-	a.With("spec.behavior: {}").Has(`spec.behavior: {
-		scaleUp: {stabilizationWindowSeconds: 0, selectPolicy: Max,
-			policies: [{type: Pods, value: 4, periodSeconds: 15}, {type: Percent, value: 100, periodSeconds: 15}]},
-		scaleDown: {selectPolicy: Max, policies: [{type: Percent, value: 100, periodSeconds: 15}]}}`)
-	a.With("metadata.annotations: {a: b, " + metricsAnnotation + ": x}").Has("metadata.annotations: {a: b}")
-}
+func metrics(list string) string { return "spec: {metrics: [" + list + "]}" }
 
-func TestValidation(t *testing.T) {
-	const target, at = "spec.metrics.0.resource.target", "spec.metrics[0].resource.target"
-	a := kindtest.Create(t, Kinds(), kindName, minimal)
-	a.Creates([]kindtest.Case{
-		{"has its bounds in order", "spec.minReplicas: 6", "Invalid spec.maxReplicas"},
-		{"does not scale to zero", "spec.minReplicas: 0", "Forbidden spec.metrics, Invalid spec.minReplicas"},
-		{"names the target's group", "spec.scaleTargetRef.apiVersion: v1", "Invalid spec.scaleTargetRef.apiVersion"},
-		{"may scale a replication controller", "spec.scaleTargetRef: {kind: ReplicationController, name: a}", ""},
-		{"has the source of its type", "spec.metrics.0.type: Pods", "Required spec.metrics[0].pods"},
-		{"has no other source", "spec.metrics.0.containerResource: {}", "Forbidden spec.metrics[0].containerResource"},
-		{"has one target", target + ".averageValue: 1", "Forbidden " + at + ".averageValue"},
-		{"has a positive target", target + ": {type: AverageValue, averageValue: 0}", "Invalid " + at + ".averageValue"},
+func annotations(pairs string) string { return "metadata: {annotations: {" + pairs + "}}" }
+
+func TestAutoscaler(t *testing.T) {
+	usage := func(target string) string {
+		return metrics("{type: Resource, resource: {name: memory, target: {type: AverageValue, " + target + "}}}")
+	}
+	ruletest.Play(t, Kinds()[0], minimal, []ruletest.Scenario{
 		{
-			"needs a value", "spec.metrics: [{type: External, external: {metric: {name: m}, target: {type: Value}}}]",
-			"Required spec.metrics[0].external.target.averageValue",
+			Name: "aims at 80% of CPU",
+			Want: "spec: {behavior: null}",
+			Row:  `["x","Deployment/web","cpu: <unknown>/80%","1",5,0,"<unknown>"]`,
 		},
-		{"has some policy", "spec.behavior.scaleUp.policies: []", "Required spec.behavior.scaleUp.policies"},
 		{
-			"looks back an hour at most", "spec.behavior.scaleDown.stabilizationWindowSeconds: 3601",
-			"Invalid spec.behavior.scaleDown.stabilizationWindowSeconds",
+			Name: "completes a behavior", New: "spec: {behavior: {}}",
+			Want: `spec: {behavior: {
+				scaleUp: {stabilizationWindowSeconds: 0, selectPolicy: Max,
+					policies: [{type: Pods, value: 4, periodSeconds: 15}, {type: Percent, value: 100, periodSeconds: 15}]},
+				scaleDown: {selectPolicy: Max, policies: [{type: Percent, value: 100, periodSeconds: 15}]}}}`,
+		},
+		{
+			Name: "stores no annotation of version 1", New: annotations(metricsAnnotation + ": x"),
+			Want: "metadata: {annotations: null}",
+		},
+		{Name: "has its bounds in order", New: "spec: {minReplicas: 6}", Refused: "Invalid spec.maxReplicas"},
+		{
+			Name: "does not scale to zero", New: "spec: {minReplicas: 0}",
+			Refused: "Forbidden spec.metrics, Invalid spec.minReplicas",
+		},
+		{
+			Name: "names the target's group", New: "spec: {scaleTargetRef: {apiVersion: v1}}",
+			Refused: "Invalid spec.scaleTargetRef.apiVersion",
+		},
+		{
+			Name: "may scale a replication controller",
+			New:  "spec: {scaleTargetRef: {apiVersion: v1, kind: ReplicationController}}",
+		},
+		{Name: "has the source of its type", New: metrics("{type: Pods}"), Refused: "Required spec.metrics[0].pods"},
+		{Name: "has no other source", New: metrics("{pods: {}, " + queue[1:]), Refused: "Forbidden spec.metrics[0].pods"},
+		{
+			Name: "has one target", New: usage("averageValue: 1, averageUtilization: 1"),
+			Refused: "Forbidden spec.metrics[0].resource.target.averageValue",
+		},
+		{
+			Name: "has a positive target", New: usage("averageValue: 0"),
+			Refused: "Invalid spec.metrics[0].resource.target.averageValue",
+		},
+		{
+			Name: "needs a value", New: metrics("{type: External, external: {metric: {name: m}, target: {type: Value}}}"),
+			Refused: "Required spec.metrics[0].external.target.averageValue",
+		},
+		{
+			Name: "has some policy", New: "spec: {behavior: {scaleUp: {policies: []}}}",
+			Refused: "Required spec.behavior.scaleUp.policies",
+		},
+		{
+			Name: "looks back an hour at most", New: "spec: {behavior: {scaleDown: {stabilizationWindowSeconds: 3601}}}",
+			Refused: "Invalid spec.behavior.scaleDown.stabilizationWindowSeconds",
+		},
+		{
+			Name: "counts from zero", Old: minimal, Part: "status", New: "status: {desiredReplicas: -1}",
+			Refused: "Invalid status.desiredReplicas",
+		},
+		{
+			Name: "shows readings beside targets", Old: metrics(queue + ", " + queue + ", " + queue), Part: "status",
+			New: "status: {currentReplicas: 2, currentMetrics: [{external: {current: {averageValue: 4}}}]}",
+			Row: `["x","Deployment/web","4/9 (avg), <unknown>/9 (avg) + 1 more...","1",5,2,"<unknown>"]`,
 		},
 	})
-	a.Updates("status", []kindtest.Case{{"counts from zero", "status.desiredReplicas: -1", "Invalid status.desiredReplicas"}})
 }
 
-func TestTheTableSetsReadingsBesideTargets(t *testing.T) {
-	a := kindtest.Create(t, Kinds(), kindName, minimal).With("spec.metrics: " + kindtest.Repeat(queue, 3))
-	a.Update("status", "status: {currentReplicas: 2, currentMetrics: [{external: {current: {averageValue: 4}}}]}").
-		Shows("Deployment/web|4/9 (avg), <unknown>/9 (avg) + 1 more...|1|5|2")
-}
-
-func TestVersion1IsValidatedAsVersion2(t *testing.T) {
-	kindtest.Create(t, Kinds()[1:], kindName, minimal).Creates([]kindtest.Case{
-		{"its field", "spec.targetCPUUtilizationPercentage: 0", "Invalid spec.metrics[0].resource.target.averageUtilization"},
-		{
-			"its annotations", "metadata.annotations: {" + metricsAnnotation + `: '[{"type": "Pods"}]'}`,
-			"Required spec.metrics[0].pods",
-		},
-		{"unless they are malformed", "metadata.annotations: {" + metricsAnnotation + ": x}", ""},
-	})
-}
-
-func TestVersion1KeepsSpecAndStatusApartInItsAnnotations(t *testing.T) {
+func TestVersion1(t *testing.T) {
 	const (
-		metrics    = metricsAnnotation + `: '[{"type":"Pods","pods":{"metricName":"m","targetAverageValue":"1"}}]'`
-		conditions = conditionsAnnotation + `: '[{"type":"AbleToScale","status":"True","lastTransitionTime":null}]'`
-		both       = "metadata.annotations: {" + metrics + ", " + conditions + "}"
+		pods = metricsAnnotation + `: '[{"type":"Pods","pods":{"metricName":"m","targetAverageValue":"1"}}]'`
+		able = conditionsAnnotation + `: '[{"type":"AbleToScale","status":"True","lastTransitionTime":null}]'`
 	)
-	a := kindtest.Create(t, Kinds()[1:], kindName, minimal).With(both).Has("metadata.annotations: {" + metrics + "}")
-	a = a.Update("status", "metadata.annotations: {"+conditions+"}").Has(both)
-	a.Update("", "metadata.annotations: null").Has("metadata.annotations: {" + conditions + "}")
+	ruletest.Play(t, Kinds()[1], minimal, []ruletest.Scenario{
+		{Name: "has the defaults of version 2", Want: "spec: {minReplicas: 1, targetCPUUtilizationPercentage: 80}"},
+		{
+			Name: "has its field checked as version 2", New: "spec: {targetCPUUtilizationPercentage: 0}",
+			Refused: "Invalid spec.metrics[0].resource.target.averageUtilization",
+		},
+		{
+			Name: "and its annotations", New: annotations(metricsAnnotation + `: '[{"type": "Pods"}]'`),
+			Refused: "Required spec.metrics[0].pods",
+		},
+		{
+			Name: "drops one that is malformed", New: annotations(metricsAnnotation + ": x"),
+			Want: "metadata: {annotations: null}",
+		},
+		{
+			Name: "creates no status through them", New: annotations(pods + ", " + able),
+			Want: annotations(pods + ", " + conditionsAnnotation + ": null"),
+		},
+		{
+			Name: "changes no spec through the status", Old: annotations(pods), Part: "status",
+			New:  annotations(metricsAnnotation + ": null, " + able),
+			Want: annotations(pods + ", " + able),
+		},
+	})
 }
 
-func TestRulesSurviveAnything(t *testing.T) {
-	kindtest.SurviveAnything(t, Kinds(), "Resource", "Object", "cpu")
+func TestRulesSurviveRandomObjects(t *testing.T) {
+	ruletest.Shake(t, Kinds(), 100, "Resource", "Object", "cpu")
 }

@@ -120,7 +120,8 @@ func rulesToV1(rules *v2.HPAScalingRules) *carriedRules {
 		return nil
 	}
 	return &carriedRules{
-		StabilizationWindowSeconds: rules.StabilizationWindowSeconds, SelectPolicy: rules.SelectPolicy, Tolerance: rules.Tolerance,
+		StabilizationWindowSeconds: rules.StabilizationWindowSeconds,
+		SelectPolicy:               rules.SelectPolicy, Tolerance: rules.Tolerance,
 		Policies: convertAll(rules.Policies, func(p v2.HPAScalingPolicy) carriedPolicy { return carriedPolicy(p) }),
 	}
 }

@@ -53,11 +53,14 @@ func metricToV2(m v1.MetricSpec) v2.MetricSpec {
 	}
 	if s := m.Pods; s != nil {
 		out.Pods = &v2.PodsMetricSource{
-			Metric: v2.MetricIdentifier{Name: s.MetricName, Selector: s.Selector}, Target: target(nil, &s.TargetAverageValue, nil),
+			Metric: v2.MetricIdentifier{Name: s.MetricName, Selector: s.Selector},
+			Target: target(nil, &s.TargetAverageValue, nil),
 		}
 	}
 	if s := m.Resource; s != nil {
-		out.Resource = &v2.ResourceMetricSource{Name: s.Name, Target: target(nil, s.TargetAverageValue, s.TargetAverageUtilization)}
+		out.Resource = &v2.ResourceMetricSource{
+			Name: s.Name, Target: target(nil, s.TargetAverageValue, s.TargetAverageUtilization),
+		}
 	}
 	if s := m.ContainerResource; s != nil {
 		out.ContainerResource = &v2.ContainerResourceMetricSource{
@@ -88,7 +91,8 @@ func readingToV1(m v2.MetricStatus) v1.MetricStatus {
 	}
 	if s := m.Resource; s != nil {
 		out.Resource = &v1.ResourceMetricStatus{
-			Name: s.Name, CurrentAverageUtilization: s.Current.AverageUtilization, CurrentAverageValue: orZero(s.Current.AverageValue),
+			Name:                      s.Name,
+			CurrentAverageUtilization: s.Current.AverageUtilization, CurrentAverageValue: orZero(s.Current.AverageValue),
 		}
 	}
 	if s := m.ContainerResource; s != nil {
@@ -135,8 +139,10 @@ func readingToV2(m v1.MetricStatus) v2.MetricStatus {
 	}
 	if s := m.External; s != nil {
 		out.External = &v2.ExternalMetricStatus{
-			Metric:  v2.MetricIdentifier{Name: s.MetricName, Selector: s.MetricSelector},
-			Current: v2.MetricValueStatus{Value: total(s.CurrentValue, s.CurrentAverageValue), AverageValue: s.CurrentAverageValue},
+			Metric: v2.MetricIdentifier{Name: s.MetricName, Selector: s.MetricSelector},
+			Current: v2.MetricValueStatus{
+				Value: total(s.CurrentValue, s.CurrentAverageValue), AverageValue: s.CurrentAverageValue,
+			},
 		}
 	}
 	return out

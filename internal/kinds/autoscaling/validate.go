@@ -139,7 +139,7 @@ func checkUsage(at check.At, target v2.MetricTarget) {
 
 func checkTarget(at check.At, target v2.MetricTarget) {
 	at.Field("type").Present(target.Type != "")
-	if !slices.Contains([]v2.MetricTargetType{v2.UtilizationMetricType, v2.ValueMetricType, v2.AverageValueMetricType}, target.Type) {
+	if t := target.Type; t != v2.UtilizationMetricType && t != v2.ValueMetricType && t != v2.AverageValueMetricType {
 		at.Field("type").Invalid(target.Type, "must be Utilization, Value or AverageValue")
 	}
 	checkPositive(at.Field("value"), target.Value)

@@ -45,7 +45,7 @@ func checkBundle(at check.At, b, old *bundle) {
 		at.Field("metadata", "name").Optional(own, content.IsDNS1123Subdomain)
 	}
 	if !strings.HasPrefix(b.Name, prefix) || prefix != "" && b.Name == prefix {
-		at.Field("metadata", "name").Invalid(b.Name, fmt.Sprintf("must be %q, for its signer, and then a name of its own", prefix))
+		at.Field("metadata", "name").Invalid(b.Name, fmt.Sprintf("must be its signer's %q and then a name", prefix))
 	}
 	if old != nil {
 		at.Field("spec", "signerName").Immutable(b.Spec.SignerName, old.Spec.SignerName)

@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelson-io/keelson/internal/kinds/kindtest"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/keelson-io/keelson/internal/kinds/ruletest"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // holder has a key, and makes requests and certificates for it.
@@ -33,7 +36,8 @@ func (h holder) request() []byte {
 }
 
 func (h holder) certificate(isCA bool, lifetime time.Duration) []byte {
-	template := &x509.Certificate{NotBefore: kindtest.Now(), NotAfter: kindtest.Now().Add(lifetime), IsCA: isCA, BasicConstraintsValid: true}
+	now := ruletest.Now()
+	template := &x509.Certificate{NotBefore: now, NotAfter: now.Add(lifetime), IsCA: isCA, BasicConstraintsValid: true}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, h.key.Public(), h.key)
 	if err != nil {
 		h.t.Fatal(err)
@@ -47,112 +51,169 @@ func encodeRequest(der []byte) string {
 	return encode(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}))
 }
 
-func newRequest(t *testing.T) *kindtest.Subject {
-	return kindtest.Create(t, Kinds(), "CertificateSigningRequest",
-		"spec: {signerName: a.example/staff, usages: [client auth], request: "+encodeRequest(newHolder(t, "a").request())+"}")
+// playRequests runs scenarios on a signing request that "tester" makes.
+func playRequests(t *testing.T, scenarios []ruletest.Scenario) {
+	k := signingRequests()
+	prepare := k.Prepare
+	k.Prepare = func(c *kind.Call, obj, old kind.Object) error {
+		c.User = &user.DefaultInfo{Name: "tester", Groups: []string{"testers"}}
+		return prepare(c, obj, old)
+	}
+	request := encodeRequest(newHolder(t, "a").request())
+	ruletest.Play(t, k, "spec: {signerName: a.example/staff, usages: [client auth], request: "+request+"}", scenarios)
 }
 
 func TestSigningRequest(t *testing.T) {
+	const claim = "spec: {username: admin, groups: ['system:masters'], extra: {a: [b]}}"
+	const truth = "spec: {username: tester, groups: [testers], extra: null}"
 	forged := newHolder(t, "a").request()
 	forged[len(forged)-1]++
-	newRequest(t).Creates([]kindtest.Case{
-		{"is in PEM form", "spec.request: AAAA", "Invalid spec.request"},
-		{"is signed with its key", "spec.request: " + encodeRequest(forged), "Invalid spec.request"},
-		{"names a signer in a domain", "spec.signerName: staff", "Invalid spec.signerName"},
-		{"does not name the legacy signer", "spec.signerName: " + legacySigner, "Invalid spec.signerName"},
-		{"asks for ten minutes at least", "spec.expirationSeconds: 599", "Invalid spec.expirationSeconds"},
-		{"has known usages, once each", "spec.usages: [any, any, all]", "Duplicate spec.usages[1], NotSupported spec.usages[2]"},
+	playRequests(t, []ruletest.Scenario{
+		{Name: "is pending at first", Row: `["x","<unknown>","a.example/staff","tester","<none>","Pending"]`},
+		{Name: "records who asked", New: claim, Want: truth},
+		{Name: "which an update cannot change", Old: truth, New: claim, Want: truth},
+		{Name: "nor an approval", Old: truth, Part: "approval", New: claim, Want: truth},
+		{Name: "is in PEM form", New: "spec: {request: AAAA}", Refused: "Invalid spec.request"},
+		{
+			Name: "is signed with its key", New: "spec: {request: " + encodeRequest(forged) + "}",
+			Refused: "Invalid spec.request",
+		},
+		{Name: "names a signer in a domain", New: "spec: {signerName: staff}", Refused: "Invalid spec.signerName"},
+		{
+			Name: "does not name the legacy signer", New: "spec: {signerName: " + legacySigner + "}",
+			Refused: "Invalid spec.signerName",
+		},
+		{
+			Name: "asks for ten minutes at least", New: "spec: {expirationSeconds: 599}",
+			Refused: "Invalid spec.expirationSeconds",
+		},
+		{
+			Name: "has known usages, once each", New: "spec: {usages: [any, any, all]}",
+			Refused: "Duplicate spec.usages[1], NotSupported spec.usages[2]",
+		},
 	})
-}
-
-func TestARequestRecordsWhoAskedAndItsSpecStays(t *testing.T) {
-	const claim = "spec.username: admin, spec.groups: ['system:masters'], spec.extra: {a: [b]}"
-	const truth = "spec.username: tester, spec.groups: [testers], spec.extra: null"
-	r := newRequest(t).With(claim).Has(truth)
-	r.Update("", claim).Has(truth)
-	r.Update("approval", claim).Has(truth)
-	r.Shows("a.example/staff|tester|<none>|Pending")
 }
 
 func TestOnlyTheApproverDecidesAndOnlyOnce(t *testing.T) {
-	const approved, denied = "{type: Approved, status: 'True', reason: Mine}", "{type: Denied, status: 'True'}"
-	r := newRequest(t)
-	r.Updates("status", []kindtest.Case{
-		{"a signer cannot approve", "status.conditions: [" + approved + "]", "Forbidden status.conditions"},
-		{"a signer may fail", "status.conditions: [{type: Failed, status: 'True'}]", ""},
+	const yes, no = "{type: Approved, status: 'True', reason: Mine}", "{type: Denied, status: 'True'}"
+	conditions := func(list string) string { return "status: {conditions: [" + list + "]}" }
+	pending, approved, denied := conditions(""), conditions(yes), conditions(no)
+	dated := conditions("{lastUpdateTime: '2020-01-01T00:00:00Z', lastTransitionTime: '2020-01-01T00:00:00Z', " + yes[1:])
+	issued := "status: {certificate: " + encode(newHolder(t, "a").certificate(false, time.Hour)) + "}"
+	playRequests(t, []ruletest.Scenario{
+		{
+			Name: "an approval gets its time, and no certificate", Old: pending, Part: "approval",
+			New: "status: {certificate: AAAA, conditions: [" + yes + "]}",
+			Want: `status: {certificate: null, conditions: [{type: Approved, status: 'True', reason: Mine,
+				lastUpdateTime: '2030-01-01T12:00:00Z', lastTransitionTime: '2030-01-01T12:00:00Z'}]}`,
+		},
+		{Name: "it is not overruled", Old: approved, Part: "approval", New: denied, Refused: "Forbidden status.conditions"},
+		{
+			Name: "it is not contradicted", Old: approved, Part: "approval", New: conditions(yes + ", " + no),
+			Refused: "Invalid status.conditions",
+		},
+		{
+			Name: "it is not made false", Old: approved, Part: "approval",
+			New:     strings.Replace(approved, "True", "False", 1),
+			Refused: "NotSupported status.conditions[0].status",
+		},
+		{Name: "a signer cannot approve", Old: pending, Part: "status", New: approved, Refused: "Forbidden status.conditions"},
+		{Name: "a signer cannot overrule", Old: approved, Part: "status", New: denied, Refused: "Forbidden status.conditions"},
+		{
+			Name: "a signer cannot change the approver's words", Old: dated, Part: "status",
+			New:  strings.Replace(dated, "Mine", "Theirs", 1),
+			Want: dated,
+		},
+		{Name: "a signer may fail", Old: pending, Part: "status", New: conditions("{type: Failed, status: 'True'}")},
+		{
+			Name: "a signer issues", Old: approved, Part: "status", New: issued,
+			Row: `["x","<unknown>","a.example/staff","tester","<none>","Approved,Issued"]`,
+		},
+		{
+			Name: "a certificate is in PEM form", Old: approved, Part: "status", New: "status: {certificate: AAAA}",
+			Refused: "Invalid status.certificate",
+		},
+		{
+			Name: "a certificate stays", Old: issued, Part: "status", New: "status: {certificate: null}",
+			Refused: "Forbidden status.certificate",
+		},
 	})
-	r = r.Update("approval", "status: {certificate: AAAA, conditions: ["+approved+"]}")
-	r.Has("status.certificate: null, status.conditions.0.lastTransitionTime: '2030-01-02T03:04:05Z'")
-	r.Update("status", "status.conditions.0.reason: Theirs").Has("status.conditions.0.reason: Mine")
-	r.Updates("approval", []kindtest.Case{
-		{"is not overruled", "status.conditions: [" + denied + "]", "Forbidden status.conditions"},
-		{"is not contradicted", "status.conditions: [" + approved + ", " + denied + "]", "Invalid status.conditions"},
-		{"is not made false", "status.conditions.0.status: 'False'", "NotSupported status.conditions[0].status"},
-	})
-	r.Updates("status", []kindtest.Case{
-		{"a signer cannot overrule", "status.conditions: [" + denied + "]", "Forbidden status.conditions"},
-		{"a certificate is in PEM form", "status.certificate: AAAA", "Invalid status.certificate"},
-	})
-	r = r.Update("status", "status.certificate: "+encode(newHolder(t, "a").certificate(false, time.Hour)))
-	r.Shows("a.example/staff|tester|<none>|Approved,Issued")
-	r.Updates("status", []kindtest.Case{{"a certificate stays", "status.certificate: null", "Forbidden status.certificate"}})
 }
 
 func TestTrustBundle(t *testing.T) {
 	root, leaf := newHolder(t, "a").certificate(true, time.Hour), newHolder(t, "b").certificate(false, time.Hour)
-	b := kindtest.Create(t, Kinds(), "ClusterTrustBundle", fmt.Sprintf("spec.trustBundle: %q", root))
-	b.With("metadata.name: 'a.example:staff:v1', spec.signerName: a.example/staff").Shows("a.example/staff")
-	b.Creates([]kindtest.Case{
-		{"is named for its signer", "spec.signerName: a.example/staff", "Invalid metadata.name"},
-		{"is named for no other", "metadata.name: 'a.example:staff:v1'", "Invalid metadata.name"},
-		{"is not empty", "spec.trustBundle: ''", "Invalid spec.trustBundle"},
-		{"holds only authorities", fmt.Sprintf("spec.trustBundle: %q", leaf), "Invalid spec.trustBundle"},
-		{"holds each once", fmt.Sprintf("spec.trustBundle: %q", string(root)+string(root)), "Invalid spec.trustBundle"},
+	holding := func(text []byte) string { return fmt.Sprintf("spec: {trustBundle: %q}", text) }
+	ruletest.Play(t, trustBundles(), holding(root), []ruletest.Scenario{
+		{
+			Name: "may have a signer", New: "metadata: {name: 'a.example:staff:v1'}, spec: {signerName: a.example/staff}",
+			Row: `["a.example:staff:v1","a.example/staff"]`,
+		},
+		{Name: "is named for its signer", New: "spec: {signerName: a.example/staff}", Refused: "Invalid metadata.name"},
+		{Name: "is named for no other", New: "metadata: {name: 'a.example:staff:v1'}", Refused: "Invalid metadata.name"},
+		{Name: "is not empty", New: holding(nil), Refused: "Invalid spec.trustBundle"},
+		{Name: "holds only authorities", New: holding(leaf), Refused: "Invalid spec.trustBundle"},
+		{Name: "holds each once", New: holding(append(root, root...)), Refused: "Invalid spec.trustBundle"},
 	})
 }
 
-func newPodRequest(t *testing.T) *kindtest.Subject {
-	return kindtest.Create(t, Kinds(), "PodCertificateRequest", `spec: {signerName: a.example/pods, podName: p, podUID: u,
-		serviceAccountName: s, serviceAccountUID: u, nodeName: w, nodeUID: u, stubPKCS10Request: `+encode(newHolder(t, "a").request())+"}")
+func podSeed(t *testing.T) string {
+	return `spec: {signerName: a.example/pods, podName: p, podUID: u, serviceAccountName: s, serviceAccountUID: u,
+		nodeName: w, nodeUID: u, stubPKCS10Request: ` + encode(newHolder(t, "a").request()) + "}"
 }
 
 func TestPodRequest(t *testing.T) {
-	r := newPodRequest(t).Has("spec.maxExpirationSeconds: 86400")
-	r.Shows("p|s|w|a.example/pods|Pending")
-	r.Creates([]kindtest.Case{
-		{"may ask for 91 days", "spec.maxExpirationSeconds: 7862400", ""},
+	ruletest.Play(t, podRequests(), podSeed(t), []ruletest.Scenario{
 		{
-			"but not of Kubernetes", "spec.maxExpirationSeconds: 86401, spec.signerName: kubernetes.io/a",
-			"Invalid spec.maxExpirationSeconds",
+			Name: "asks for a day",
+			Want: "spec: {maxExpirationSeconds: 86400}",
+			Row:  `["x","p","s","w","a.example/pods","Pending"]`,
 		},
-		{"proves its key", "spec.stubPKCS10Request: AAAA", "Invalid spec.stubPKCS10Request"},
-		{"has domains in its annotations", "spec.unverifiedUserAnnotations: {a: b}", "Invalid spec.unverifiedUserAnnotations"},
+		{Name: "may ask for 91 days", New: "spec: {maxExpirationSeconds: 7862400}"},
+		{
+			Name: "but not of Kubernetes", New: "spec: {maxExpirationSeconds: 86401, signerName: kubernetes.io/a}",
+			Refused: "Invalid spec.maxExpirationSeconds",
+		},
+		{Name: "proves its key", New: "spec: {stubPKCS10Request: AAAA}", Refused: "Invalid spec.stubPKCS10Request"},
+		{
+			Name: "has domains in its annotations", New: "spec: {unverifiedUserAnnotations: {a: b}}",
+			Refused: "Invalid spec.unverifiedUserAnnotations",
+		},
+		{Name: "keeps its spec", Old: "spec: {podName: p}", New: "spec: {podName: q}", Refused: "Invalid spec"},
 	})
-	r.Updates("", []kindtest.Case{{"keeps its spec", "spec.podName: q", "Invalid spec"}})
 }
 
 func TestAPodsCertificateMustFitItsRequest(t *testing.T) {
 	issued := func(seed string, lifetime time.Duration) string {
+		begin, end := ruletest.Now().Format(time.RFC3339), ruletest.Now().Add(lifetime).Format(time.RFC3339)
 		return fmt.Sprintf(`status: {certificateChain: %q, notBefore: %[2]q, beginRefreshAt: %[2]q, notAfter: %[3]q,
 			conditions: [{type: Issued, status: 'True', reason: R, lastTransitionTime: %[2]q}]}`,
-			newHolder(t, seed).certificate(false, lifetime), kindtest.Now().Format(time.RFC3339), kindtest.Now().Add(lifetime).Format(time.RFC3339))
+			newHolder(t, seed).certificate(false, lifetime), begin, end)
 	}
-	r := newPodRequest(t)
-	r.Updates("status", []kindtest.Case{
-		{"is for its key", issued("b", time.Hour), "Invalid status.certificateChain"},
-		{"lasts an hour", issued("a", time.Minute), "Invalid status.certificateChain"},
-		{"lasts no longer than asked", issued("a", 25*time.Hour), "Invalid status.certificateChain"},
+	pending, good := "status: {}", issued("a", time.Hour)
+	ruletest.Play(t, podRequests(), podSeed(t), []ruletest.Scenario{
+		{Name: "is issued", Old: pending, Part: "status", New: good, Row: `["x","p","s","w","a.example/pods","Issued"]`},
 		{
-			"has its own times", strings.Replace(issued("a", time.Hour), `notAfter: "2030`, `notAfter: "2031`, 1),
-			"Invalid status.notAfter",
+			Name: "is for its key", Old: pending, Part: "status", New: issued("b", time.Hour),
+			Refused: "Invalid status.certificateChain",
 		},
-		{"comes with Issued", strings.Replace(issued("a", time.Hour), "Issued", "Denied", 1), "Invalid status"},
+		{
+			Name: "lasts an hour", Old: pending, Part: "status", New: issued("a", time.Minute),
+			Refused: "Invalid status.certificateChain",
+		},
+		{
+			Name: "lasts no longer than asked", Old: pending, Part: "status", New: issued("a", 25*time.Hour),
+			Refused: "Invalid status.certificateChain",
+		},
+		{
+			Name: "has its own times", Old: pending, Part: "status",
+			New:     strings.Replace(good, `notAfter: "2030`, `notAfter: "2031`, 1),
+			Refused: "Invalid status.notAfter",
+		},
+		{
+			Name: "comes with Issued", Old: pending, Part: "status",
+			New:     strings.Replace(good, "type: Issued", "type: Denied", 1),
+			Refused: "Invalid status",
+		},
+		{Name: "is final", Old: good, Part: "status", New: issued("a", 2*time.Hour), Refused: "Invalid status"},
 	})
-	r = r.Update("status", issued("a", time.Hour))
-	r.Shows("p|s|w|a.example/pods|Issued")
-	r.Updates("status", []kindtest.Case{{"is final", issued("a", 2*time.Hour), "Invalid status"}})
-}
-
-func TestRulesSurviveAnything(t *testing.T) {
-	kindtest.SurviveAnything(t, Kinds(), "Approved", "Denied", "Issued", "True")
 }

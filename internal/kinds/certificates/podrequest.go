@@ -41,7 +41,10 @@ func podRequests() *kind.Kind {
 	node := func(r *podRequest) string { return string(r.Spec.NodeName) }
 	signer := func(r *podRequest) string { return r.Spec.SignerName }
 	column := func(name, description string, cell func(*podRequest) string) kind.Column[*podRequest] {
-		return kind.Column[*podRequest]{Name: name, Description: description, Cell: func(r *podRequest, _ time.Time) any { return cell(r) }}
+		return kind.Column[*podRequest]{
+			Name: name, Description: description,
+			Cell: func(r *podRequest, _ time.Time) any { return cell(r) },
+		}
 	}
 	return kind.Stored(names, kind.Rules[*podRequest]{
 		Default: func(r *podRequest) {
@@ -162,7 +165,7 @@ func checkIssued(at check.At, r *podRequest) {
 	}
 	lifetime := int64(leaf.NotAfter.Sub(leaf.NotBefore) / time.Second)
 	if lifetime < minLifetime || lifetime > int64(ptr.Deref(r.Spec.MaxExpirationSeconds, 0)) {
-		refuse(at.Field("certificateChain"), errors.New("the first certificate must last from an hour to spec.maxExpirationSeconds"))
+		refuse(at.Field("certificateChain"), errors.New("must last from an hour to spec.maxExpirationSeconds"))
 	}
 	checkTime(at.Field("notBefore"), r.Status.NotBefore, leaf.NotBefore, leaf.NotBefore)
 	checkTime(at.Field("beginRefreshAt"), r.Status.BeginRefreshAt, leaf.NotBefore, leaf.NotAfter)

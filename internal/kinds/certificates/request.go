@@ -39,14 +39,20 @@ func signingRequests() *kind.Kind {
 		Prepare:   prepareRequest,
 		Validate:  check.With(checkRequest),
 		Parts: []kind.Part[*request]{
-			{Name: "approval", Prepare: prepareApproval, Validate: check.With(checkApproval), Unowned: []string{"spec", "status.certificate"}},
+			{
+				Name: "approval", Prepare: prepareApproval, Validate: check.With(checkApproval),
+				Unowned: []string{"spec", "status.certificate"},
+			},
 			{Name: "status", Prepare: prepareStatus, Validate: check.With(checkStatus), Unowned: []string{"status.conditions"}},
 		},
 		Fields: map[string]func(*request) string{"spec.signerName": func(r *request) string { return r.Spec.SignerName }},
 		Columns: []kind.Column[*request]{
 			kind.NameColumn[*request](),
 			kind.AgeColumn[*request](),
-			{Name: "SignerName", Description: "Who is asked to sign.", Cell: func(r *request, _ time.Time) any { return r.Spec.SignerName }},
+			{
+				Name: "SignerName", Description: "Who is asked to sign.",
+				Cell: func(r *request, _ time.Time) any { return r.Spec.SignerName },
+			},
 			{Name: "Requestor", Description: "Who asks.", Cell: func(r *request, _ time.Time) any { return r.Spec.Username }},
 			{Name: "RequestedDuration", Description: "How long the certificate should last.", Cell: durationCell},
 			{Name: "Condition", Description: "How far the request has come.", Cell: conditionCell},

@@ -5,51 +5,87 @@ import (
 
 	"k8s.io/apiserver/pkg/apis/flowcontrol/bootstrap"
 
-	"github.com/keelson-io/keelson/internal/kinds/kindtest"
+	"github.com/keelson-io/keelson/internal/kinds/ruletest"
 )
 
 func TestFlowSchema(t *testing.T) {
-	const rule, at = "spec.rules.0.", "spec.rules[0]."
-	schema := kindtest.Create(t, Kinds(), "FlowSchema", `spec: {priorityLevelConfiguration: {name: low}, rules: [{
-		subjects: [{kind: ServiceAccount, serviceAccount: {namespace: a, name: '*'}}],
-		resourceRules: [{verbs: [get], apiGroups: [''], resources: ['*'], namespaces: [a]}],
-		nonResourceRules: [{verbs: ['*'], nonResourceURLs: [/, /a/*]}]}]}`)
-	schema.Shows("low|1000|<none>|?")
-	schema.Update("status", "status.conditions: [{type: Dangling, status: 'True'}]").Shows("low|1000|<none>|True")
-	schema.Creates([]kindtest.Case{
-		{"leaves the first place to exempt", "spec.matchingPrecedence: 1", "Invalid spec.matchingPrecedence"},
-		{"cannot redefine catch-all", "metadata.name: catch-all", "Invalid spec"},
+	const seed = "spec: {priorityLevelConfiguration: {name: low}}"
+	rule := func(fields string) string {
+		return "spec: {rules: [{subjects: [{kind: ServiceAccount, serviceAccount: {namespace: a, name: '*'}}], " + fields + "}]}"
+	}
+	resources := func(fields string) string {
+		return rule("resourceRules: [{apiGroups: [''], resources: ['*'], " + fields + "}]")
+	}
+	ruletest.Play(t, flowSchemas(), seed, []ruletest.Scenario{
+		{Name: "has a middling precedence", Row: `["x","low",1000,"<none>","<unknown>","?"]`},
 		{
-			"has the subject of its kind", rule + "subjects.0.kind: User",
-			"Forbidden " + at + "subjects[0].serviceAccount, Required " + at + "subjects[0].user",
+			Name: "leaves the first place to exempt", New: "spec: {matchingPrecedence: 1}",
+			Refused: "Invalid spec.matchingPrecedence",
 		},
-		{"knows its verbs", rule + "resourceRules.0.verbs: [post]", "NotSupported " + at + "resourceRules[0].verbs"},
-		{"has wildcards alone", rule + "resourceRules.0.resources: [pods, '*']", "Invalid " + at + "resourceRules[0].resources"},
-		{"needs namespaces", rule + "resourceRules.0.namespaces: []", "Required " + at + "resourceRules[0].namespaces"},
-		{"or the cluster", rule + "resourceRules.0.namespaces: [], " + rule + "resourceRules.0.clusterScope: true", ""},
+		{Name: "cannot redefine catch-all", New: "metadata: {name: catch-all}", Refused: "Invalid spec"},
 		{
-			"has whole wildcard segments", rule + "nonResourceRules.0.nonResourceURLs: [/a*]",
-			"Invalid " + at + "nonResourceRules[0].nonResourceURLs[0]",
+			Name: "has the subject of its kind", New: "spec: {rules: [{subjects: [{kind: User, group: {}}]}]}",
+			Refused: "Forbidden spec.rules[0].subjects[0].group, Required spec.rules[0], Required spec.rules[0].subjects[0].user",
 		},
-	})
-	schema.Updates("status", []kindtest.Case{
-		{"has each condition once", "status.conditions: [{type: A}, {type: A}]", "Duplicate status.conditions[1].type"},
+		{Name: "may be for the cluster alone", New: resources("verbs: [get], clusterScope: true")},
+		{
+			Name: "otherwise needs namespaces", New: resources("verbs: [get]"),
+			Refused: "Required spec.rules[0].resourceRules[0].namespaces",
+		},
+		{
+			Name: "knows its verbs", New: resources("verbs: [post], namespaces: [a]"),
+			Refused: "NotSupported spec.rules[0].resourceRules[0].verbs",
+		},
+		{
+			Name: "has wildcards alone", New: resources("verbs: [get, '*'], namespaces: [a]"),
+			Refused: "Invalid spec.rules[0].resourceRules[0].verbs",
+		},
+		{
+			Name:    "has whole wildcard segments",
+			New:     rule("nonResourceRules: [{verbs: [get], nonResourceURLs: [/, /a/*, /a*]}]"),
+			Refused: "Invalid spec.rules[0].nonResourceRules[0].nonResourceURLs[2]",
+		},
+		{
+			Name: "shows a missing level", Old: seed, Part: "status",
+			New: "status: {conditions: [{type: Dangling, status: 'True'}]}",
+			Row: `["x","low",1000,"<none>","<unknown>","True"]`,
+		},
+		{
+			Name: "has each condition once", Old: seed, Part: "status",
+			New:     "status: {conditions: [{type: A}, {type: A}]}",
+			Refused: "Duplicate status.conditions[1].type",
+		},
 	})
 }
 
 func TestPriorityLevel(t *testing.T) {
-	const queuing = "spec.limited.limitResponse.queuing"
-	level := kindtest.Create(t, Kinds(), "PriorityLevelConfiguration", "spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}")
-	level.Shows("Limited|30|64|8|50")
-	level.With("metadata.name: exempt, spec: {type: Exempt, exempt: {lendablePercent: 5}}").Shows("Exempt|<none>|<none>|<none>|<none>")
-	level.Creates([]kindtest.Case{
-		{"is exempt only by that name", "spec: {type: Exempt}", "Invalid spec.type"},
-		{"cannot redefine exempt", "metadata.name: exempt", "Invalid spec, Invalid spec.type"},
-		{"lends at most all", "spec.limited.lendablePercent: 101", "Invalid spec.limited.lendablePercent"},
-		{"has no queues to reject", "spec.limited.limitResponse.type: Reject", "Forbidden " + queuing},
-		{"deals from its queues", queuing + ".queues: 4", "Invalid " + queuing + ".handSize"},
-		{"may use 60 bits of a hash", queuing + ": {queues: 1024, handSize: 6}", ""},
-		{"may use no more", queuing + ": {queues: 1024, handSize: 7}", "Invalid " + queuing + ".handSize"},
+	response := func(fields string) string { return "spec: {limited: {limitResponse: {" + fields + "}}}" }
+	ruletest.Play(t, priorityLevels(), "spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}", []ruletest.Scenario{
+		{Name: "has default queues", Row: `["x","Limited",30,64,8,50,"<unknown>"]`},
+		{Name: "is exempt only by that name", New: "spec: {type: Exempt, limited: null}", Refused: "Invalid spec.type"},
+		{Name: "cannot redefine exempt", New: "metadata: {name: exempt}", Refused: "Invalid spec, Invalid spec.type"},
+		{
+			Name: "may set the shares of exempt",
+			New:  "metadata: {name: exempt}, spec: {type: Exempt, limited: null, exempt: {lendablePercent: 5}}",
+			Row:  `["exempt","Exempt","<none>","<none>","<none>","<none>","<unknown>"]`,
+		},
+		{
+			Name: "lends at most all", New: "spec: {limited: {lendablePercent: 101}}",
+			Refused: "Invalid spec.limited.lendablePercent",
+		},
+		{
+			Name: "has no queues if it rejects", New: response("type: Reject"),
+			Refused: "Forbidden spec.limited.limitResponse.queuing",
+		},
+		{
+			Name: "deals from its queues", New: response("queuing: {queues: 4}"),
+			Refused: "Invalid spec.limited.limitResponse.queuing.handSize",
+		},
+		{Name: "may use 60 bits of a hash", New: response("queuing: {queues: 1024, handSize: 6}")},
+		{
+			Name: "may use no more", New: response("queuing: {queues: 1024, handSize: 7}"),
+			Refused: "Invalid spec.limited.limitResponse.queuing.handSize",
+		},
 	})
 }
 
@@ -66,6 +102,6 @@ func TestTheMandatoryObjectsAreValid(t *testing.T) {
 	}
 }
 
-func TestRulesSurviveAnything(t *testing.T) {
-	kindtest.SurviveAnything(t, Kinds(), "Limited", "Exempt", "Queue", "User", "Group", "ServiceAccount", "exempt")
+func TestRulesSurviveRandomObjects(t *testing.T) {
+	ruletest.Shake(t, Kinds(), 100, "Limited", "Exempt", "Queue", "User", "Group", "ServiceAccount", "exempt")
 }

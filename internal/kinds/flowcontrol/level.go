@@ -19,13 +19,17 @@ type level = v1.PriorityLevelConfiguration
 const maxQueues = 10_000_000
 
 func priorityLevels() *kind.Kind {
-	names := kind.Names{GroupVersion: v1.SchemeGroupVersion, Kind: "PriorityLevelConfiguration", Plural: "prioritylevelconfigurations"}
+	names := kind.Names{
+		GroupVersion: v1.SchemeGroupVersion, Kind: "PriorityLevelConfiguration", Plural: "prioritylevelconfigurations",
+	}
 	return kind.Stored(names, kind.Rules[*level]{
 		Default:       defaultLevel,
 		Validate:      check.With(checkLevel),
 		NewGeneration: func(l, old *level) bool { return !equality.Semantic.DeepEqual(l.Spec, old.Spec) },
 		Parts: []kind.Part[*level]{check.StatusOnly(func(at check.At, l, _ *level) {
-			checkConditions(at, l.Status.Conditions, func(c v1.PriorityLevelConfigurationCondition) string { return string(c.Type) })
+			checkConditions(at, l.Status.Conditions, func(c v1.PriorityLevelConfigurationCondition) string {
+				return string(c.Type)
+			})
 		})},
 		Columns: []kind.Column[*level]{
 			kind.NameColumn[*level](),
@@ -35,7 +39,8 @@ func priorityLevels() *kind.Kind {
 			},
 			{Name: "NominalConcurrencyShares", Description: "The level's share of the server.", Cell: sharesCell},
 			queueColumn("Queues", "How many queues there are.", func(q *v1.QueuingConfiguration) int32 { return q.Queues }),
-			queueColumn("HandSize", "How many queues one flow may use.", func(q *v1.QueuingConfiguration) int32 { return q.HandSize }),
+			queueColumn("HandSize", "How many queues one flow may use.",
+				func(q *v1.QueuingConfiguration) int32 { return q.HandSize }),
 			queueColumn("QueueLengthLimit", "How many requests may wait in a queue.",
 				func(q *v1.QueuingConfiguration) int32 { return q.QueueLengthLimit }),
 			kind.AgeColumn[*level](),

@@ -76,7 +76,9 @@ func checkRule(at check.At, rule v1.PolicyRulesWithSubjects) {
 		checkChoice(at.Field("apiGroups"), r.APIGroups)
 		checkChoice(at.Field("resources"), r.Resources)
 		if (!r.ClusterScope || len(r.Namespaces) > 0) && checkChoice(at.Field("namespaces"), r.Namespaces) {
-			check.Each(at.Field("namespaces"), r.Namespaces, func(at check.At, name string) { at.Is(name, validation.IsDNS1123Label) })
+			check.Each(at.Field("namespaces"), r.Namespaces, func(at check.At, name string) {
+				at.Is(name, validation.IsDNS1123Label)
+			})
 		}
 	})
 	check.Each(at.Field("nonResourceRules"), rule.NonResourceRules, func(at check.At, r v1.NonResourcePolicyRule) {
@@ -124,7 +126,8 @@ func checkVerbs(at check.At, verbs []string) {
 }
 
 func isPathPattern(path string) []string {
-	if !strings.HasPrefix(path, "/") || strings.Contains(path, "//") || strings.ContainsAny(strings.TrimSuffix(path, "/*"), "* ") {
+	fixed := strings.TrimSuffix(path, "/*")
+	if !strings.HasPrefix(path, "/") || strings.Contains(path, "//") || strings.ContainsAny(fixed, "* ") {
 		return []string{`must be an absolute path without spaces or empty segments, with "*" only as its whole last segment`}
 	}
 	return nil

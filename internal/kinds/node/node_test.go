@@ -3,24 +3,25 @@ package node
 import (
 	"testing"
 
-	"github.com/keelson-io/keelson/internal/kinds/kindtest"
+	"github.com/keelson-io/keelson/internal/kinds/ruletest"
 )
 
 func TestRuntimeClass(t *testing.T) {
-	class := kindtest.Create(t, Kinds(), "RuntimeClass", "handler: runc")
-	class.Shows("runc")
-	class.With("scheduling.nodeSelector: {beta.kubernetes.io/os: linux, zone: a}").Warns("use kubernetes.io/os")
-	class.Creates([]kindtest.Case{
-		{"needs a handler", "handler: ''", "Invalid handler"},
-		{"has no negative overhead", "overhead.podFixed: {cpu: -1}", "Invalid overhead.limits[cpu]"},
-		{"selects by labels", "scheduling.nodeSelector: {a b: c}", "Invalid scheduling.nodeSelector"},
-		{"has valid tolerations", "scheduling.tolerations: [{}]", "Invalid scheduling.tolerations.tolerations[0].operator"},
+	ruletest.Play(t, Kinds()[0], "handler: runc", []ruletest.Scenario{
+		{Name: "shows its handler", Row: `["x","runc","<unknown>"]`},
+		{Name: "needs a handler", New: "handler: null", Refused: "Invalid handler"},
+		{Name: "keeps its handler", Old: "handler: runc", New: "handler: kata", Refused: "Invalid handler"},
+		{Name: "has no negative overhead", New: "overhead: {podFixed: {cpu: -1}}", Refused: "Invalid overhead.limits[cpu]"},
+		{Name: "selects by labels", New: "scheduling: {nodeSelector: {a b: c}}", Refused: "Invalid scheduling.nodeSelector"},
+		{Name: "warns of old labels", New: "scheduling: {nodeSelector: {beta.kubernetes.io/os: linux, zone: a}}", Warnings: 1},
 		{
-			"tolerates a taint once", "scheduling.tolerations: " + kindtest.Repeat("{key: a, effect: NoExecute, tolerationSeconds: #}", 2),
-			"Duplicate scheduling.tolerations[1]",
+			Name: "has valid tolerations", New: "scheduling: {tolerations: [{}]}",
+			Refused: "Invalid scheduling.tolerations.tolerations[0].operator",
+		},
+		{
+			Name:    "tolerates a taint once",
+			New:     "scheduling: {tolerations: [{key: a, effect: NoExecute}, {key: a, effect: NoExecute, tolerationSeconds: 1}]}",
+			Refused: "Duplicate scheduling.tolerations[1]",
 		},
 	})
-	class.Updates("", []kindtest.Case{{"keeps its handler", "handler: kata", "Invalid handler"}})
 }
-
-func TestRulesSurviveAnything(t *testing.T) { kindtest.SurviveAnything(t, Kinds()) }

@@ -20,11 +20,13 @@ import (
 // maxAllocationConfigs has room for those of a claim and as many again from its classes.
 const maxAllocationConfigs = 2 * v1.DeviceConfigMaxSize
 
+type result = v1.DeviceRequestAllocationResult
+
 func claimStatus() kind.Part[*claim] {
 	return kind.Part[*claim]{Name: "status", Prepare: prepareAllocation, Validate: check.With(checkClaimStatus)}
 }
 
-func results(c *claim) []v1.DeviceRequestAllocationResult {
+func results(c *claim) []result {
 	if c.Status.Allocation == nil {
 		return nil
 	}
@@ -53,10 +55,11 @@ func prepareAllocation(call *kind.Call, c, old *claim) error {
 	c.Status.Devices = slices.DeleteFunc(c.Status.Devices, func(d v1.AllocatedDeviceStatus) bool {
 		return was[shareOf(d)] && !is[shareOf(d)]
 	})
-	for i, result := range results(c) {
+	for i, r := range results(c) {
 		results(c)[i].SkipNodeOperations = nil
-		if old.Status.Allocation == nil && ptr.Deref(result.AdminAccess, false) {
-			if err := allowAdminAccess(call, c, field.NewPath("status", "allocation", "devices", "results").Index(i)); err != nil {
+		if old.Status.Allocation == nil && ptr.Deref(r.AdminAccess, false) {
+			path := field.NewPath("status", "allocation", "devices", "results").Index(i)
+			if err := allowAdminAccess(call, c, path); err != nil {
 				return err
 			}
 		}
@@ -94,7 +97,7 @@ func checkAllocation(at check.At, a *v1.AllocationResult, names requestNames) {
 		at.Field("nodeSelector").NodeTerms(a.NodeSelector)
 	}
 	at = at.Field("devices")
-	checkList(at.Field("results"), a.Devices.Results, v1.AllocationResultsMaxSize, func(at check.At, r v1.DeviceRequestAllocationResult) {
+	checkList(at.Field("results"), a.Devices.Results, v1.AllocationResultsMaxSize, func(at check.At, r result) {
 		names.check(at.Field("request"), r.Request)
 		checkDeviceID(at, r.Driver, r.Pool, r.Device)
 		checkShareID(at, r.ShareID)

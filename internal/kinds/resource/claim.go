@@ -2,7 +2,6 @@ package resource
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +37,8 @@ func claims() *kind.Kind {
 }
 
 func claimTemplates() *kind.Kind {
-	return define(kind.Names{Kind: "ResourceClaimTemplate", Plural: "resourceclaimtemplates", Namespaced: true}, kind.Rules[*template]{
+	names := kind.Names{Kind: "ResourceClaimTemplate", Plural: "resourceclaimtemplates", Namespaced: true}
+	return define(names, kind.Rules[*template]{
 		Default: func(t *template) { defaultRequests(&t.Spec.Spec.Devices) },
 		Prepare: func(call *kind.Call, t, old *template) error {
 			return prepareRequests(call, t, t.Spec.Spec.Devices.Requests, old == nil)
@@ -54,8 +54,8 @@ func claimTemplates() *kind.Kind {
 
 func defaultClaim(c *claim) {
 	defaultRequests(&c.Spec.Devices)
-	for _, result := range results(c) {
-		defaultTolerations(result.Tolerations)
+	for _, r := range results(c) {
+		defaultTolerations(r.Tolerations)
 	}
 	for i := range c.Status.Devices {
 		c.Status.Devices[i].Conditions = nilIfEmpty(c.Status.Devices[i].Conditions)
@@ -113,7 +113,7 @@ func allowAdminAccess(call *kind.Call, obj kind.Object, path *field.Path) error 
 	if err != nil || namespace.Labels[v1.DRAAdminNamespaceLabelKey] == "true" {
 		return err
 	}
-	cause := field.Forbidden(path.Child("adminAccess"), fmt.Sprintf("needs the label %s=true on the namespace", v1.DRAAdminNamespaceLabelKey))
+	cause := field.Forbidden(path.Child("adminAccess"), "the namespace needs the label "+v1.DRAAdminNamespaceLabelKey+"=true")
 	return apierrors.NewInvalid(call.Kind.GroupVersionKind().GroupKind(), obj.GetName(), field.ErrorList{cause})
 }
 

@@ -42,8 +42,9 @@ func checkDevice(at check.At, d v1.Device) {
 }
 
 func checkConsumptions(at check.At, consumptions []v1.DeviceCounterConsumption) {
+	const most = v1.ResourceSliceMaxDeviceCounterConsumptionsPerDevice
 	seen := check.Unique[string]{}
-	checkList(at, consumptions, v1.ResourceSliceMaxDeviceCounterConsumptionsPerDevice, func(at check.At, c v1.DeviceCounterConsumption) {
+	checkList(at, consumptions, most, func(at check.At, c v1.DeviceCounterConsumption) {
 		at.Field("counterSet").Needs(c.CounterSet, content.IsDNS1123Label)
 		seen.Check(at.Field("counterSet"), c.CounterSet)
 		checkCounters(at.Field("counters"), c.Counters, v1.ResourceSliceMaxCountersPerDeviceCounterConsumption)

@@ -21,7 +21,8 @@ import (
 var sameness = sync.OnceValue(func() conversion.Equalities {
 	equalities := conversion.EqualitiesOrDie(func(a, b runtime.RawExtension) bool {
 		var x, y any
-		return bytes.Equal(a.Raw, b.Raw) || json.Unmarshal(a.Raw, &x) == nil && json.Unmarshal(b.Raw, &y) == nil && reflect.DeepEqual(x, y)
+		return bytes.Equal(a.Raw, b.Raw) ||
+			json.Unmarshal(a.Raw, &x) == nil && json.Unmarshal(b.Raw, &y) == nil && reflect.DeepEqual(x, y)
 	})
 	maps.Copy(equalities.Equalities, equality.Semantic.Equalities)
 	return equalities

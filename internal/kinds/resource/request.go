@@ -16,7 +16,8 @@ func checkDevices(at check.At, devices v1.DeviceClaim) {
 		checkRequest(at, r)
 	})
 	names := namesOf(devices.Requests)
-	checkList(at.Field("constraints"), devices.Constraints, v1.DeviceConstraintsMaxSize, func(at check.At, c v1.DeviceConstraint) {
+	constraints := at.Field("constraints")
+	checkList(constraints, devices.Constraints, v1.DeviceConstraintsMaxSize, func(at check.At, c v1.DeviceConstraint) {
 		names.checkAll(at, c.Requests)
 		switch {
 		case c.MatchAttribute != nil:
@@ -59,8 +60,8 @@ func checkRequest(at check.At, r v1.DeviceRequest) {
 			Tolerations: e.Tolerations,
 		})
 	}
-	seen := check.Unique[string]{}
-	checkList(at.Field("firstAvailable"), r.FirstAvailable, v1.FirstAvailableDeviceRequestMaxSize, func(at check.At, s v1.DeviceSubRequest) {
+	at, seen := at.Field("firstAvailable"), check.Unique[string]{}
+	checkList(at, r.FirstAvailable, v1.FirstAvailableDeviceRequestMaxSize, func(at check.At, s v1.DeviceSubRequest) {
 		checkName(at, s.Name, seen)
 		checkChoice(at, s)
 	})

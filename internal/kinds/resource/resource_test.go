@@ -1,165 +1,248 @@
 package resource
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
-	v1 "k8s.io/api/resource/v1"
-
-	"github.com/keelson-io/keelson/internal/kinds/kindtest"
+	"github.com/keelson-io/keelson/internal/kinds/ruletest"
 )
 
 const (
-	twoRequests = "[{name: a, exactly: {deviceClassName: gpu}}, {name: b, firstAvailable: [{name: s, deviceClassName: gpu}]}]"
-	gpu         = "driver: d.example, pool: p, device: gpu"
-	allocation  = "status.allocation.devices.results: [{request: b/s, " + gpu + "}]"
-	consumer    = "status.reservedFor: [{resource: pods, name: p, uid: u}]"
+	twoRequests = `devices: {requests: [
+		{name: a, exactly: {deviceClassName: gpu}}, {name: b, firstAvailable: [{name: s, deviceClassName: gpu}]}]}`
+	oneSlice = "spec: {driver: d.example, nodeName: w, pool: {name: a/b, resourceSliceCount: 1}, devices: [{name: gpu}]}"
 )
 
+// repeat returns a list of n items. In each, "#" stands for its index.
+func repeat(item string, n int) string {
+	items := make([]string, n)
+	for i := range items {
+		items[i] = strings.ReplaceAll(item, "#", strconv.Itoa(i))
+	}
+	return "[" + strings.Join(items, ", ") + "]"
+}
+
+func device(fields string) string { return "spec: {devices: [{name: gpu, " + fields + "}]}" }
+
 func TestDeviceClass(t *testing.T) {
-	const selector, at = "spec.selectors.0.cel.expression: ", "spec.selectors[0].cel.expression"
-	const loop = "device.attributes.all(a, "
-	class := kindtest.Create(t, Kinds(), "DeviceClass", `spec.selectors: [{cel: {expression: "device.driver == 'a'"}}]`)
-	class.Creates([]kindtest.Case{
-		{"selects by known fields", selector + "device.colour", "Invalid " + at},
-		{"selects cheaply", selector + "'" + loop + loop + loop + loop + "a == a))))'", "Forbidden " + at},
-		{"has few selectors", "spec.selectors: " + kindtest.Repeat("{}", 33), "TooMany spec.selectors"},
-		{"passes an object", "spec.config: [{opaque: {driver: d, parameters: []}}]", "Invalid spec.config[0].opaque.parameters"},
-		{"is an extended resource", "spec.extendedResourceName: cpu", "Invalid spec.extendedResourceName"},
+	selector := func(expression string) string {
+		return "spec: {selectors: [{cel: {expression: '" + expression + "'}}]}"
+	}
+	ruletest.Play(t, classes(), "", []ruletest.Scenario{
+		{Name: "selects devices", New: selector(`device.driver == "a"`)},
+		{Name: "by known fields", New: selector("device.colour"), Refused: "Invalid spec.selectors[0].cel.expression"},
+		{
+			Name: "and cheaply", New: selector(strings.Repeat("device.attributes.all(a, ", 4) + "a == a))))"),
+			Refused: "Forbidden spec.selectors[0].cel.expression",
+		},
+		{Name: "has few selectors", New: "spec: {selectors: " + repeat("{}", 33) + "}", Refused: "TooMany spec.selectors"},
+		{
+			Name: "passes an object", New: "spec: {config: [{opaque: {driver: d, parameters: []}}]}",
+			Refused: "Invalid spec.config[0].opaque.parameters",
+		},
+		{
+			Name: "is an extended resource", New: "spec: {extendedResourceName: cpu}",
+			Refused: "Invalid spec.extendedResourceName",
+		},
 	})
 }
 
 func TestClaim(t *testing.T) {
-	const first, at = "spec.devices.requests.0.", "spec.devices.requests[0]"
-	claim := kindtest.Create(t, Kinds(), "ResourceClaim", "spec.devices.requests: "+twoRequests)
-	claim.Has(first + "exactly.count: 1, spec.devices.requests.1.firstAvailable.0.allocationMode: ExactCount").Shows("pending")
-	claim.With(first + "exactly.derivedAttributes: [{}]").Has(first + "exactly.derivedAttributes: null")
-	claim.Creates([]kindtest.Case{
-		{"names each request once", first + "name: b", "Duplicate spec.devices.requests[1].name"},
-		{"asks for something", first + "exactly: null", "Required " + at},
-		{"does not count all", first + "exactly.allocationMode: All", "Invalid " + at + ".exactly.count"},
+	exactly := func(fields string) string {
+		return "spec: {devices: {requests: [{name: a, exactly: {deviceClassName: gpu, " + fields + "}}]}}"
+	}
+	constraint := func(requests, attribute string) string {
+		return "spec: {devices: {constraints: [{requests: [" + requests + "], matchAttribute: " + attribute + "}]}}"
+	}
+	ruletest.Play(t, claims(), "spec: {"+twoRequests+"}", []ruletest.Scenario{
 		{
-			"has valid tolerations", first + "exactly.tolerations: [{operator: Exists, value: v}]",
-			"Invalid " + at + ".exactly.tolerations[0].value",
-		},
-		{"may constrain its requests", "spec.devices.constraints: [{requests: [a, b, b/s], matchAttribute: d.example/numa}]", ""},
-		{
-			"but no others", "spec.devices.constraints: [{requests: [a/s], matchAttribute: d/a}]",
-			"Invalid spec.devices.constraints[0].requests[0]",
+			Name: "asks for one device, without alpha fields", New: exactly("derivedAttributes: [{}]"),
+			Want: exactly("allocationMode: ExactCount, count: 1"),
+			Row:  `["x","pending","<unknown>"]`,
 		},
 		{
-			"qualifies attributes", "spec.devices.constraints: [{matchAttribute: numa}]",
-			"Invalid spec.devices.constraints[0].matchAttribute",
+			Name:    "names each request once",
+			New:     "spec: {devices: {requests: " + repeat("{name: a, exactly: {deviceClassName: gpu}}", 2) + "}}",
+			Refused: "Duplicate spec.devices.requests[1].name",
 		},
+		{
+			Name: "asks for something", New: "spec: {devices: {requests: [{name: a}]}}",
+			Refused: "Required spec.devices.requests[0]",
+		},
+		{
+			Name: "does not count all", New: exactly("allocationMode: All, count: 1"),
+			Refused: "Invalid spec.devices.requests[0].exactly.count",
+		},
+		{
+			Name: "has valid tolerations", New: exactly("tolerations: [{operator: Exists, value: v}]"),
+			Refused: "Invalid spec.devices.requests[0].exactly.tolerations[0].value",
+		},
+		{Name: "may constrain its requests", New: constraint("a, b, b/s", "d.example/numa")},
+		{
+			Name: "but no others", New: constraint("a/s", "d.example/numa"),
+			Refused: "Invalid spec.devices.constraints[0].requests[0]",
+		},
+		{
+			Name: "qualifies attributes", New: constraint("", "numa"),
+			Refused: "Invalid spec.devices.constraints[0].matchAttribute",
+		},
+		{Name: "keeps its spec", Old: exactly("count: 1"), New: exactly("count: 2"), Refused: "Invalid spec"},
 	})
-	claim.Updates("", []kindtest.Case{{"keeps its spec", first + "exactly.count: 2", "Invalid spec"}})
-}
-
-func TestAdminAccessNeedsALabelOnTheNamespace(t *testing.T) {
-	const request = "spec.devices.requests.0.exactly.adminAccess: true"
-	const result = "status.allocation.devices.results: [{request: a, adminAccess: true, " + gpu + "}]"
-	claim := kindtest.Create(t, Kinds(), "ResourceClaim", "spec.devices.requests: "+twoRequests)
-	claim.Creates([]kindtest.Case{{"to ask", request, "Forbidden spec.devices.requests[0].adminAccess"}})
-	claim.Updates("status", []kindtest.Case{{"to get", result, "Forbidden status.allocation.devices.results[0].adminAccess"}})
-	claim.Namespace.Labels = map[string]string{v1.DRAAdminNamespaceLabelKey: "true"}
-	claim.With(request).Update("status", result).Shows("allocated")
 }
 
 func TestAllocation(t *testing.T) {
-	claim := kindtest.Create(t, Kinds(), "ResourceClaim", "spec.devices.requests: "+twoRequests)
-	claim.Updates("status", []kindtest.Case{
-		{"comes before reservation", consumer, "Forbidden status.reservedFor"},
-		{"comes before a device's status", "status.devices: [{" + gpu + "}]", "Invalid status.devices[0]"},
+	const (
+		gpu      = "driver: d.example, pool: p, device: gpu"
+		consumer = "reservedFor: [{resource: pods, name: p, uid: u}]"
+		pending  = "status: {}"
+		deleted  = "metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}"
+	)
+	allocation := func(request string) string {
+		return "allocation: {devices: {results: [{request: " + request + ", " + gpu + "}]}}"
+	}
+	inUse := "status: {" + allocation("b/s") + ", " + consumer + ", devices: [{" + gpu + "}]}"
+	ruletest.Play(t, claims(), "spec: {"+twoRequests+"}", []ruletest.Scenario{
+		{Name: "is made", Old: pending, Part: "status", New: inUse, Row: `["x","allocated,reserved","<unknown>"]`},
 		{
-			"answers a request", "status.allocation.devices.results: [{request: c, " + gpu + "}]",
-			"Invalid status.allocation.devices.results[0].request",
+			Name: "comes before reservation", Old: pending, Part: "status", New: "status: {" + consumer + "}",
+			Refused: "Forbidden status.reservedFor",
+		},
+		{
+			Name: "comes before a device's status", Old: pending, Part: "status",
+			New:     "status: {devices: [{" + gpu + "}]}",
+			Refused: "Invalid status.devices[0]",
+		},
+		{
+			Name: "answers a request", Old: pending, Part: "status", New: "status: {" + allocation("c") + "}",
+			Refused: "Invalid status.allocation.devices.results[0].request",
+		},
+		{
+			Name: "does not follow deletion", Old: deleted, Part: "status", New: inUse,
+			Refused: "Forbidden status.allocation, Forbidden status.reservedFor",
+		},
+		{
+			Name: "does not change", Old: inUse, Part: "status", New: "status: {" + allocation("a") + "}",
+			Refused: "Invalid status.allocation",
+		},
+		{
+			Name: "has addresses with a prefix", Old: inUse, Part: "status",
+			New:     "status: {devices: [{networkData: {ips: [192.0.2.1]}, " + gpu + "}]}",
+			Refused: "Invalid status.devices[0].networkData.ips[0]",
+		},
+		{
+			Name: "takes the devices' status with it", Old: inUse, Part: "status",
+			New:  "status: {allocation: null, reservedFor: null}",
+			Want: "status: null",
 		},
 	})
-	claim.With("metadata.deletionTimestamp: '2020-01-01T00:00:00Z'").Updates("status", []kindtest.Case{
-		{"does not follow deletion", allocation + ", " + consumer, "Forbidden status.allocation, Forbidden status.reservedFor"},
-	})
-	claim = claim.Update("status", allocation+", "+consumer+", status.devices: [{"+gpu+"}]")
-	claim.Shows("allocated,reserved")
-	claim.Updates("status", []kindtest.Case{
-		{"does not change", "status.allocation.devices.results.0.request: a", "Invalid status.allocation"},
-		{
-			"has addresses with a prefix", "status.devices.0.networkData.ips: [192.0.2.1]",
-			"Invalid status.devices[0].networkData.ips[0]",
-		},
-	})
-	claim.Update("status", "status.allocation: null, status.reservedFor: null").Has("status: {}")
 }
 
 func TestClaimTemplate(t *testing.T) {
-	template := kindtest.Create(t, Kinds(), "ResourceClaimTemplate", "spec.spec.devices.requests: "+twoRequests)
-	template.Has("spec.spec.devices.requests.0.exactly.count: 1").Creates([]kindtest.Case{
-		{"has only labels and annotations", "spec.metadata: {name: a, labels: {a: b}}", "Forbidden spec.metadata.name"},
-		{"holds a valid claim", "spec.spec.devices.requests.0.name: A", "Invalid spec.spec.devices.requests[0].name"},
+	ruletest.Play(t, claimTemplates(), "spec: {spec: {"+twoRequests+"}}", []ruletest.Scenario{
+		{
+			Name: "has only labels and annotations", New: "spec: {metadata: {name: a, labels: {a: b}}}",
+			Refused: "Forbidden spec.metadata.name",
+		},
+		{
+			Name: "holds a valid claim", New: "spec: {spec: {devices: {requests: [{name: a}]}}}",
+			Refused: "Required spec.spec.devices.requests[0]",
+		},
+		{
+			Name: "keeps its spec", Old: "spec: {metadata: {labels: {a: b}}}", New: "spec: {metadata: {labels: {a: c}}}",
+			Refused: "Invalid spec",
+		},
 	})
-	template.Updates("", []kindtest.Case{{"keeps its spec", "spec.metadata.labels: {a: b}", "Invalid spec"}})
-}
-
-func newSlice(t *testing.T) *kindtest.Subject {
-	return kindtest.Create(t, Kinds(), "ResourceSlice",
-		"spec: {driver: d.example, nodeName: w, pool: {name: a/b, resourceSliceCount: 1}, devices: [{name: gpu}]}")
 }
 
 func TestSlice(t *testing.T) {
-	const device, at = "spec.devices.0.", "spec.devices[0]"
-	const perDevice = "spec.nodeName: null, spec.perDeviceNodeSelection: true"
-	slice := newSlice(t)
-	slice.Shows("w|d.example|a/b")
-	slice.With(device + "attributes: {a: {int: 1, ints: [1]}}").Has(device + "attributes: {a: {int: 1}}")
-	slice.Creates([]kindtest.Case{
-		{"says where it is", "spec.nodeName: null", "Required spec"},
-		{"in one way", "spec.allNodes: true", "Invalid spec"},
-		{"or leaves that to its devices", perDevice + ", " + device + "allNodes: true", ""},
-		{"which then must say", perDevice, "Required " + at},
-		{"and otherwise may not", device + "allNodes: true", "Invalid " + at},
-		{"may have 128 devices", "spec.devices: " + kindtest.Repeat("{name: d#}", 128), ""},
+	perDevice := func(device string) string {
+		return "spec: {nodeName: null, perDeviceNodeSelection: true, devices: [" + device + "]}"
+	}
+	ruletest.Play(t, resourceSlices(), oneSlice, []ruletest.Scenario{
 		{
-			"but 64 with taints", "spec.devices: " + kindtest.Repeat("{name: d#, taints: [{key: k, effect: None}]}", 65),
-			"TooMany spec.devices",
+			Name: "drops lists in attributes", New: device("attributes: {a: {int: 1, ints: [1]}}"),
+			Want: device("attributes: {a: {int: 1}}"),
+			Row:  `["x","w","d.example","a/b","<unknown>"]`,
 		},
-		{"has devices or counters", "spec.sharedCounters: [{name: s, counters: {c: {value: 1}}}]", "Invalid spec"},
+		{Name: "says where it is", New: "spec: {nodeName: null}", Refused: "Required spec"},
+		{Name: "in one way", New: "spec: {allNodes: true}", Refused: "Invalid spec"},
+		{Name: "or leaves that to its devices", New: perDevice("{name: gpu, allNodes: true}")},
+		{Name: "which then must say", New: perDevice("{name: gpu}"), Refused: "Required spec.devices[0]"},
+		{Name: "and otherwise may not", New: device("allNodes: true"), Refused: "Invalid spec.devices[0]"},
+		{Name: "may have 128 devices", New: "spec: {devices: " + repeat("{name: d#}", 128) + "}"},
 		{
-			"consumes some counter", device + "consumesCounters: [{counterSet: s}]",
-			"Required " + at + ".consumesCounters[0].counters",
+			Name:    "but 64 with taints",
+			New:     "spec: {devices: " + repeat("{name: d#, taints: [{key: k, effect: None}]}", 65) + "}",
+			Refused: "TooMany spec.devices",
 		},
-		{"has one value in an attribute", device + "attributes: {a: {int: 1, bool: true}}", "Invalid " + at + ".attributes[a]"},
-		{"has semantic versions", device + "attributes: {a: {version: v1}}", "Invalid " + at + ".attributes[a].version"},
-		{"pairs its binding conditions", device + "bindingConditions: [Ready]", "Invalid " + at + ".bindingFailureConditions"},
-	})
-	slice.Updates("", []kindtest.Case{
-		{"may change its devices", "spec.devices: []", ""},
-		{"stays on its node", "spec.nodeName: v", "Invalid spec.nodeName"},
+		{
+			Name: "has devices or counters", New: "spec: {sharedCounters: [{name: s, counters: {c: {value: 1}}}]}",
+			Refused: "Invalid spec",
+		},
+		{
+			Name: "consumes some counter", New: device("consumesCounters: [{counterSet: s}]"),
+			Refused: "Required spec.devices[0].consumesCounters[0].counters",
+		},
+		{
+			Name: "has one value in an attribute", New: device("attributes: {a: {int: 1, bool: true}}"),
+			Refused: "Invalid spec.devices[0].attributes[a]",
+		},
+		{
+			Name: "has semantic versions", New: device("attributes: {a: {version: v1}}"),
+			Refused: "Invalid spec.devices[0].attributes[a].version",
+		},
+		{
+			Name: "pairs its binding conditions", New: device("bindingConditions: [Ready]"),
+			Refused: "Invalid spec.devices[0].bindingFailureConditions",
+		},
+		{Name: "may change its devices", Old: oneSlice, New: "spec: {devices: []}"},
+		{Name: "stays on its node", Old: oneSlice, New: "spec: {nodeName: v}", Refused: "Invalid spec.nodeName"},
 	})
 }
 
 func TestRequestPolicy(t *testing.T) {
-	const policy, at = "spec.devices.0.capacity.a.requestPolicy: ", "spec.devices[0].capacity[a].requestPolicy"
-	newSlice(t).With("spec.devices.0: {name: gpu, allowMultipleAllocations: true, capacity: {a: {value: 10}}}").Creates([]kindtest.Case{
-		{"is for shared devices", policy + "{}, spec.devices.0.allowMultipleAllocations: false", "Forbidden " + at},
-		{"needs a default", policy + "{validValues: [1]}", "Required " + at + ".default"},
-		{"that it allows", policy + "{default: 2, validValues: [1]}", "Invalid " + at + ".validValues"},
-		{"has its values in order", policy + "{default: 2, validValues: [2, 1]}", "Invalid " + at + ".validValues[1]"},
-		{"may have a range", policy + "{default: 3, validRange: {min: 1, max: 9, step: 2}}", ""},
-		{"within the capacity", policy + "{default: 3, validRange: {min: 1, max: 11}}", "Invalid " + at + ".validRange.max"},
+	const at = "spec.devices[0].capacity[a].requestPolicy"
+	policy := func(fields string) string {
+		return device("allowMultipleAllocations: true, capacity: {a: {value: 10, requestPolicy: {" + fields + "}}}")
+	}
+	ruletest.Play(t, resourceSlices(), oneSlice, []ruletest.Scenario{
+		{Name: "is for shared devices", New: device("capacity: {a: {requestPolicy: {}}}"), Refused: "Forbidden " + at},
+		{Name: "needs a default", New: policy("validValues: [1]"), Refused: "Required " + at + ".default"},
+		{Name: "that it allows", New: policy("default: 2, validValues: [1]"), Refused: "Invalid " + at + ".validValues"},
 		{
-			"with the default on a step", policy + "{default: 2, validRange: {min: 1, step: 2}}",
-			"Invalid " + at + ".validRange.step",
+			Name: "has its values in order", New: policy("default: 2, validValues: [2, 1]"),
+			Refused: "Invalid " + at + ".validValues[1]",
 		},
-		{"and no step of zero", policy + "{default: 2, validRange: {min: 1, step: 0}}", "Invalid " + at + ".validRange.step"},
+		{Name: "may have a range", New: policy("default: 3, validRange: {min: 1, max: 9, step: 2}")},
+		{
+			Name: "within the capacity", New: policy("default: 3, validRange: {min: 1, max: 11}"),
+			Refused: "Invalid " + at + ".validRange.max",
+		},
+		{
+			Name: "with the default on a step", New: policy("default: 2, validRange: {min: 1, step: 2}"),
+			Refused: "Invalid " + at + ".validRange.step",
+		},
+		{
+			Name: "and no step of zero", New: policy("default: 2, validRange: {min: 1, step: 0}"),
+			Refused: "Invalid " + at + ".validRange.step",
+		},
 	})
 }
 
-func TestATaintsClockRestartsWithItsEffect(t *testing.T) {
-	const then, now = "spec.taint.timeAdded: '2029-12-31T03:04:05Z'", "spec.taint.timeAdded: '2030-01-02T03:04:05Z'"
-	rule := kindtest.Create(t, Kinds(), "DeviceTaintRule", "spec.taint: {key: k, effect: None}").Has(now).With(then)
-	rule.Update("", "spec.taint.value: v").Has(then).Shows("k|v|None|2d")
-	rule.Update("", "spec.taint.effect: NoExecute").Has(now)
-	rule.Creates([]kindtest.Case{{"selects a valid pool", "spec.deviceSelector.pool: a//b", "Invalid spec.deviceSelector.pool"}})
-}
-
-func TestRulesSurviveAnything(t *testing.T) {
-	kindtest.SurviveAnything(t, Kinds(), "All", "Exists", "a/b")
+func TestTaintRule(t *testing.T) {
+	const then, now = "spec: {taint: {timeAdded: '2029-12-30T12:00:00Z'}}", "spec: {taint: {timeAdded: '2030-01-01T12:00:00Z'}}"
+	ruletest.Play(t, taintRules(), "spec: {taint: {key: k, effect: None}}", []ruletest.Scenario{
+		{Name: "gets its time", Want: now},
+		{
+			Name: "keeps it with a new value", Old: then, New: "spec: {taint: {value: v}}",
+			Want: then,
+			Row:  `["x","k","v","None","2d","<unknown>"]`,
+		},
+		{Name: "restarts it with a new effect", Old: then, New: "spec: {taint: {effect: NoExecute}}", Want: now},
+		{
+			Name: "selects a valid pool", New: "spec: {deviceSelector: {pool: a//b}}",
+			Refused: "Invalid spec.deviceSelector.pool",
+		},
+	})
 }

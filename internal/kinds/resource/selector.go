@@ -28,6 +28,7 @@ func checkExpression(at check.At, text string) {
 	if result.Error != nil {
 		at.Invalid(text, result.Error.Detail)
 	} else if result.MaxCost > v1.CELSelectorExpressionMaxCost {
-		at.Forbidden(fmt.Sprintf("may cost %d steps, and the limit is %d; nest fewer loops", result.MaxCost, v1.CELSelectorExpressionMaxCost))
+		at.Forbidden(fmt.Sprintf("may cost %d steps, and the limit is %d; nest fewer loops",
+			result.MaxCost, v1.CELSelectorExpressionMaxCost))
 	}
 }

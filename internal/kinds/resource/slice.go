@@ -24,7 +24,9 @@ func resourceSlices() *kind.Kind {
 		Validate:      check.With(checkSlice),
 		NewGeneration: func(s, old *slice) bool { return !equality.Semantic.DeepEqual(s.Spec, old.Spec) },
 		Fields: map[string]func(*slice) string{
-			v1.ResourceSliceSelectorNodeName: node, v1.ResourceSliceSelectorDriver: driver, v1.ResourceSliceSelectorPoolName: pool,
+			v1.ResourceSliceSelectorNodeName: node,
+			v1.ResourceSliceSelectorDriver:   driver,
+			v1.ResourceSliceSelectorPoolName: pool,
 		},
 		Columns: []kind.Column[*slice]{
 			textColumn("Node", "The node that has the devices, if it is one node.", node),

@@ -28,7 +28,8 @@ func taintRules() *kind.Kind {
 		Columns: []kind.Column[*taintRule]{
 			textColumn("Key", "The key of the taint.", func(r *taintRule) string { return r.Spec.Taint.Key }),
 			textColumn("Value", "The value of the taint.", func(r *taintRule) string { return r.Spec.Taint.Value }),
-			textColumn("Effect", "What the taint does to claims.", func(r *taintRule) string { return string(r.Spec.Taint.Effect) }),
+			textColumn("Effect", "What the taint does to claims.",
+				func(r *taintRule) string { return string(r.Spec.Taint.Effect) }),
 			{
 				Name: "TimeAdded", Description: "How long the taint has had its effect.",
 				Cell: func(r *taintRule, now time.Time) any {

@@ -70,7 +70,7 @@ func checkClass(at check.At, class, old *v1.PriorityClass) {
 	check.NeedsEnum(policy, ptr.Deref(class.PreemptionPolicy, ""), corev1.PreemptLowerPriority, corev1.PreemptNever)
 	switch reserved := strings.HasPrefix(class.Name, systemPrefix); {
 	case reserved && !isInitial(class):
-		at.Field("metadata", "name").Forbidden(fmt.Sprintf("names that start with %q are kept for the built-in classes", systemPrefix))
+		at.Field("metadata", "name").Forbidden(fmt.Sprintf("the prefix %q is kept for the built-in classes", systemPrefix))
 	case !reserved && class.Value > maxUserPriority:
 		at.Field("value").Forbidden(fmt.Sprintf("priorities above %d are kept for the built-in classes", maxUserPriority))
 	}

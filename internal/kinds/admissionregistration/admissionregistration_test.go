@@ -20,7 +20,8 @@ func matching(operation string) string {
 // hook returns a configuration with one valid webhook, in which fields take the place of those of the same name.
 func hook(fields ...string) string {
 	for _, needed := range []string{
-		"name: a.b.example", "sideEffects: None", "admissionReviewVersions: [v1]", "clientConfig: {service: {namespace: a, name: b}}",
+		"name: a.b.example", "sideEffects: None", "admissionReviewVersions: [v1]",
+		"clientConfig: {service: {namespace: a, name: b}}",
 	} {
 		key, _, _ := strings.Cut(needed, " ")
 		if !slices.ContainsFunc(fields, func(field string) bool { return strings.HasPrefix(field, key) }) {
@@ -46,7 +47,8 @@ func playWebhook(t *testing.T, k *kind.Kind, reinvocation string) {
 		{
 			Name: "has defaults", New: hook(),
 			Want: hook(
-				"failurePolicy: Fail", "matchPolicy: Equivalent", "timeoutSeconds: 10", "namespaceSelector: {}", "objectSelector: {}",
+				"failurePolicy: Fail", "matchPolicy: Equivalent", "timeoutSeconds: 10",
+				"namespaceSelector: {}", "objectSelector: {}",
 				"clientConfig: {service: {namespace: a, name: b, port: 443}}", reinvocation),
 			Row: `["x",1,"<unknown>"]`,
 		},
@@ -136,7 +138,8 @@ func TestValidatingPolicy(t *testing.T) {
 func TestWhereVariablesAreKnown(t *testing.T) {
 	const a, b = "{name: a, expression: '1'}", "{name: b, expression: variables.a + 1}"
 	variables := func(list ...string) string { return "spec: {variables: [" + strings.Join(list, ", ") + "]}" }
-	ruletest.Play(t, validatingPolicies(), "spec: {validations: [{expression: variables.b == 2}], "+matching("CREATE")+"}", []ruletest.Scenario{
+	seed := "spec: {validations: [{expression: variables.b == 2}], " + matching("CREATE") + "}"
+	ruletest.Play(t, validatingPolicies(), seed, []ruletest.Scenario{
 		{Name: "after their declaration", New: variables(a, b)},
 		{Name: "not before", New: variables(b, a), Refused: "Invalid spec.variables[0].expression"},
 		{Name: "not in another policy", New: variables(a), Refused: "Invalid spec.validations[0].expression"},

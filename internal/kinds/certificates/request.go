@@ -57,6 +57,7 @@ func signingRequests() *kind.Kind {
 			{Name: "RequestedDuration", Description: "How long the certificate should last.", Cell: durationCell},
 			{Name: "Condition", Description: "How far the request has come.", Cell: conditionCell},
 		},
+		Traits: kind.Traits{Unowned: []string{"spec"}},
 	})
 }
 

@@ -60,7 +60,8 @@ func TestFlowSchema(t *testing.T) {
 
 func TestPriorityLevel(t *testing.T) {
 	response := func(fields string) string { return "spec: {limited: {limitResponse: {" + fields + "}}}" }
-	ruletest.Play(t, priorityLevels(), "spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}", []ruletest.Scenario{
+	seed := "spec: {type: Limited, limited: {limitResponse: {type: Queue, queuing: {}}}}"
+	ruletest.Play(t, priorityLevels(), seed, []ruletest.Scenario{
 		{Name: "has default queues", Row: `["x","Limited",30,64,8,50,"<unknown>"]`},
 		{Name: "is exempt only by that name", New: "spec: {type: Exempt, limited: null}", Refused: "Invalid spec.type"},
 		{Name: "cannot redefine exempt", New: "metadata: {name: exempt}", Refused: "Invalid spec, Invalid spec.type"},

@@ -19,8 +19,9 @@ func TestRuntimeClass(t *testing.T) {
 			Refused: "Invalid scheduling.tolerations.tolerations[0].operator",
 		},
 		{
-			Name:    "tolerates a taint once",
-			New:     "scheduling: {tolerations: [{key: a, effect: NoExecute}, {key: a, effect: NoExecute, tolerationSeconds: 1}]}",
+			Name: "tolerates a taint once",
+			New: `scheduling: {tolerations: [
+				{key: a, effect: NoExecute}, {key: a, effect: NoExecute, tolerationSeconds: 1}]}`,
 			Refused: "Duplicate scheduling.tolerations[1]",
 		},
 	})

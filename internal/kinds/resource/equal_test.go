@@ -11,7 +11,8 @@ func TestOpaqueParametersChangeOnlyWithTheirMeaning(t *testing.T) {
 	configured := func(parameters string) *claim {
 		c := &claim{}
 		c.Spec.Devices.Config = make([]v1.DeviceClaimConfiguration, 1)
-		c.Spec.Devices.Config[0].Opaque = &v1.OpaqueDeviceConfiguration{Driver: "d", Parameters: runtime.RawExtension{Raw: []byte(parameters)}}
+		raw := runtime.RawExtension{Raw: []byte(parameters)}
+		c.Spec.Devices.Config[0].Opaque = &v1.OpaqueDeviceConfiguration{Driver: "d", Parameters: raw}
 		return c
 	}
 	old := configured(`{"a":9007199254740993,"b":"\u003c"}`)

@@ -44,9 +44,11 @@ func BenchmarkPodCreate(b *testing.B) {
 		Operation: kind.Create, Kind: endpoint.Kind, Namespace: "default", Name: "p",
 		Cluster: readOnly{Reader: &catalog.Reader{Catalog: served, View: store.View()}},
 	}
+	pod, containers := &corev1.Pod{}, make([]corev1.Container, 2)
 	b.ReportAllocs()
 	for b.Loop() {
-		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}, {Name: "proxy"}}}}
+		clear(containers)
+		pod.Spec = corev1.PodSpec{Containers: containers}
 		run := func(step func(c *kind.Call, obj, old kind.Object) error) {
 			if step == nil {
 				return

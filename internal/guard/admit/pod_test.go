@@ -98,6 +98,7 @@ func TestARuntimeClassSizesAndPlacesItsPods(t *testing.T) {
 		scheduling: {nodeSelector: {a: b}, tolerations: [{key: k, operator: Exists}, {key: j, value: v}]}`)).passes()
 	c.pod("p", "runtimeClassName: vm, nodeSelector: {a: c}").forbidden("needs a=b")
 	c.pod("p", "runtimeClassName: vm, overhead: {cpu: 2}").forbidden("spec.overhead")
+	c.pod("p", "runtimeClassName: vm, overhead: {cpu: -1}").forbidden("spec.overhead")
 	c.pod("p", "overhead: {cpu: 1}").forbidden("spec.overhead")
 	c.pod("p", "runtimeClassName: vm, tolerations: [{key: k, value: x}, {key: j, value: v}]").passes("spec.overhead.cpu", "1",
 		"spec.nodeSelector.a", "b", "spec.tolerations", `[{"key":"j","value":"v"},{"key":"k","operator":"Exists"}]`)

@@ -46,6 +46,10 @@ func giveRuntime(c *kind.Call, pod *corev1.Pod) error {
 	spec := &pod.Spec
 	if len(spec.Overhead) == 0 {
 		spec.Overhead = overhead.DeepCopy()
+	} else if len(overhead) > 0 {
+		if err := checkOverhead(c, pod); err != nil {
+			return err
+		}
 	}
 	if placement == nil {
 		return nil

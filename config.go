@@ -60,8 +60,26 @@ func (c *Config) complete() error {
 	if len(c.ServiceRanges) == 0 {
 		c.ServiceRanges = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}
 	}
+	if err := checkServiceRanges(c.ServiceRanges); err != nil {
+		return err
+	}
 	if c.Logger == nil {
 		c.Logger = slog.Default()
+	}
+	return nil
+}
+
+func checkServiceRanges(ranges []netip.Prefix) error {
+	for _, r := range ranges {
+		if !r.IsValid() || r != r.Masked() {
+			return fmt.Errorf("the Service range %s must be a prefix with no host bits, such as 10.96.0.0/12", r)
+		}
+		if r.Addr().BitLen()-r.Bits() < 2 {
+			return fmt.Errorf("the Service range %s is too small; give one with at least four addresses", r)
+		}
+	}
+	if len(ranges) > 2 || len(ranges) == 2 && ranges[0].Addr().Is4() == ranges[1].Addr().Is4() {
+		return fmt.Errorf("give one Service range, or one for IPv4 and one for IPv6, not %v", ranges)
 	}
 	return nil
 }
@@ -85,7 +103,7 @@ func (c *Config) host() string {
 // servingNames returns every name by which clients may know a server that listens on the address.
 func (c *Config) servingNames(address netip.Addr) []string {
 	names := []string{
-		c.host(), "localhost", "127.0.0.1", "::1", c.ServiceRanges[0].Masked().Addr().Next().String(),
+		c.host(), "localhost", "127.0.0.1", "::1", c.ServiceRanges[0].Addr().Next().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 	}
 	if address.IsUnspecified() {

@@ -69,7 +69,6 @@ func runModel(t *testing.T, seed uint64, reopen func() storage.Log) {
 		for i := 0; i < 150 && !t.Failed(); i++ {
 			[]func(){m.write, m.write, m.write, m.write, m.list, m.watch}[m.random.IntN(6)]()
 		}
-		m.server.Client.CloseIdleConnections()
 		if err := m.server.Stop(); err != nil {
 			t.Fatal(err)
 		}

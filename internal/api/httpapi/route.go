@@ -133,8 +133,13 @@ func selectedName(fieldSelector string) string {
 
 // endpoint finds what serves the route.
 func (rt *route) endpoint(c *catalog.Catalog) (*catalog.Endpoint, error) {
-	e := c.Find(schema.GroupVersionResource{Group: rt.APIGroup, Version: rt.APIVersion, Resource: rt.Resource}, rt.Subresource)
+	resource := schema.GroupVersionResource{Group: rt.APIGroup, Version: rt.APIVersion, Resource: rt.Resource}
+	e := c.Find(resource, rt.Subresource)
 	if e == nil || rt.malformed {
+		// A subresource that a custom kind lacks is reported as the object's absence, as clients are used to.
+		if main := c.Find(resource, ""); main != nil && main.Origin != nil && !rt.malformed {
+			return nil, apierrors.NewNotFound(resource.GroupResource(), rt.named)
+		}
 		return nil, notFound()
 	}
 	acrossNamespaces := e.Kind.Namespaced && rt.within == ""

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/keelson-io/keelson/internal/guard/authn"
@@ -38,6 +39,7 @@ const (
 // finish, and returns nil once none is left. It closes the listener, and may be called only once.
 func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
 	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	busy := &busyConns{conns: map[net.Conn]struct{}{}}
 	server := &http.Server{
 		Handler: h,
 		// The authenticator verifies a client's certificate, so that a bad one gets a status that explains itself.
@@ -50,6 +52,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		IdleTimeout:       idleTimeout,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext:       authn.ConnContext,
+		ConnState:         busy.track,
 		// Port scanners and probes break handshakes all day; that is no news.
 		ErrorLog: slog.NewLogLogger(h.logger.Handler(), slog.LevelDebug),
 	}
@@ -66,9 +69,54 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 	patience := time.AfterFunc(drainTimeout, abandon)
 	defer patience.Stop()
 	defer abandon()
-	if server.Shutdown(requests) != nil {
+
+	// Shutdown alone would give every idle HTTP/2 connection a second to close by itself.
+	drained, finish := context.WithCancel(requests)
+	go func() {
+		defer finish()
+		busy.awaitNone(drained)
+	}()
+	if server.Shutdown(drained) != nil {
 		_ = server.Close() // It can only report the listener, which is closed already.
 	}
+	finish()
 	h.sockets.Wait()
 	return err
+}
+
+// busyConns is the set of connections that have a request under way.
+type busyConns struct {
+	mu    sync.Mutex
+	conns map[net.Conn]struct{}
+	// changes counts the changes of state.
+	changes int
+}
+
+func (b *busyConns) track(conn net.Conn, state http.ConnState) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.changes++; state == http.StateActive {
+		b.conns[conn] = struct{}{}
+	} else {
+		delete(b.conns, conn)
+	}
+}
+
+// awaitNone returns once no connection has been busy for a while, in which the last answers have left.
+func (b *busyConns) awaitNone(ctx context.Context) {
+	const quiet = 20 * time.Millisecond
+	for seen := -1; ; {
+		b.mu.Lock()
+		changes, none := b.changes, len(b.conns) == 0
+		b.mu.Unlock()
+		if none && changes == seen {
+			return
+		}
+		seen = changes
+		select {
+		case <-time.After(quiet):
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -109,7 +109,7 @@ func (w *write) judge(part *kind.Part[kind.Object], obj, old kind.Object) error 
 		errs = append(errs, part.Validate(obj, old)...)
 	}
 	if len(errs) > 0 {
-		return invalid(k.GroupVersionKind().GroupKind(), obj.GetName(), errs)
+		return invalid(k.StoredAs().GroupVersionKind().GroupKind(), obj.GetName(), errs)
 	}
 	if part.Warn != nil {
 		w.warnAll(part.Warn(obj, old))

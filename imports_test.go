@@ -1,0 +1,73 @@
+package keelson_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/keelson-io/keelson"
+
+// goList returns one line for each package that a program links: its path, then those that it imports.
+func goList(t *testing.T, program string) (packages [][]string) {
+	out, err := exec.Command("go", "list", "-deps", "-f", `{{.ImportPath}} {{join .Imports " "}}`, program).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(out)) {
+		packages = append(packages, strings.Fields(line))
+	}
+	return packages
+}
+
+func under(path string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
+}
+
+func TestImportsPointDown(t *testing.T) {
+	// What the packages under each path may import of this module, besides each other.
+	allowed := map[string][]string{
+		"storage":             {"internal/filelock"},
+		"kind":                {},
+		"internal/filelock":   {},
+		"internal/quota":      {"kind"},
+		"internal/state":      {"storage"},
+		"internal/guard":      {"kind", "internal/quota"},
+		"internal/kinds":      {"kind", "internal/guard"},
+		"internal/api":        {"kind", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},
+		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
+		"internal/controller": {"kind", "internal/quota", "internal/kinds/crd"},
+	}
+	for _, p := range goList(t, "./cmd/keelson") {
+		from, own := strings.CutPrefix(p[0], module+"/")
+		if !own || under(from, "cmd") {
+			continue
+		}
+		var layer []string
+		for root, below := range allowed {
+			if under(from, root) {
+				layer = append(below, root)
+			}
+		}
+		if layer == nil {
+			t.Errorf("%s is in no layer", from)
+		}
+		for _, imported := range p[1:] {
+			if to, own := strings.CutPrefix(imported, module+"/"); own && !under(to, layer...) || imported == module {
+				t.Errorf("%s imports %s", from, to)
+			}
+		}
+	}
+}
+
+func TestHeavyPackagesAreNotLinked(t *testing.T) {
+	heavy := []string{"k8s.io/kubernetes", "k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/apiserver/pkg/registry", "net/http/pprof"}
+	for program, unwanted := range map[string][]string{"./cmd/keelson": heavy, ".": {"modernc.org", module + "/storage/sqlite"}} {
+		for _, p := range goList(t, program) {
+			if under(p[0], unwanted...) {
+				t.Errorf("%s links %s", program, p[0])
+			}
+		}
+	}
+}

@@ -140,6 +140,7 @@ func TestNode(t *testing.T) {
 			Name: "all is allocatable by default", New: `status: {capacity: {cpu: "1.0001"}}`,
 			Want: "status: {allocatable: {cpu: 1001m}}",
 		},
+		{Name: "also if empty", New: "status: {capacity: {cpu: 1}, allocatable: {}}", Want: "status: {allocatable: {cpu: 1}}"},
 		{Name: "pods are counted whole", New: "status: {allocatable: {pods: 500m}}", Refused: "Invalid status.allocatable.pods"},
 		{
 			Name: "taints are whole and distinct", New: "spec: {taints: [{key: k}, {key: k}]}",

@@ -25,14 +25,9 @@ func eventKind() *kind.Kind {
 		GroupVersion: corev1.SchemeGroupVersion, Kind: "Event", Plural: "events", Namespaced: true, ShortNames: []string{"ev"},
 	}, kind.Rules[*corev1.Event]{
 		// Recorders name an event after its object, whose name may be any segment of a path.
-		ValidName: func(name string, prefix bool) []string {
-			if prefix {
-				return content.IsPathSegmentPrefix(name)
-			}
-			return content.IsPathSegmentName(name)
-		},
-		Validate: check.With(func(at check.At, e, _ *corev1.Event) { checkEvent(at, e, "reportingComponent") }),
-		Columns:  eventColumns(),
+		ValidName: func(string, bool) []string { return nil },
+		Validate:  check.With(func(at check.At, e, _ *corev1.Event) { checkEvent(at, e, "reportingComponent") }),
+		Columns:   eventColumns(),
 		Fields: map[string]func(*corev1.Event) string{
 			"involvedObject.apiVersion":      func(e *corev1.Event) string { return e.InvolvedObject.APIVersion },
 			"involvedObject.kind":            func(e *corev1.Event) string { return e.InvolvedObject.Kind },

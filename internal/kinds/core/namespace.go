@@ -53,9 +53,11 @@ func namespaceKind() *kind.Kind {
 		Fields: map[string]func(*corev1.Namespace) string{
 			"status.phase": func(ns *corev1.Namespace) string { return string(ns.Status.Phase) },
 		},
-		Terminate: func(ns *corev1.Namespace) { ns.Status.Phase = corev1.NamespaceTerminating },
-		Held:      func(ns *corev1.Namespace) bool { return len(ns.Spec.Finalizers) > 0 },
-		Traits:    kind.Traits{DeleteReturnsObject: true, NoDeleteCollection: true},
+		Terminate: func(ns *corev1.Namespace) {
+			ns.Status.Phase, ns.DeletionGracePeriodSeconds = corev1.NamespaceTerminating, nil
+		},
+		Held:   func(ns *corev1.Namespace) bool { return len(ns.Spec.Finalizers) > 0 },
+		Traits: kind.Traits{DeleteReturnsObject: true, NoDeleteCollection: true},
 	})
 }
 

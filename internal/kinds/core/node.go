@@ -40,15 +40,22 @@ func defaultNode(n *corev1.Node) {
 	case len(spec.PodCIDRs) > 0:
 		spec.PodCIDR = spec.PodCIDRs[0]
 	}
-	if len(n.Status.Allocatable) == 0 {
+	if n.Status.Allocatable == nil {
 		n.Status.Allocatable = n.Status.Capacity.DeepCopy()
 	}
 	check.RoundAmounts(n.Status.Capacity, n.Status.Allocatable)
 }
 
-// prepareNode drops the fields of features that are gone or not yet on by default.
+// prepareNode drops the fields of features that are gone or not yet on by default, and treats what is
+// empty as absent.
 func prepareNode(_ *kind.Call, n, _ *corev1.Node) error {
 	n.Spec.ConfigSource, n.Status.Config, n.Spec.PodPreemptionPolicy = nil, nil, nil
+	if len(n.Status.Allocatable) == 0 {
+		n.Status.Allocatable = n.Status.Capacity.DeepCopy()
+	}
+	for i := range n.Status.Images {
+		check.NilIfEmpty(&n.Status.Images[i].Names)
+	}
 	return nil
 }
 

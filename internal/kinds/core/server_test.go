@@ -20,7 +20,10 @@ func TestADeletedNamespaceStaysUntilItIsFinalized(t *testing.T) {
 	if labels := created.At("metadata.labels"); labels != `{"kubernetes.io/metadata.name":"`+name+`"}` {
 		t.Errorf("the labels of %s are %s", name, labels)
 	}
-	s.Must(http.StatusOK, "DELETE", namespaces+"/"+name, "")
+	deleted := s.Must(http.StatusOK, "DELETE", namespaces+"/"+name, "")
+	if grace := deleted.At("metadata.deletionGracePeriodSeconds"); grace != "" {
+		t.Errorf("it has a grace period of %s", grace)
+	}
 	terminating := s.Must(http.StatusOK, "GET", namespaces+"?fieldSelector=status.phase%3DTerminating", "")
 	if terminating.At("items.0.metadata.name") != name || terminating.At("items.1") != "" {
 		t.Errorf("terminating are %s", terminating.Body)

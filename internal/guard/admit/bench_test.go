@@ -38,11 +38,11 @@ func BenchmarkPodCreate(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	served := catalog.New(kinds.All(kinds.Options{}), rules, state.NewCache(1<<20))
-	endpoint := served.Stored("pods")
+	reader := catalog.NewSource(kinds.All(kinds.Options{}), rules, state.NewCache(1<<20)).Reader(store.View(), 0)
+	endpoint := reader.Catalog.Stored("pods")
 	call := &kind.Call{
 		Operation: kind.Create, Kind: endpoint.Kind, Namespace: "default", Name: "p",
-		Cluster: readOnly{Reader: &catalog.Reader{Catalog: served, View: store.View()}},
+		Cluster: readOnly{Reader: &reader},
 	}
 	pod, containers := &corev1.Pod{}, make([]corev1.Container, 2)
 	b.ReportAllocs()

@@ -183,3 +183,37 @@ func FuzzTheEndOfAnObjectIsFound(f *testing.F) {
 		}
 	})
 }
+
+func TestAnExtremeQuantityIsRefusedUnparsedAndTheSameTextIsFineElsewhere(t *testing.T) {
+	for _, number := range []string{"1e-2000000000", "12345678901234567890123E+2000000000", strings.Repeat("9", 1<<20)} {
+		for _, value := range []string{number, `"` + number + `"`, `" ` + number + ` "`} {
+			_, err := Input{Data: []byte(`{"a":1,"spec":{"overhead":{"cpu":` + value + `}}}`)}.Decode(&corev1.Pod{})
+			if err == nil || !strings.Contains(err.Error(), "exponent") {
+				t.Errorf("%.30s: got %v", value, err)
+			}
+		}
+		overhead := AppendField(AppendField(nil, 1, []byte("cpu")), 2, AppendField(nil, 1, []byte(number)))
+		message := AppendField(nil, 2, AppendField(nil, 32, overhead))
+		body := append(NewEnvelope(corev1.SchemeGroupVersion.WithKind("Pod")).Append(nil, len(message)), message...)
+		if _, err := (Input{Data: body, Binary: true}).Decode(&corev1.Pod{}); err == nil || !strings.Contains(err.Error(), "exponent") {
+			t.Errorf("%.30s in protobuf: got %v", number, err)
+		}
+
+		var pod corev1.Pod
+		_, err := Input{Data: []byte(`{"spec":{"hostname":"` + number + `","overhead":{"cpu":"1e3"}}}`)}.Decode(&pod)
+		if err != nil || pod.Spec.Hostname != number || pod.Spec.Overhead.Cpu().Value() != 1000 {
+			t.Errorf("%.30s as a name: got %v", number, err)
+		}
+	}
+}
+
+func FuzzNoBodyMakesDecodingPanic(f *testing.F) {
+	f.Add([]byte(`{"spec":{"overhead":{"cpu":-1e9999,"a":"e-00001111`), false)
+	f.Add([]byte("k8s\x00\x12\x08\x0a\x061e9999"), true)
+	f.Fuzz(func(t *testing.T, data []byte, binary bool) {
+		var pod corev1.Pod
+		if _, err := (Input{Data: data, Binary: binary}).Decode(&pod); err == nil && !binary && !json.Valid(data) {
+			t.Errorf("%q was accepted", data)
+		}
+	})
+}

@@ -83,11 +83,18 @@ func plainText(text []byte) ([]byte, error) {
 // Decode fills an empty object, and returns the input's flaws, unknown and repeated fields among them.
 // The object's TypeMeta is what the input says, if anything.
 func (in Input) Decode(into runtime.Object) (flaws []error, err error) {
-	if in.Binary {
-		return nil, decodeProtobuf(in.Data, into)
-	}
 	if custom, ok := into.(*kind.Custom); ok {
 		return in.decodeCustom(custom)
+	}
+	if err := in.CheckQuantities(into); err != nil {
+		return nil, err
+	}
+	return in.decode(into)
+}
+
+func (in Input) decode(into runtime.Object) (flaws []error, err error) {
+	if in.Binary {
+		return nil, decodeProtobuf(in.Data, into)
 	}
 	flaws, err = decodeJSON(in.Data, into)
 	return append(flaws, in.Flaws...), err

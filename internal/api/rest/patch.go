@@ -85,6 +85,12 @@ func (w *write) applied(current render.Item, in codec.Input, options writeOption
 	if err == nil {
 		err = w.weigh(flaws, options)
 	}
+	if body := w.request.Endpoint.Body; err == nil && body.Definition == nil {
+		// The merge reads the map, so that is what is checked, with its escapes undone.
+		if in.Data, err = codec.AppendJSON(nil, config); err == nil {
+			err = in.CheckQuantities(body.New())
+		}
+	}
 	if err != nil {
 		return nil, badRequest("the configuration to apply cannot be read: %v", err)
 	}

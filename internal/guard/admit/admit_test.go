@@ -23,7 +23,7 @@ const (
 	oneContainer = "containers: [{name: c, image: i}]"
 )
 
-// cluster is a server whose default namespace has its default account. Bodies are written in YAML.
+// cluster is a server with no controllers, whose default namespace has its default account. Bodies are written in YAML.
 type cluster struct {
 	*servertest.Server
 	t *testing.T
@@ -31,7 +31,7 @@ type cluster struct {
 
 func start(t *testing.T, disabled ...string) cluster {
 	t.Parallel()
-	c := cluster{servertest.Start(t, keelson.Config{DisabledAdmission: disabled}), t}
+	c := cluster{servertest.Start(t, keelson.Config{DisabledAdmission: disabled, Controllers: []string{"none"}}), t}
 	c.create(core+"serviceaccounts", named("default", "")).passes()
 	return c
 }

@@ -28,7 +28,7 @@ type noWrites struct{ kind.Cluster }
 // BenchmarkPodCreate runs all the rules on a new pod, in a namespace with no limit range, quota or policy.
 func BenchmarkPodCreate(b *testing.B) {
 	log, logger := memory.New(), slog.New(slog.DiscardHandler)
-	server := servertest.Start(b, keelson.Config{Storage: log, Logger: logger})
+	server := servertest.Start(b, keelson.Config{Storage: log, Logger: logger, Controllers: []string{"none"}})
 	server.Must(http.StatusCreated, http.MethodPost, core+"serviceaccounts", `{"metadata":{"name":"default"}}`)
 	store, err := state.Open(b.Context(), log, logger, state.Options{})
 	if err != nil {

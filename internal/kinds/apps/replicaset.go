@@ -64,9 +64,11 @@ func replicaSetColumns() []kind.Column[*replicaSet] {
 	return append(slices.Concat(
 		[]kind.Column[*replicaSet]{
 			kind.NameColumn[*replicaSet](),
-			podspec.CountColumn("Desired", "How many Pods there should be.", func(rs *replicaSet) int32 { return ptr.Deref(rs.Spec.Replicas, 1) }),
+			podspec.CountColumn("Desired", "How many Pods there should be.",
+				func(rs *replicaSet) int32 { return ptr.Deref(rs.Spec.Replicas, 1) }),
 			podspec.CountColumn("Current", "How many Pods there are.", func(rs *replicaSet) int32 { return rs.Status.Replicas }),
-			podspec.CountColumn("Ready", "How many of them are ready.", func(rs *replicaSet) int32 { return rs.Status.ReadyReplicas }),
+			podspec.CountColumn("Ready", "How many of them are ready.",
+				func(rs *replicaSet) int32 { return rs.Status.ReadyReplicas }),
 			kind.AgeColumn[*replicaSet](),
 		},
 		podspec.Columns(true, func(rs *replicaSet) *corev1.PodTemplateSpec { return &rs.Spec.Template })),

@@ -72,7 +72,8 @@ func defaultStatefulSet(set *statefulSet) {
 
 	podspec.Fill(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	retention := spec.PersistentVolumeClaimRetentionPolicy
-	retention.WhenDeleted, retention.WhenScaled = cmp.Or(retention.WhenDeleted, retainClaims), cmp.Or(retention.WhenScaled, retainClaims)
+	retention.WhenDeleted = cmp.Or(retention.WhenDeleted, retainClaims)
+	retention.WhenScaled = cmp.Or(retention.WhenScaled, retainClaims)
 	for i := range spec.VolumeClaimTemplates {
 		claim := &spec.VolumeClaimTemplates[i]
 		claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}

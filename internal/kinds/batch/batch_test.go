@@ -20,7 +20,8 @@ func cronJobs() ruletest.Subject {
 }
 
 func TestRulesSurviveRandomObjects(t *testing.T) {
-	ruletest.Shake(t, batch.Kinds(), 100, "Indexed", "Complete", "Failed", "True", "FailIndex", "In", "1-2", "TZ=a", "@every ", "* * * * *")
+	ruletest.Shake(t, batch.Kinds(), 100, "Indexed", "Complete", "Failed", "True", "FailIndex", "In", "1-2", "TZ=a", "@every ",
+		"* * * * *")
 }
 
 func TestJobGetsItsSelectorAndLabelsFromTheServer(t *testing.T) {
@@ -31,8 +32,14 @@ func TestJobGetsItsSelectorAndLabelsFromTheServer(t *testing.T) {
 	s.Has(t, s.Stored(t, "metadata: {labels: {a: b}}", ""), "metadata: {labels: {a: b, job-name: null}}")
 	s.Creates(t, []ruletest.Case{
 		{Change: "spec: {manualSelector: true, selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}}"},
-		{Change: "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}}", Causes: "Invalid spec.selector"},
-		{Change: "spec: {template: {metadata: {labels: {job-name: z}}}}", Causes: "Invalid spec.template.metadata.labels[job-name]"},
+		{
+			Change: "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}}",
+			Causes: "Invalid spec.selector",
+		},
+		{
+			Change: "spec: {template: {metadata: {labels: {job-name: z}}}}",
+			Causes: "Invalid spec.template.metadata.labels[job-name]",
+		},
 	})
 }
 
@@ -42,11 +49,17 @@ func TestJobSpecIsValidated(t *testing.T) {
 		{Change: "spec: {template: {spec: {restartPolicy: null}}}", Causes: "Required spec.template.spec.restartPolicy"},
 		{Change: "spec: {completionMode: Indexed, parallelism: 2}", Causes: "Required spec.completions"},
 		{Change: "spec: {maxFailedIndexes: 1}", Causes: "Invalid spec.maxFailedIndexes, Required spec.backoffLimitPerIndex"},
-		{Change: "spec: {completionMode: Indexed, completions: 100001, backoffLimitPerIndex: 1}", Causes: "Required spec.maxFailedIndexes"},
+		{
+			Change: "spec: {completionMode: Indexed, completions: 100001, backoffLimitPerIndex: 1}",
+			Causes: "Required spec.maxFailedIndexes",
+		},
 		{Change: "{metadata: {name: a.b}, spec: {" + indexed + "}}", Causes: "Invalid metadata.name"},
 		{Change: "spec: {managedBy: plain}", Causes: "Invalid spec.managedBy"},
 		{Change: "spec: {podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}}"},
-		{Change: "spec: {podFailurePolicy: {rules: [{action: FailIndex}]}}", Causes: "Invalid " + rule + ", Invalid " + rule + ".action"},
+		{
+			Change: "spec: {podFailurePolicy: {rules: [{action: FailIndex}]}}",
+			Causes: "Invalid " + rule + ", Invalid " + rule + ".action",
+		},
 		{
 			Change: "spec: {podFailurePolicy: {rules: [{action: Count, onExitCodes: {operator: In, values: [1, 0]}}]}}",
 			Causes: "Invalid " + rule + ".onExitCodes.values, Invalid " + rule + ".onExitCodes.values[1]",
@@ -90,16 +103,26 @@ func TestJobStatusOnlyMovesForward(t *testing.T) {
 		{Change: "status: {startTime: null}", Causes: "Required status.startTime"},
 		{Change: "status: {completedIndexes: 0-5}", Causes: "Invalid status.completedIndexes"},
 		{Change: "status: {failedIndexes: 1-2}", Causes: "Invalid status.failedIndexes"},
-		{Change: "status: {uncountedTerminatedPods: {failed: [a], succeeded: [a]}}", Causes: "Duplicate status.uncountedTerminatedPods.failed[0]"},
-		{Change: "status: {conditions: [" + complete + "]}", Causes: "Invalid status.conditions, Required status.completionTime"},
-		{Change: "status: {active: 1, conditions: [" + met + "," + complete + "], " + end + "}", Causes: "Invalid status.active"},
+		{
+			Change: "status: {uncountedTerminatedPods: {failed: [a], succeeded: [a]}}",
+			Causes: "Duplicate status.uncountedTerminatedPods.failed[0]",
+		},
+		{
+			Change: "status: {conditions: [" + complete + "]}",
+			Causes: "Invalid status.conditions, Required status.completionTime",
+		},
+		{
+			Change: "status: {active: 1, conditions: [" + met + "," + complete + "], " + end + "}",
+			Causes: "Invalid status.active",
+		},
 	})
 	done := s.Update(t, "status", running, "status: {conditions: ["+met+","+complete+"], "+end+"}").Object
 	s.Updates(t, "status", done, []ruletest.Case{
 		{Change: "status: {succeeded: 3}"},
 		{Change: "status: {conditions: null, completionTime: null}", Causes: "Invalid status.conditions"},
 	})
-	for want, row := range map[string]string{`["x","Running","2/5","60m"`: s.Row(t, running), `["x","Complete","2/5","30m"`: s.Row(t, done)} {
+	for want, row := range map[string]string{`["x","Running","2/5","60m"`: s.Row(t, running),
+		`["x","Complete","2/5","30m"`: s.Row(t, done)} {
 		if !strings.HasPrefix(row, want) {
 			t.Errorf("the row is %s, want %s", row, want)
 		}

@@ -107,13 +107,17 @@ func cronJobColumns() []kind.Column[*cronJob] {
 	return append(slices.Concat(
 		[]kind.Column[*cronJob]{
 			kind.NameColumn[*cronJob](),
-			{Name: "Schedule", Description: "When Jobs are started.", Cell: func(c *cronJob, _ time.Time) any { return c.Spec.Schedule }},
+			{
+				Name: "Schedule", Description: "When Jobs are started.",
+				Cell: func(c *cronJob, _ time.Time) any { return c.Spec.Schedule },
+			},
 			{
 				Name: "Timezone", Description: "The time zone of the schedule.",
 				Cell: func(c *cronJob, _ time.Time) any { return ptr.Deref(c.Spec.TimeZone, none) },
 			},
 			{Name: "Suspend", Type: "boolean", Description: "Whether the schedule is paused.", Cell: suspendCell},
-			podspec.CountColumn("Active", "How many Jobs are running.", func(c *cronJob) int32 { return int32(len(c.Status.Active)) }),
+			podspec.CountColumn("Active", "How many Jobs are running.",
+				func(c *cronJob) int32 { return int32(len(c.Status.Active)) }),
 			{Name: "Last Schedule", Description: "How long ago a Job was last started.", Cell: lastScheduleCell},
 			kind.AgeColumn[*cronJob](),
 		},

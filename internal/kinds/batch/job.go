@@ -92,7 +92,8 @@ func validateJob(at check.At, job, old *batchv1.Job) {
 	}
 	if completions := ptr.Deref(job.Spec.Completions, 0); indexed(&job.Spec) && completions > 0 {
 		if last := fmt.Sprintf("%s-%d", job.Name, completions-1); len(content.IsDNS1123Label(last)) > 0 {
-			at.Field("metadata", "name").Invalid(job.Name, fmt.Sprintf("gives a Pod the host name %q, which is no DNS label", last))
+			at.Field("metadata", "name").Invalid(job.Name,
+				fmt.Sprintf("gives a Pod the host name %q, which is no DNS label", last))
 		}
 	}
 	if old != nil {
@@ -120,7 +121,8 @@ func checkJobUpdate(at check.At, job, old *batchv1.Job) {
 	switch {
 	case !indexed(spec):
 		at.Field("completions").Immutable(spec.Completions, was.Completions)
-	case spec.Completions != nil && !ptr.Equal(spec.Completions, was.Completions) && !ptr.Equal(spec.Completions, spec.Parallelism):
+	case spec.Completions != nil && !ptr.Equal(spec.Completions, was.Completions) &&
+		!ptr.Equal(spec.Completions, spec.Parallelism):
 		at.Field("completions").Invalid(*spec.Completions, "can change only to equal parallelism")
 	}
 	allowed := was.Template

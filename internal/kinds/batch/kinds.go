@@ -34,7 +34,8 @@ func jobs() *kind.Kind {
 		Prepare:  prepareJob,
 		Validate: check.With(validateJob),
 		Warn: func(job, old *batchv1.Job) []string {
-			return append(podspec.WorkloadWarnings(job, old, "spec.template", &job.Spec.Template), sizeWarnings("spec", &job.Spec)...)
+			warnings := podspec.WorkloadWarnings(job, old, "spec.template", &job.Spec.Template)
+			return append(warnings, sizeWarnings("spec", &job.Spec)...)
 		},
 		NewGeneration: func(job, old *batchv1.Job) bool { return !same(&job.Spec, &old.Spec) },
 		Parts:         []kind.Part[*batchv1.Job]{{Name: "status", Validate: check.With(validateJobStatus)}},

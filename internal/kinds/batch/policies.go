@@ -80,7 +80,8 @@ func checkSuccessPolicy(list check.At, rules []batchv1.SuccessPolicyRule, comple
 			most = checkIndexes(at.Field("succeededIndexes"), *text, completions).count()
 		}
 		if count := rule.SucceededCount; count != nil && (*count < 0 || *count > most) {
-			at.Field("succeededCount").Invalid(*count, fmt.Sprintf("must be between 0 and the number of indexes, which is %d", most))
+			at.Field("succeededCount").Invalid(*count,
+				fmt.Sprintf("must be between 0 and the number of indexes, which is %d", most))
 		}
 	}
 }

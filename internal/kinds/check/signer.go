@@ -7,7 +7,8 @@ import (
 )
 
 // maxSignerName has room for a domain, a slash, and a namespace and a name with a dot between them.
-const maxSignerName = content.DNS1123SubdomainMaxLength + 1 + content.DNS1123LabelMaxLength + 1 + content.DNS1123SubdomainMaxLength
+const maxSignerName = content.DNS1123SubdomainMaxLength + 1 +
+	content.DNS1123LabelMaxLength + 1 + content.DNS1123SubdomainMaxLength
 
 // SignerName requires the name of a signer of certificates.
 func (a At) SignerName(name string) {
@@ -15,7 +16,8 @@ func (a At) SignerName(name string) {
 		return
 	}
 	domain, path, _ := strings.Cut(name, "/")
-	if !strings.Contains(domain, ".") || !eachPart(domain, content.IsDNS1123Label) || !eachPart(path, content.IsDNS1123Subdomain) {
+	if !strings.Contains(domain, ".") || !eachPart(domain, content.IsDNS1123Label) ||
+		!eachPart(path, content.IsDNS1123Subdomain) {
 		a.Invalid(name, `must be a domain with a dot, a slash and a name, in lower case, as "example.com/signer" is`)
 	}
 	if path != "" {

@@ -20,7 +20,8 @@ const (
 type cluster struct{ *servertest.Server }
 
 func startCluster(t *testing.T) cluster {
-	return cluster{servertest.Start(t, keelson.Config{Controllers: []string{"none"}, DisabledAdmission: []string{"ServiceAccount"}})}
+	return cluster{servertest.Start(t, keelson.Config{Controllers: []string{"none"},
+		DisabledAdmission: []string{"ServiceAccount"}})}
 }
 
 // addPod creates a Pod with the label app=web. Further fields of its spec end in a comma.
@@ -46,7 +47,8 @@ func (c cluster) setBudget(name, status string) {
 }
 
 func (c cluster) evict(name, options string) int {
-	return c.Do("POST", podsPath+"/"+name+"/eviction", fmt.Sprintf(`{"metadata":{"name":%q},"deleteOptions":%s}`, name, options)).Code
+	return c.Do("POST", podsPath+"/"+name+"/eviction",
+		fmt.Sprintf(`{"metadata":{"name":%q},"deleteOptions":%s}`, name, options)).Code
 }
 
 func (c cluster) read(path, field string) string {
@@ -99,7 +101,8 @@ func TestEvictionSpendsTheBudgetOnlyWhenItDeletes(t *testing.T) {
 	expect(t, "the budget so far", c.read(budgetsPath+"/b", "status.disruptionsAllowed"), "1")
 	expect(t, "the deletion so far", c.read(podsPath+"/p", "metadata.deletionTimestamp"), "")
 
-	options := fmt.Sprintf(`{"gracePeriodSeconds":7,"preconditions":{"resourceVersion":%q}}`, c.read(podsPath+"/p", "metadata.resourceVersion"))
+	options := fmt.Sprintf(`{"gracePeriodSeconds":7,"preconditions":{"resourceVersion":%q}}`,
+		c.read(podsPath+"/p", "metadata.resourceVersion"))
 	expect(t, "for real", c.evict("p", options), http.StatusCreated)
 	expect(t, "again", c.evict("p", "{}"), http.StatusCreated)
 	expect(t, "the grace", c.read(podsPath+"/p", "metadata.deletionGracePeriodSeconds"), "7")

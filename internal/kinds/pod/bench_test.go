@@ -64,7 +64,8 @@ func benchmarkRules(b *testing.B, k *kind.Kind, rules *kind.Part[kind.Object], o
 
 func BenchmarkCreate(b *testing.B) {
 	s := pods()
-	benchmarkRules(b, s.Kind, &kind.Part[kind.Object]{Prepare: s.Prepare, Validate: s.Validate, Warn: s.Warn}, s.Build(b, nil, typicalPod), nil)
+	benchmarkRules(b, s.Kind, &kind.Part[kind.Object]{Prepare: s.Prepare, Validate: s.Validate, Warn: s.Warn},
+		s.Build(b, nil, typicalPod), nil)
 }
 
 func BenchmarkStatusUpdate(b *testing.B) {

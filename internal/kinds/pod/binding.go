@@ -66,7 +66,8 @@ func checkUnbound(pod *corev1.Pod) error {
 // checkNamesPod requires that an action under a Pod names that Pod.
 func checkNamesPod(c *kind.Call, in kind.Object) error {
 	if c.Subresource != "" && in.GetName() != c.Name {
-		return apierrors.NewBadRequest(fmt.Sprintf("the %s names the Pod %q, but the URL names %q", c.Subresource, in.GetName(), c.Name))
+		return apierrors.NewBadRequest(
+			fmt.Sprintf("the %s names the Pod %q, but the URL names %q", c.Subresource, in.GetName(), c.Name))
 	}
 	return nil
 }

@@ -90,8 +90,8 @@ func chargeBudget(c *kind.Call, pod *corev1.Pod) (*policyv1.PodDisruptionBudget,
 		return nil, apierrors.NewForbidden(policyv1.Resource("poddisruptionbudget"), budget.Name,
 			fmt.Errorf("more than %d evictions are waiting for the disruption controller to confirm them", maxDisruptedPods))
 	case status.DisruptionsAllowed <= 0:
-		return nil, overBudget(0,
-			fmt.Sprintf("The budget %s needs %d healthy Pods, and has %d.", budget.Name, status.DesiredHealthy, status.CurrentHealthy))
+		return nil, overBudget(0, fmt.Sprintf("The budget %s needs %d healthy Pods, and has %d.",
+			budget.Name, status.DesiredHealthy, status.CurrentHealthy))
 	}
 	budget = budget.DeepCopy()
 	spend(&budget.Status, pod.Name, c.Now)

@@ -24,7 +24,9 @@ func Kinds() []*kind.Kind {
 }
 
 func binding(plural string) *kind.Kind {
-	return kind.Acting(kind.Names{GroupVersion: corev1.SchemeGroupVersion, Kind: "Binding", Plural: plural, Namespaced: true}, bind)
+	return kind.Acting(kind.Names{
+		GroupVersion: corev1.SchemeGroupVersion, Kind: "Binding", Plural: plural, Namespaced: true,
+	}, bind)
 }
 
 func pods() *kind.Kind {
@@ -47,7 +49,9 @@ func pods() *kind.Kind {
 		},
 		Actions: []*kind.Kind{
 			binding("binding"),
-			kind.Acting(kind.Names{GroupVersion: policyv1.SchemeGroupVersion, Kind: "Eviction", Plural: "eviction", Namespaced: true}, evict),
+			kind.Acting(kind.Names{
+				GroupVersion: policyv1.SchemeGroupVersion, Kind: "Eviction", Plural: "eviction", Namespaced: true,
+			}, evict),
 		},
 		Columns:   podColumns(),
 		Completed: completion,
@@ -83,7 +87,9 @@ func podTemplates() *kind.Kind {
 			podspec.DropUnserved(&t.Template.Spec)
 			return nil
 		},
-		Validate:      check.With(func(at check.At, t, _ *template) { podspec.CheckTemplate(at.Field("template"), &t.Template) }),
+		Validate: check.With(func(at check.At, t, _ *template) {
+			podspec.CheckTemplate(at.Field("template"), &t.Template)
+		}),
 		Warn:          func(t, old *template) []string { return podspec.TemplateWarnings(t, old, "template", &t.Template) },
 		NewGeneration: func(t, old *template) bool { return !equality.Semantic.DeepEqual(&t.Template, &old.Template) },
 		Columns:       columns,

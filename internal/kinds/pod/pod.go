@@ -65,7 +65,7 @@ func validatePod(at check.At, pod, old *corev1.Pod) {
 	}
 	podspec.CheckProfilesAgree(at, pod)
 	if len(pod.Spec.EphemeralContainers) > 0 {
-		at.Field("spec", "ephemeralContainers").Forbidden("add these to an existing Pod, through its ephemeralcontainers subresource")
+		at.Field("spec", "ephemeralContainers").Forbidden("add these later, through the ephemeralcontainers subresource")
 	}
 	if pod.Spec.NodeName != "" && len(pod.Spec.SchedulingGates) > 0 {
 		at.Field("spec", "nodeName").Forbidden("cannot be set while the Pod has scheduling gates")

@@ -21,14 +21,17 @@ func container(fields string) string {
 }
 
 func TestRulesSurviveRandomObjects(t *testing.T) {
-	ruletest.Shake(t, pod.Kinds(), 80, "Always", "Never", "None", "Localhost", "windows", "linux", "cpu", "hugepages-0", "hugepages-2Mi",
+	ruletest.Shake(t, pod.Kinds(), 80, "Always", "Never", "None", "Localhost", "windows", "linux", "cpu", "hugepages-0",
+		"hugepages-2Mi",
 		"limits.cpu", "v1", "metadata.labels['", "In", "$(", "192.0.2.1", "container.apparmor.security.beta.kubernetes.io/a",
-		"container.seccomp.security.alpha.kubernetes.io/a", "localhost/", corev1.PodDeletionCost, corev1.TolerationsAnnotationKey)
+		"container.seccomp.security.alpha.kubernetes.io/a", "localhost/", corev1.PodDeletionCost,
+		corev1.TolerationsAnnotationKey)
 }
 
 func TestNewPodGetsWhatATemplateDoesNot(t *testing.T) {
 	s := pods()
-	obj := s.Create(t, container("ports: [{containerPort: 80}], resources: {limits: {cpu: 1, memory: 1Mi}, requests: {cpu: 1500u}}"),
+	obj := s.Create(t,
+		container("ports: [{containerPort: 80}], resources: {limits: {cpu: 1, memory: 1Mi}, requests: {cpu: 1500u}}"),
 		"spec: {hostNetwork: true, terminationGracePeriodSeconds: -5}").Object
 	s.Has(t, obj, "{spec: {enableServiceLinks: true, terminationGracePeriodSeconds: 1}, status: {phase: Pending}}")
 	c := obj.(*corev1.Pod).Spec.Containers[0]
@@ -53,7 +56,8 @@ func TestQualityOfServiceFollowsRequestsAndLimits(t *testing.T) {
 
 func TestPodRequestsDefaultToThoseOfItsContainersThenToItsLimits(t *testing.T) {
 	s := pods()
-	obj := s.Create(t, container("resources: {requests: {cpu: 100m}}"), "spec: {resources: {limits: {cpu: 1, memory: 1Gi}}}").Object
+	obj := s.Create(t, container("resources: {requests: {cpu: 100m}}"),
+		"spec: {resources: {limits: {cpu: 1, memory: 1Gi}}}").Object
 	s.Has(t, obj, "spec: {resources: {requests: {cpu: 100m, memory: 1Gi}}}")
 }
 
@@ -114,7 +118,8 @@ func TestGatedPodMayOnlyNarrowItsChoiceOfNodes(t *testing.T) {
 	)
 	change := func(list string) string { return "spec: {" + fmt.Sprintf(terms, list) + "}" }
 	s := pods()
-	old := s.Create(t, change("{matchExpressions: ["+a+"]}"), "spec: {schedulingGates: [{name: g}], nodeSelector: {a: b}}").Object
+	old := s.Create(t, change("{matchExpressions: ["+a+"]}"),
+		"spec: {schedulingGates: [{name: g}], nodeSelector: {a: b}}").Object
 	s.Updates(t, "", old, []ruletest.Case{
 		{Change: "spec: {schedulingGates: null, nodeSelector: {c: d}}"},
 		{Change: "spec: {nodeSelector: {a: c}}", Causes: "Invalid spec.nodeSelector"},
@@ -135,7 +140,8 @@ func TestEphemeralContainersCanOnlyBeAdded(t *testing.T) {
 		{Change: "spec: {ephemeralContainers: null}", Causes: "Forbidden spec.ephemeralContainers"},
 		{Change: "spec: {ephemeralContainers: [{name: e, image: j}]}", Causes: "Forbidden spec.ephemeralContainers"},
 		{
-			Change: "spec: {ephemeralContainers: [{name: e, image: i}, {name: c, image: i, targetContainerName: e, ports: [{containerPort: 1}]}]}",
+			Change: "spec: {ephemeralContainers: [{name: e, image: i}, " +
+				"{name: c, image: i, targetContainerName: e, ports: [{containerPort: 1}]}]}",
 			Causes: "Duplicate spec.ephemeralContainers[1].name, Forbidden spec.ephemeralContainers[1].ports, " +
 				"NotFound spec.ephemeralContainers[1].targetContainerName",
 		},

@@ -20,8 +20,8 @@ type controller = corev1.ReplicationController
 
 func replicationControllers() *kind.Kind {
 	return kind.Stored(kind.Names{
-		GroupVersion: corev1.SchemeGroupVersion, Kind: "ReplicationController", Plural: "replicationcontrollers", Namespaced: true,
-		ShortNames: []string{"rc"}, Categories: []string{"all"},
+		GroupVersion: corev1.SchemeGroupVersion, Kind: "ReplicationController", Plural: "replicationcontrollers",
+		Namespaced: true, ShortNames: []string{"rc"}, Categories: []string{"all"},
 	}, kind.Rules[*controller]{
 		Default: defaultController,
 		Prepare: func(_ *kind.Call, rc, _ *controller) error {
@@ -90,9 +90,11 @@ func controllerColumns() []kind.Column[*controller] {
 	return slices.Concat(
 		[]kind.Column[*controller]{
 			kind.NameColumn[*controller](),
-			podspec.CountColumn("Desired", "How many Pods there should be.", func(rc *controller) int32 { return ptr.Deref(rc.Spec.Replicas, 1) }),
+			podspec.CountColumn("Desired", "How many Pods there should be.",
+				func(rc *controller) int32 { return ptr.Deref(rc.Spec.Replicas, 1) }),
 			podspec.CountColumn("Current", "How many Pods there are.", func(rc *controller) int32 { return rc.Status.Replicas }),
-			podspec.CountColumn("Ready", "How many of them are ready.", func(rc *controller) int32 { return rc.Status.ReadyReplicas }),
+			podspec.CountColumn("Ready", "How many of them are ready.",
+				func(rc *controller) int32 { return rc.Status.ReadyReplicas }),
 			kind.AgeColumn[*controller](),
 		},
 		podspec.Columns(true, func(rc *controller) *corev1.PodTemplateSpec { return rc.Spec.Template }),

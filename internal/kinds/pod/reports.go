@@ -78,7 +78,8 @@ func checkDeviceHealth(status check.At, reports reports, pod *corev1.Pod) {
 		}
 		for j, resource := range report.AllocatedResourcesStatus {
 			if c := containers[report.Name]; c != nil && !usesResource(pod, c, resource.Name) {
-				list.Index(j).Field("name").Invalid(resource.Name, "must be a resource that the container requests, or claim:NAME[/REQUEST]")
+				list.Index(j).Field("name").Invalid(resource.Name,
+					"must be a resource that the container requests, or claim:NAME[/REQUEST]")
 			}
 			checkHealth(list.Index(j).Field("resources"), resource.Resources)
 		}
@@ -148,7 +149,8 @@ func checkNoneRevived(status check.At, reports reports, before []corev1.Containe
 	}
 	for i, now := range reports.list {
 		if final[now.Name] && !hasEnded(now) {
-			status.Field(reports.name).Index(i).Field("state").Forbidden(fmt.Sprintf("%q has ended, and will not be restarted", now.Name))
+			status.Field(reports.name).Index(i).Field("state").
+				Forbidden(fmt.Sprintf("%q has ended, and will not be restarted", now.Name))
 		}
 	}
 }

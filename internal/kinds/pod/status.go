@@ -115,7 +115,8 @@ func checkConditions(at check.At, conditions []corev1.PodCondition) {
 			check.NotNegative(at.Index(i).Field("observedGeneration"), c.ObservedGeneration)
 		}
 		switch c.Type {
-		case corev1.PodScheduled, corev1.PodInitialized, corev1.PodReadyToStartContainers, corev1.ContainersReady, corev1.PodReady:
+		case corev1.PodScheduled, corev1.PodInitialized, corev1.PodReadyToStartContainers, corev1.ContainersReady,
+			corev1.PodReady:
 		default:
 			at.Index(i).Field("Type").Is(string(c.Type), content.IsLabelKey) // Clients have always seen the capital.
 		}

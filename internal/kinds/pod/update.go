@@ -41,13 +41,14 @@ func checkSpecUpdate(at check.At, spec, old *corev1.PodSpec) {
 	}
 	checkTolerationsKept(at.Field("tolerations"), spec.Tolerations, old.Tolerations)
 	checkNoNewGates(at.Field("schedulingGates"), spec.SchedulingGates, old.SchedulingGates)
-	rest.ActiveDeadlineSeconds, rest.Tolerations, rest.SchedulingGates = old.ActiveDeadlineSeconds, old.Tolerations, old.SchedulingGates
+	rest.ActiveDeadlineSeconds = old.ActiveDeadlineSeconds
+	rest.Tolerations, rest.SchedulingGates = old.Tolerations, old.SchedulingGates
 	if len(old.SchedulingGates) > 0 {
 		undoNarrowing(at, &rest, old)
 	}
 	if !same(&rest, old) {
-		at.Forbidden("pod updates may not change fields other than the containers' images, activeDeadlineSeconds " +
-			"and tolerations, or remove anything but scheduling gates; create a new Pod instead")
+		at.Forbidden("pod updates may not change fields other than the containers' images, activeDeadlineSeconds, " +
+			"tolerations and schedulingGates; create a new Pod instead")
 	}
 }
 
@@ -112,8 +113,8 @@ func undoNarrowing(at check.At, spec, old *corev1.PodSpec) {
 	spec.NodeSelector = old.NodeSelector
 
 	affinity, was := ptr.Deref(spec.Affinity, corev1.Affinity{}), ptr.Deref(old.Affinity, corev1.Affinity{})
-	checkTermsNarrowed(at.Field("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
-		requiredTerms(affinity.NodeAffinity), requiredTerms(was.NodeAffinity))
+	terms := at.Field("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+	checkTermsNarrowed(terms, requiredTerms(affinity.NodeAffinity), requiredTerms(was.NodeAffinity))
 	if affinity.NodeAffinity = was.NodeAffinity; same(&affinity, &was) {
 		spec.Affinity = old.Affinity
 	}

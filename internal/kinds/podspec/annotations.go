@@ -38,7 +38,8 @@ func checkAnnotations(at check.At, annotations map[string]string, spec *corev1.P
 		case key == corev1.MirrorPodAnnotationKey && spec.NodeName == "":
 			at.Key(key).Invalid(value, "a mirror Pod needs spec.nodeName")
 		case key == corev1.PodDeletionCost:
-			if cost, err := strconv.ParseInt(value, 10, 32); err != nil || value[0] != '-' && value != strconv.FormatInt(cost, 10) {
+			cost, err := strconv.ParseInt(value, 10, 32)
+			if err != nil || value[0] != '-' && value != strconv.FormatInt(cost, 10) {
 				at.Key(key).Invalid(value, "must be a 32-bit integer, without a plus sign or leading zeros")
 			}
 		case key == corev1.TolerationsAnnotationKey && value != "":
@@ -151,7 +152,8 @@ func CheckProfilesAgree(at check.At, pod *corev1.Pod) {
 func checkProfilesAgree(at check.At, annotations map[string]string, spec *corev1.PodSpec) {
 	seccomp := func(at check.At, key string, profile *corev1.SeccompProfile) {
 		if value, annotated := annotations[key]; annotated && profile != nil {
-			checkAgrees(at.Field("securityContext", "seccompProfile"), value, parseSeccomp, string(profile.Type), profile.LocalhostProfile)
+			checkAgrees(at.Field("securityContext", "seccompProfile"),
+				value, parseSeccomp, string(profile.Type), profile.LocalhostProfile)
 		}
 	}
 	if spec.SecurityContext != nil {

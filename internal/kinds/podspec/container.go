@@ -140,7 +140,8 @@ func checkPorts(container check.At, ports []corev1.ContainerPort) {
 func checkHostPorts(at check.At, c *corev1.Container, taken check.Unique[string]) {
 	for i, port := range c.Ports {
 		if port.HostPort != 0 {
-			taken.Check(at.Field("ports").Index(i).Field("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
+			taken.Check(at.Field("ports").Index(i).Field("hostPort"),
+				fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
 		}
 	}
 }

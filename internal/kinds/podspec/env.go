@@ -124,7 +124,8 @@ func checkResourceRef(at check.At, ref *corev1.ResourceFieldSelector, inVolume b
 		at.Field("containerName").Required("")
 	case !hugePages:
 		check.NeedsEnum(at.Field("resource"), ref.Resource,
-			"limits.cpu", "limits.ephemeral-storage", "limits.memory", "requests.cpu", "requests.ephemeral-storage", "requests.memory")
+			"limits.cpu", "limits.ephemeral-storage", "limits.memory",
+			"requests.cpu", "requests.ephemeral-storage", "requests.memory")
 	}
 
 	var units []string

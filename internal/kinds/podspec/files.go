@@ -64,7 +64,8 @@ func checkProjected(at check.At, projected *corev1.ProjectedVolumeSource) {
 		if token := source.ServiceAccountToken; token != nil {
 			at.Field("path").Needs(token.Path, isVolumeFile)
 			if token.ExpirationSeconds != nil {
-				check.Between(in.Field("serviceAccountToken", "expirationSeconds"), *token.ExpirationSeconds, minTokenSeconds, maxTokenSeconds)
+				check.Between(in.Field("serviceAccountToken", "expirationSeconds"),
+					*token.ExpirationSeconds, minTokenSeconds, maxTokenSeconds)
 			}
 		}
 		if source.ClusterTrustBundle != nil {

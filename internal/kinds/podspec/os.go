@@ -113,7 +113,8 @@ func (s *subject) checkHostProcess(spec check.At) {
 	for slot, c := range containers(s.PodSpec) {
 		own := hostProcessOf(windowsOptionsOf(c))
 		if own != nil && inherited != nil && *own != *inherited {
-			slot.below(spec).Field("securityContext", "windowsOptions", "hostProcess").Invalid(*own, "must agree with the Pod's hostProcess")
+			slot.below(spec).Field("securityContext", "windowsOptions", "hostProcess").Invalid(*own,
+				"must agree with the Pod's hostProcess")
 		}
 		if ptr.Deref(own, ptr.Deref(inherited, false)) {
 			onHost = true

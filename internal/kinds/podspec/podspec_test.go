@@ -31,7 +31,8 @@ const (
 
 func TestDefaultsReachIntoContainersAndVolumes(t *testing.T) {
 	s := pods()
-	s.Has(t, s.Stored(t, `spec: {serviceAccount: a, volumes: [{name: v}, {name: w, projected: {sources: [{serviceAccountToken: {path: t}}]}}],
+	s.Has(t, s.Stored(t, `spec: {serviceAccount: a,
+		volumes: [{name: v}, {name: w, projected: {sources: [{serviceAccountToken: {path: t}}]}}],
 		containers: [{name: c, image: i, ports: [{containerPort: 1}], startupProbe: {httpGet: {port: 1}}}]}`, ""), `
 spec:
   serviceAccountName: a
@@ -50,7 +51,8 @@ spec:
     terminationMessagePolicy: File
     ports: [{containerPort: 1, protocol: TCP}]
     startupProbe:
-      {httpGet: {port: 1, path: /, scheme: HTTP}, timeoutSeconds: 1, periodSeconds: 10, successThreshold: 1, failureThreshold: 3}`)
+      {httpGet: {port: 1, path: /, scheme: HTTP},
+       timeoutSeconds: 1, periodSeconds: 10, successThreshold: 1, failureThreshold: 3}`)
 }
 
 func TestFieldsOfFeaturesThatAreOffAreDropped(t *testing.T) {
@@ -77,20 +79,23 @@ func TestSpecIsValidated(t *testing.T) {
 		"securityContext: {windowsOptions: {hostProcess: true}}":   "Invalid ~.hostNetwork",
 		"hostUsers: false, hostNetwork: true":                      "Forbidden ~.hostNetwork",
 
-		"hostNetwork: true, securityContext: {sysctls: [{name: net/core/somaxconn}]}":                   "Invalid ~.securityContext.sysctls[0].name",
-		"initContainers: [{name: i, image: i, startupProbe: {grpc: {port: 1}}}]":                        "Forbidden ~.initContainers[0].startupProbe",
+		"hostNetwork: true, securityContext: {sysctls: [{name: net/core/somaxconn}]}": "Invalid ~.securityContext.sysctls[0].name",
+
+		"initContainers: [{name: i, image: i, startupProbe: {grpc: {port: 1}}}]": "Forbidden ~.initContainers[0].startupProbe",
+
 		"initContainers: [{name: i, image: i, restartPolicy: Always, startupProbe: {grpc: {port: 1}}}]": "",
 	})
 }
 
 func TestSchedulingIsValidated(t *testing.T) {
 	const term = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{%s}]}}"
-	judge(t, fmt.Sprintf(inSpec, term), "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0]", map[string]string{
-		"topologyKey: a":                      "",
-		"labelSelector: {}":                   "Invalid ~.topologyKey, Required ~.topologyKey",
-		"topologyKey: a, matchLabelKeys: [k]": "Forbidden ~.matchLabelKeys",
-		"topologyKey: a, labelSelector: {}, matchLabelKeys: [k], mismatchLabelKeys: [k]": "Invalid ~.matchLabelKeys[0]",
-	})
+	judge(t, fmt.Sprintf(inSpec, term), "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0]",
+		map[string]string{
+			"topologyKey: a":                      "",
+			"labelSelector: {}":                   "Invalid ~.topologyKey, Required ~.topologyKey",
+			"topologyKey: a, matchLabelKeys: [k]": "Forbidden ~.matchLabelKeys",
+			"topologyKey: a, labelSelector: {}, matchLabelKeys: [k], mismatchLabelKeys: [k]": "Invalid ~.matchLabelKeys[0]",
+		})
 	judge(t, "spec: {tolerations: [{%s}]}", "spec.tolerations[0]", map[string]string{
 		"operator: Exists":             "",
 		"value: v":                     "Invalid ~.operator",
@@ -106,7 +111,8 @@ func TestSchedulingIsValidated(t *testing.T) {
 
 func TestContainerIsValidated(t *testing.T) {
 	judge(t, inContainer, "spec.containers[0]", map[string]string{
-		"ports: [{name: a}, {name: a, containerPort: 70000}]": "Duplicate ~.ports[1].name, Invalid ~.ports[1].containerPort, Required ~.ports[0].containerPort",
+		"ports: [{name: a}, {name: a, containerPort: 70000}]": "Duplicate ~.ports[1].name, " +
+			"Invalid ~.ports[1].containerPort, Required ~.ports[0].containerPort",
 
 		"ports: [{containerPort: 1, hostPort: 1}, {containerPort: 2, hostPort: 1}]":                "Duplicate ~.ports[1].hostPort",
 		"ports: [{containerPort: 1, hostPort: 1}, {containerPort: 1, hostPort: 1, protocol: UDP}]": "",
@@ -116,7 +122,8 @@ func TestContainerIsValidated(t *testing.T) {
 		"livenessProbe: {grpc: {port: 1}, successThreshold: 2}":  "Invalid ~.livenessProbe.successThreshold",
 		"readinessProbe: {grpc: {port: 1}, successThreshold: 2}": "",
 		"lifecycle: {preStop: {sleep: {seconds: 31}}}":           "Invalid ~.lifecycle.preStop.sleep",
-		"restartPolicyRules: [{action: Restart}]":                "Required ~.restartPolicy, Required ~.restartPolicyRules[0].exitCodes",
+
+		"restartPolicyRules: [{action: Restart}]": "Required ~.restartPolicy, Required ~.restartPolicyRules[0].exitCodes",
 
 		"volumeMounts: [{name: w, mountPath: /a}]":                                  "NotFound ~.volumeMounts[0].name",
 		"volumeMounts: [{name: v, mountPath: /a}, {name: v, mountPath: /a}]":        "Invalid ~.volumeMounts[1].mountPath",
@@ -129,17 +136,18 @@ func TestContainerIsValidated(t *testing.T) {
 }
 
 func TestVariablesReferOnlyToWhatExists(t *testing.T) {
-	judge(t, fmt.Sprintf(inContainer, "env: [{name: A, valueFrom: {%s}}]"), "spec.containers[0].env[0].valueFrom", map[string]string{
-		"": "Invalid ~",
-		`fieldRef: {fieldPath: "metadata.labels['a']"}`:          "",
-		`fieldRef: {fieldPath: "metadata.labels['a b']"}`:        "Invalid ~.fieldRef",
-		"fieldRef: {fieldPath: metadata.labels}":                 "NotSupported ~.fieldRef.fieldPath",
-		"fieldRef: {fieldPath: spec.other}":                      "Invalid ~.fieldRef.fieldPath",
-		"resourceFieldRef: {resource: limits.hugepages-2Mi}":     "",
-		"resourceFieldRef: {resource: limits.cpu, divisor: 1Mi}": "Invalid ~.resourceFieldRef.divisor",
-		"secretKeyRef: {name: a}":                                "Required ~.secretKeyRef.key",
-		"fileKeyRef: {volumeName: other, path: a, key: A}":       "NotFound ~.fileKeyRef.volumeName",
-	})
+	judge(t, fmt.Sprintf(inContainer, "env: [{name: A, valueFrom: {%s}}]"), "spec.containers[0].env[0].valueFrom",
+		map[string]string{
+			"": "Invalid ~",
+			`fieldRef: {fieldPath: "metadata.labels['a']"}`:          "",
+			`fieldRef: {fieldPath: "metadata.labels['a b']"}`:        "Invalid ~.fieldRef",
+			"fieldRef: {fieldPath: metadata.labels}":                 "NotSupported ~.fieldRef.fieldPath",
+			"fieldRef: {fieldPath: spec.other}":                      "Invalid ~.fieldRef.fieldPath",
+			"resourceFieldRef: {resource: limits.hugepages-2Mi}":     "",
+			"resourceFieldRef: {resource: limits.cpu, divisor: 1Mi}": "Invalid ~.resourceFieldRef.divisor",
+			"secretKeyRef: {name: a}":                                "Required ~.secretKeyRef.key",
+			"fileKeyRef: {volumeName: other, path: a, key: A}":       "NotFound ~.fileKeyRef.volumeName",
+		})
 }
 
 func TestResourcesAreValidated(t *testing.T) {
@@ -211,7 +219,8 @@ func TestValidButDoubtfulSpecsGetOneWarning(t *testing.T) {
 		{inContainer, "env: [{name: A}, {name: A, value: $(A)x}, {name: A, value: z}]", "spec.containers[0].env[2]"},
 		{inContainer, "ports: [{containerPort: 1}, {containerPort: 1}]", "spec.containers[0].ports[1]"},
 		{inVolume, "gitRepo: {repository: r}", "spec.volumes[0].gitRepo"},
-		{inVolume, "secret: {secretName: s, items: [{key: k, path: a/b}, {key: k, path: a-b}, {key: k, path: a}]}", "spec.volumes[0]"},
+		{inVolume, "secret: {secretName: s, items: [{key: k, path: a/b}, {key: k, path: a-b}, {key: k, path: a}]}",
+			"spec.volumes[0]"},
 	} {
 		warnings := s.Create(t, fmt.Sprintf(c.frame, c.change)).Warnings
 		if len(warnings) != 1 || !strings.HasPrefix(warnings[0], c.path+": ") {

@@ -96,7 +96,8 @@ func (s *subject) checkAction(at check.At, action corev1.ProbeHandler, sleep *co
 		at.Field("grpc", "port").PortNumber(action.GRPC.Port)
 	case "sleep":
 		if grace := ptr.Deref(s.TerminationGracePeriodSeconds, 0); sleep.Seconds < 0 || sleep.Seconds > grace {
-			at.Field("sleep").Invalid(sleep.Seconds, fmt.Sprintf("must be between 0 and the Pod's grace period of %d seconds", grace))
+			at.Field("sleep").Invalid(sleep.Seconds,
+				fmt.Sprintf("must be between 0 and the Pod's grace period of %d seconds", grace))
 		}
 	}
 }

@@ -49,7 +49,8 @@ func (s *subject) checkRequirements(at check.At, r *corev1.ResourceRequirements,
 		case limited && !check.Overcommittable(name) && request.Cmp(limit) != 0:
 			at.Field("requests").Invalid(text(request), fmt.Sprintf("must be equal to %s limit of %s", name, text(limit)))
 		case limited && request.Cmp(limit) > 0:
-			at.Field("requests").Invalid(text(request), fmt.Sprintf("must be less than or equal to %s limit of %s", name, text(limit)))
+			at.Field("requests").Invalid(text(request),
+				fmt.Sprintf("must be less than or equal to %s limit of %s", name, text(limit)))
 		}
 	}
 	if len(r.Claims) > 0 {
@@ -156,7 +157,8 @@ func (s *subject) checkPodResources(spec check.At) {
 	for i := range s.Containers {
 		for name, own := range s.Containers[i].Resources.Limits {
 			if limit, set := s.Resources.Limits[name]; set && own.Cmp(limit) > 0 {
-				at.Field(mainList).Index(i).Key(string(name)).Field("limits").Invalid(text(own), "must be within the Pod's limit of "+text(limit))
+				at.Field(mainList).Index(i).Key(string(name)).Field("limits").Invalid(text(own),
+					"must be within the Pod's limit of "+text(limit))
 			}
 		}
 	}

@@ -78,7 +78,10 @@ func podTermsOf(affinity *corev1.Affinity) []podTerms {
 	if affinity == nil {
 		return nil
 	}
-	both := []podTerms{{"podAffinity", affinity.PodAffinity}, {"podAntiAffinity", (*corev1.PodAffinity)(affinity.PodAntiAffinity)}}
+	both := []podTerms{
+		{"podAffinity", affinity.PodAffinity},
+		{"podAntiAffinity", (*corev1.PodAffinity)(affinity.PodAntiAffinity)},
+	}
 	return slices.DeleteFunc(both, func(terms podTerms) bool { return terms.PodAffinity == nil })
 }
 
@@ -177,7 +180,8 @@ func checkSpread(list check.At, constraints []corev1.TopologySpreadConstraint) {
 				at.Field("minDomains").Invalid(*c.MinDomains, "needs whenUnsatisfiable to be DoNotSchedule")
 			}
 		}
-		enumIfSet(at, "nodeAffinityPolicy", c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		enumIfSet(at, "nodeAffinityPolicy", c.NodeAffinityPolicy,
+			corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		enumIfSet(at, "nodeTaintsPolicy", c.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		at.Field("labelSelector").Selector(c.LabelSelector)
 		checkLabelKeys(at.Field("matchLabelKeys"), c.MatchLabelKeys, c.LabelSelector)

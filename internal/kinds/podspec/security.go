@@ -45,7 +45,8 @@ func (s *subject) checkPodSecurity(spec check.At) {
 	for i, group := range security.SupplementalGroups {
 		check.Between(at.Field("supplementalGroups").Index(i), group, 0, math.MaxInt32)
 	}
-	enumIfSet(at, "fsGroupChangePolicy", security.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
+	enumIfSet(at, "fsGroupChangePolicy", security.FSGroupChangePolicy,
+		corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
 	enumIfSet(at, "supplementalGroupsPolicy", security.SupplementalGroupsPolicy,
 		corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
 	enumIfSet(at, "seLinuxChangePolicy", security.SELinuxChangePolicy, corev1.SELinuxChangePolicyRecursive)
@@ -77,7 +78,8 @@ func (s *subject) checkSysctls(security check.At, settings []corev1.Sysctl) {
 		switch {
 		case !at.Present(setting.Name != ""):
 		case len(setting.Name) > maxSysctlName || !sysctlPattern().MatchString(setting.Name):
-			at.Invalid(setting.Name, fmt.Sprintf("must be lower-case words joined by '.' or '/', of at most %d characters", maxSysctlName))
+			at.Invalid(setting.Name,
+				fmt.Sprintf("must be lower-case words joined by '.' or '/', of at most %d characters", maxSysctlName))
 		default:
 			names.Check(at, setting.Name)
 		}

@@ -33,7 +33,7 @@ func PodWarnings(pod *corev1.Pod) []string {
 // nameWarnings warns of an object's name that will not do as the host name of its Pods.
 func nameWarnings(name string) []string {
 	if problems := isLabel(name); len(problems) > 0 {
-		return []string{"metadata.name: host names are made from this name, so a DNS label is safer: " + strings.Join(problems, "; ")}
+		return []string{"metadata.name: host names are made from it, so a DNS label is safer: " + strings.Join(problems, "; ")}
 	}
 	return nil
 }
@@ -101,8 +101,7 @@ func (a *advice) annotations(annotations map[string]string, spec *corev1.PodSpec
 	for _, c := range containers(spec) {
 		seccomp(seccompPrefix+c.Name, c.SecurityContext != nil && c.SecurityContext.SeccompProfile != nil)
 		_, annotated := annotations[AppArmorPrefix+c.Name]
-		hasField := c.SecurityContext != nil && c.SecurityContext.AppArmorProfile != nil
-		if annotated && !hasField && !sameAppArmor(appArmorOf(annotations, c), podAppArmor(spec)) {
+		if annotated && !sameAppArmor(appArmorOf(annotations, c), podAppArmor(spec)) {
 			a.add("metadata.annotations[%s%s]: is deprecated; use the field appArmorProfile", AppArmorPrefix, c.Name)
 		}
 	}
@@ -229,7 +228,8 @@ func (a *advice) container(slot slot, c *corev1.Container) {
 	for _, side := range sides(&c.Resources) {
 		for _, name := range []corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
 			if quantity := side.list[name]; !isWhole(quantity) {
-				a.add("spec.%s[%d].resources.%s[%s]: %s is not a whole number of bytes", slot.list, slot.index, side.name, name, text(quantity))
+				a.add("spec.%s[%d].resources.%s[%s]: %s is not a whole number of bytes",
+					slot.list, slot.index, side.name, name, text(quantity))
 			}
 		}
 	}
@@ -252,8 +252,9 @@ func (a *advice) container(slot slot, c *corev1.Container) {
 func (a *advice) volume(i int, v *corev1.VolumeSource) {
 	for _, source := range []member{
 		{"cephfs", v.CephFS != nil}, {"flocker", v.Flocker != nil}, {"gitRepo", v.GitRepo != nil},
-		{"glusterfs", v.Glusterfs != nil}, {"photonPersistentDisk", v.PhotonPersistentDisk != nil}, {"quobyte", v.Quobyte != nil},
-		{"rbd", v.RBD != nil}, {"scaleIO", v.ScaleIO != nil}, {"storageos", v.StorageOS != nil},
+		{"glusterfs", v.Glusterfs != nil}, {"photonPersistentDisk", v.PhotonPersistentDisk != nil},
+		{"quobyte", v.Quobyte != nil}, {"rbd", v.RBD != nil}, {"scaleIO", v.ScaleIO != nil},
+		{"storageos", v.StorageOS != nil},
 	} {
 		if source.set {
 			a.add("spec.volumes[%d].%s: is deprecated, and current nodes cannot mount it", i, source.name)
@@ -276,7 +277,8 @@ func (a *advice) volume(i int, v *corev1.VolumeSource) {
 		}
 	case v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil:
 		a.warnings = append(a.warnings, ClaimWarnings(
-			fmt.Sprintf("%sspec.volumes[%d].ephemeral.volumeClaimTemplate.spec", a.prefix, i), &v.Ephemeral.VolumeClaimTemplate.Spec)...)
+			fmt.Sprintf("%sspec.volumes[%d].ephemeral.volumeClaimTemplate.spec", a.prefix, i),
+			&v.Ephemeral.VolumeClaimTemplate.Spec)...)
 	}
 	a.overlaps(i, paths)
 }
@@ -306,7 +308,8 @@ func ClaimWarnings(path string, spec *corev1.PersistentVolumeClaimSpec) []string
 	var warnings []string
 	for _, side := range []side{{"limits", spec.Resources.Limits}, {"requests", spec.Resources.Requests}} {
 		if size := side.list[corev1.ResourceStorage]; !isWhole(size) {
-			warnings = append(warnings, fmt.Sprintf("%s.resources.%s[storage]: %s is not a whole number of bytes", path, side.name, text(size)))
+			warnings = append(warnings,
+				fmt.Sprintf("%s.resources.%s[storage]: %s is not a whole number of bytes", path, side.name, text(size)))
 		}
 	}
 	return warnings

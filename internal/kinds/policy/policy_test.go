@@ -29,5 +29,6 @@ func TestStatusIsShownAndCannotBeNegative(t *testing.T) {
 	if got, want := s.Row(t, old), `["x","1","N/A",2,"<unknown>"]`; got != want {
 		t.Errorf("the row is %s, want %s", got, want)
 	}
-	s.Updates(t, "status", old, []ruletest.Case{{Change: "status: {disruptionsAllowed: -1}", Causes: "Invalid status.disruptionsAllowed"}})
+	s.Updates(t, "status", old, []ruletest.Case{{Change: "status: {disruptionsAllowed: -1}",
+		Causes: "Invalid status.disruptionsAllowed"}})
 }

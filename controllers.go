@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/controller"
 	"github.com/keelson-io/keelson/internal/controller/aggregation"
+	"github.com/keelson-io/keelson/internal/controller/definitions"
 	"github.com/keelson-io/keelson/internal/controller/expiry"
 	"github.com/keelson-io/keelson/internal/controller/furnish"
 	"github.com/keelson-io/keelson/internal/controller/garbage"
@@ -51,12 +52,10 @@ func (c *Config) controllers() ([]string, error) {
 	return controller.Choose(slices.Sorted(maps.Keys(builtInControllers(nil))), c.Controllers)
 }
 
-// startControllers runs the named controllers in the background: at once, or among replicas while this one leads.
+// startControllers runs the named controllers, and that of definitions, in the background: at once, or among
+// replicas while this one leads.
 func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *pki.Authority) {
-	if len(names) == 0 {
-		return
-	}
-	var chosen []controller.Constructor
+	chosen := []controller.Constructor{definitions.New}
 	all := builtInControllers(authority)
 	for _, name := range names {
 		chosen = append(chosen, all[name])

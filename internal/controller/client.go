@@ -2,6 +2,7 @@ package controller
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,16 @@ func (c *Client) Update(ctx context.Context, path string, obj any) error {
 // SetMeta replaces one field of an object's metadata, if the object is still as it was seen.
 func (c *Client) SetMeta(ctx context.Context, path string, seen *Meta, field string, value any) error {
 	patch := map[string]any{"metadata": map[string]any{"uid": seen.UID, "resourceVersion": seen.ResourceVersion, field: value}}
-	return c.do(ctx, request{method: http.MethodPatch, path: path, accept: metadataJSON, body: patch}, nil)
+	return c.do(ctx, request{method: http.MethodPatch, path: path, accept: metadataJSON, body: patch, patch: types.MergePatchType}, nil)
+}
+
+// SetStatus replaces an object's status, if the object still has this resourceVersion.
+func (c *Client) SetStatus(ctx context.Context, path, version string, status any) error {
+	patch := []map[string]any{
+		{"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+		{"op": "add", "path": "/status", "value": status},
+	}
+	return c.do(ctx, request{method: http.MethodPatch, path: path + "/status", accept: metadataJSON, body: patch, patch: types.JSONPatchType}, nil)
 }
 
 // Delete deletes an object, if it is still as it was seen. Without a resourceVersion, any version of it will do.
@@ -114,6 +124,8 @@ type request struct {
 	// unless is an ETag.
 	unless string
 	body   any
+	// patch is the type of a body that is no object.
+	patch types.PatchType
 }
 
 // do sends a request, and decodes the answer if there is something to decode it into.
@@ -171,10 +183,7 @@ func (r request) build(ctx context.Context) (*http.Request, error) {
 		if data, err = jsonv1.Marshal(r.body); err != nil {
 			return nil, err
 		}
-		header.Set("Content-Type", plainJSON)
-		if r.method == http.MethodPatch {
-			header.Set("Content-Type", string(types.MergePatchType))
-		}
+		header.Set("Content-Type", cmp.Or(string(r.patch), plainJSON))
 	}
 	built, err := http.NewRequestWithContext(ctx, r.method, r.path, bytes.NewReader(data))
 	if err == nil {

@@ -33,6 +33,11 @@ func (r *Resource) Is(group, resource string) bool { return r.Resource == resour
 // IsEvents holds for both resources under which Events are served.
 func (r *Resource) IsEvents() bool { return r.Is("", "events") || r.Is("events.k8s.io", "events") }
 
+// IsDefinitions holds for CustomResourceDefinitions.
+func (r *Resource) IsDefinitions() bool {
+	return r.Is("apiextensions.k8s.io", "customresourcedefinitions")
+}
+
 // Path returns the path of an object, or with no name of a collection. The namespace counts only for a
 // resource that has namespaces, where none means all.
 func (r *Resource) Path(namespace, name string) string {

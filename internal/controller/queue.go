@@ -18,7 +18,8 @@ type Work[K comparable] struct {
 	// Task says what Do does, for the log.
 	Task string
 	// Do is called again, ever later, until it succeeds. It never runs twice at once for one key.
-	Do      func(context.Context, K) error
+	Do func(context.Context, K) error
+	// Workers is the most keys to work on at once. An idle queue has no goroutine but that of Run.
 	Workers int
 	// Paced is for work that reads whole collections: a key then rests several times as long as it took.
 	Paced bool
@@ -29,10 +30,13 @@ type Queue[K comparable] struct {
 	work   Work[K]
 	logger *slog.Logger
 
-	mu      sync.Mutex
-	wake    sync.Cond
-	stopped bool
-	ready   []K
+	workers sync.WaitGroup
+
+	mu sync.Mutex
+	// start starts a worker. It is nil unless the queue runs.
+	start  func()
+	active int
+	ready  []K
 	// turns has the keys that are ready, being worked on, or resting.
 	turns  map[K]*turn
 	alarms map[K]*time.Timer
@@ -47,9 +51,7 @@ type turn struct {
 
 // NewQueue returns an empty queue.
 func NewQueue[K comparable](logger *slog.Logger, work Work[K]) *Queue[K] {
-	q := &Queue[K]{work: work, logger: logger, turns: map[K]*turn{}, alarms: map[K]*time.Timer{}}
-	q.wake.L = &q.mu
-	return q
+	return &Queue[K]{work: work, logger: logger, turns: map[K]*turn{}, alarms: map[K]*time.Timer{}}
 }
 
 // Add sees to it that work on a key begins after this call.
@@ -85,24 +87,34 @@ func (q *Queue[K]) AddAfter(key K, d time.Duration) {
 
 func (q *Queue[K]) push(key K) {
 	q.ready = append(q.ready, key)
-	q.wake.Signal()
+	q.hire()
+}
+
+func (q *Queue[K]) hire() {
+	if q.start != nil && q.active < q.work.Workers {
+		q.active++
+		q.start()
+	}
 }
 
 // Run works until ctx ends.
 func (q *Queue[K]) Run(ctx context.Context) {
-	var workers sync.WaitGroup
-	for range q.work.Workers {
-		workers.Go(func() {
-			for q.workOnce(ctx) {
-			}
-		})
+	work := func() {
+		for q.workOnce(ctx) {
+		}
 	}
+	q.mu.Lock()
+	q.start = func() { q.workers.Go(work) }
+	for range q.ready {
+		q.hire()
+	}
+	q.mu.Unlock()
+
 	<-ctx.Done()
 	q.mu.Lock()
-	q.stopped = true
-	q.wake.Broadcast()
+	q.start = nil
 	q.mu.Unlock()
-	workers.Wait()
+	q.workers.Wait()
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -116,15 +128,12 @@ func (q *Queue[K]) Run(ctx context.Context) {
 	}
 }
 
-// next waits for a key. The turn is nil once the queue has stopped.
+// next takes a key that is ready. If there is none, the turn is nil and the worker no longer counts.
 func (q *Queue[K]) next() (key K, t *turn) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.ready) == 0 && !q.stopped {
-		q.ready = nil
-		q.wake.Wait()
-	}
-	if q.stopped {
+	if len(q.ready) == 0 || q.start == nil {
+		q.active, q.ready = q.active-1, nil
 		return key, nil
 	}
 	key, q.ready = q.ready[0], q.ready[1:]

@@ -24,8 +24,8 @@ type sharedLog struct{ storage.Log }
 
 func (sharedLog) Shared() bool { return true }
 
-func replica(t *testing.T, log storage.Log, controllers ...string) *controllertest.Cluster {
-	return controllertest.StartWith(t, keelson.Config{Storage: sharedLog{log}, Controllers: controllers})
+func replica(t *testing.T, log storage.Log) *controllertest.Cluster {
+	return controllertest.StartWith(t, keelson.Config{Storage: sharedLog{log}})
 }
 
 // goroutines counts those that have a function of this name on their stack.
@@ -90,9 +90,12 @@ func TestOneReplicaLeadsAndHandsOverWhenItStops(t *testing.T) {
 
 func TestALeaseThatIsNotRenewedIsTakenOver(t *testing.T) {
 	log := memory.New()
-	c := replica(t, log, "none")
-	c.Create(leases, "{metadata: {name: keelson-controllers}, spec: {holderIdentity: crashed, leaseDurationSeconds: 1}}")
-	replica(t, log)
+	alone := controllertest.StartWith(t, keelson.Config{Storage: log, Controllers: []string{"none"}})
+	alone.Create(leases, "{metadata: {name: keelson-controllers}, spec: {holderIdentity: crashed, leaseDurationSeconds: 1}}")
+	if err := alone.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	c := replica(t, log)
 	c.Await(account, "metadata.name", "default")
 	if c.Get(lease).At(holder) == "crashed" {
 		t.Error("the controllers ran without the Lease")

@@ -70,7 +70,7 @@ func (w *watches) startMissing(ctx context.Context) {
 
 // definesResources holds for the resources whose changes are changes of discovery.
 func definesResources(r *Resource) bool {
-	return r.Group == "apiextensions.k8s.io" || r.Group == "apiregistration.k8s.io"
+	return r.IsDefinitions() || r.Is("apiregistration.k8s.io", "apiservices")
 }
 
 // follow watches a resource for as long as it is served. It is the server that ends the last watch, so the

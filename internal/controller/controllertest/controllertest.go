@@ -3,6 +3,7 @@ package controllertest
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"log/slog"
@@ -67,6 +68,18 @@ func (c *Cluster) Run(through http.Handler, controllers ...controller.Constructo
 func (c *Cluster) Create(path, object string) servertest.Reply {
 	c.t.Helper()
 	return c.Must(http.StatusCreated, http.MethodPost, path, object, "Content-Type: application/yaml")
+}
+
+// Definitions is the collection of CustomResourceDefinitions.
+const Definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+// Define defines a namespaced kind in example.com/v1, and returns the path of the definition.
+func (c *Cluster) Define(plural, kind string) string {
+	c.t.Helper()
+	c.Create(Definitions, fmt.Sprintf(`{metadata: {name: %s.example.com}, spec: {group: example.com, scope: Namespaced,
+  names: {plural: %[1]s, kind: %s}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`,
+		plural, kind))
+	return Definitions + "/" + plural + ".example.com"
 }
 
 // Patch sends a merge patch.

@@ -3,11 +3,13 @@ package garbage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/controller"
 )
@@ -82,12 +84,21 @@ func (c *collector) lookUp(ctx context.Context, from string, id identity) (state
 			return present, err
 		}
 	}
-	// The kind is not served. Once it is, the start of its watch brings the dependents back here.
 	if known.deleted {
-		return absent, nil
+		return c.confirmUndefined(ctx, id.kind)
 	}
+	// The kind is not served. Once it is, the start of its watch brings the dependents back here.
 	c.Discovery.Doubt()
 	return present, nil
+}
+
+// confirmUndefined is the live read for an owner that was deleted and whose kind has gone too.
+func (c *collector) confirmUndefined(ctx context.Context, kind schema.GroupKind) (state, error) {
+	catalog, err := c.Discovery.Refresh(ctx)
+	if err == nil && catalog.Kind(kind) != nil {
+		err = fmt.Errorf("the kind %s has just been defined again", kind)
+	}
+	return absent, err
 }
 
 // isMissing tells the answer that an object does not exist from the answer that its resource does not.

@@ -1,18 +1,13 @@
 package garbage_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	discoveryv2 "k8s.io/api/apidiscovery/v2"
 
 	"github.com/keelson-io/keelson/internal/controller/controllertest"
 	"github.com/keelson-io/keelson/internal/controller/garbage"
@@ -197,30 +192,25 @@ func TestAnObjectAdoptedAtTheLastMomentIsNotDeleted(t *testing.T) {
 	c.Await(stray.path, refs, list(owner.ref))
 }
 
-func TestAKindThatAppearsLaterIsCollectedAndCountsAsAnOwner(t *testing.T) {
-	var served atomic.Bool
-	c := startThrough(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if served.Load() || r.URL.Path != "/apis" {
-			server.ServeHTTP(w, r)
-			return
-		}
-		answer := httptest.NewRecorder()
-		server.ServeHTTP(answer, r)
-		var groups discoveryv2.APIGroupDiscoveryList
-		if err := json.Unmarshal(answer.Body.Bytes(), &groups); err != nil {
-			w.WriteHeader(http.StatusBadGateway)
-		}
-		groups.Items = slices.DeleteFunc(groups.Items, func(g discoveryv2.APIGroupDiscovery) bool { return g.Name == "coordination.k8s.io" })
-		_ = json.NewEncoder(w).Encode(groups)
-	})
-	absentLease := reference("coordination.k8s.io/v1", "Lease", "absent", "1")
-	stray, waiting := c.add(leases, "stray", missing()), c.add(secrets, "waiting", absentLease, missing())
-	c.Await(waiting.path, refs, list(absentLease))
-	c.Get(stray.path)
+func TestAKindThatIsDefinedLaterIsCollectedAndCountsAsAnOwner(t *testing.T) {
+	c := start(t)
+	absentNote := reference("example.com/v1", "Note", "absent", "1")
+	early := c.add(secrets, "early", absentNote, missing())
+	c.Await(early.path, refs, list(absentNote))
 
-	served.Store(true)
-	hint := c.add(secrets, "hint", absentLease)
-	c.AwaitGone(stray.path, waiting.path, hint.path)
+	definition := c.Define("notes", "Note")
+	note := func(name string, owners ...string) object {
+		const notes = "/apis/example.com/v1/namespaces/default/notes"
+		made := c.Create(notes, fmt.Sprintf(`{apiVersion: example.com/v1, kind: Note, metadata: {name: %s, ownerReferences: %s}}`, name, list(owners...)))
+		return object{notes + "/" + name, reference("example.com/v1", "Note", name, made.At("metadata.uid"))}
+	}
+	c.AwaitGone(early.path, note("stray", missing()).path)
+
+	owner := note("owner")
+	dependent := c.add(secrets, "dependent", owner.ref, missing())
+	c.Await(dependent.path, refs, list(owner.ref))
+	c.Delete(definition)
+	c.AwaitGone(definition, dependent.path)
 }
 
 func TestADeleteNeverDropsAnObjectWhoseFinalizerWasAccepted(t *testing.T) {

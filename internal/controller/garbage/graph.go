@@ -22,6 +22,8 @@ type graph struct {
 	nodes  map[schema.GroupResource]map[types.UID]*node
 	owners map[identity]*owner
 	held   map[identity]*node
+	// kinds has the kind of each resource that was ever watched.
+	kinds map[schema.GroupResource]schema.GroupKind
 }
 
 // node is an object as it was last seen. A change replaces it.
@@ -48,7 +50,7 @@ type owner struct {
 	namespace string
 	// doubts counts the events that end a confirmation, so that a read that one overtook confirms nothing.
 	doubts int
-	// deleted is set once its deletion was seen, which still counts when its kind is no longer served.
+	// deleted is set once its deletion, or its definition's, was seen, which still counts when its kind is no longer served.
 	deleted bool
 }
 
@@ -56,6 +58,7 @@ func newGraph(suspects *controller.Queue[place], releases *controller.Queue[stri
 	return &graph{
 		suspects: suspects, releases: releases,
 		nodes: map[schema.GroupResource]map[types.UID]*node{}, owners: map[identity]*owner{}, held: map[identity]*node{},
+		kinds: map[schema.GroupResource]schema.GroupKind{},
 	}
 }
 
@@ -64,6 +67,7 @@ func (g *graph) Observe(e *controller.Event) {
 	defer g.mu.Unlock()
 	switch e.Type {
 	case controller.Reset:
+		g.kinds[e.Resource.GroupResource] = e.Resource.GroupKind()
 		for _, n := range g.nodes[e.Resource.GroupResource] {
 			g.remove(n)
 		}
@@ -80,8 +84,22 @@ func (g *graph) Observe(e *controller.Event) {
 			o.deleted = true
 			g.doubt(o)
 		}
+		if e.Resource.IsDefinitions() {
+			g.undefine(schema.ParseGroupResource(e.Name))
+		}
 	default:
 		g.update(e)
+	}
+}
+
+// undefine notes that a definition has gone, and so its objects, whose watch may have been too slow to see that.
+func (g *graph) undefine(name schema.GroupResource) {
+	kind, watched := g.kinds[name]
+	for _, o := range g.owners {
+		if watched && o.kind == kind {
+			o.deleted = true
+			g.doubt(o)
+		}
 	}
 }
 
@@ -168,7 +186,7 @@ func (g *graph) recall(id identity) (known owner, confirm func(namespace string)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if o.doubts == doubts {
-			o.confirmed, o.namespace = true, namespace
+			o.confirmed, o.namespace, o.deleted = true, namespace, false
 		}
 	}
 }

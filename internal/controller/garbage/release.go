@@ -10,9 +10,6 @@ import (
 	"github.com/keelson-io/keelson/internal/controller"
 )
 
-// parallelReleases is how many finalizers are removed at once, so that the writes share flushes.
-const parallelReleases = 16
-
 var errUnseenDependent = errors.New("an owner has a dependent that no watch has shown yet")
 
 // release removes the collector's finalizer from those objects of a namespace that no dependent holds.
@@ -35,7 +32,7 @@ func (c *collector) release(ctx context.Context, namespace string) error {
 		_ = c.collect(ctx, at)
 	}
 	var writes errgroup.Group
-	writes.SetLimit(parallelReleases)
+	writes.SetLimit(controller.ParallelWrites)
 	for _, owner := range free {
 		writes.Go(func() error { return controller.IgnoreNotFound(c.letGo(ctx, owner.node)) })
 	}

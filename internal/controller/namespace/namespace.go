@@ -8,16 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/controller"
 )
-
-// parallelDeletes is how many objects are deleted at once, so that the writes share flushes.
-const parallelDeletes = 32
 
 type sweeper struct {
 	controller.Env
@@ -66,7 +61,7 @@ func (s *sweeper) Observe(e *controller.Event) {
 }
 
 func (s *sweeper) sweep(ctx context.Context, name string) error {
-	path := controller.Core("namespaces").Path("", name)
+	path := pathOf(name)
 	var ns corev1.Namespace
 	err := s.Get(ctx, path, &ns)
 	if err != nil || ns.DeletionTimestamp == nil || !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
@@ -112,11 +107,12 @@ func (s *sweeper) empty(ctx context.Context, ns *corev1.Namespace) *remains {
 
 // emptyOf deletes the objects of one resource, if it may, and counts those that stay.
 func (s *sweeper) emptyOf(ctx context.Context, ns *corev1.Namespace, r *controller.Resource, mayDelete bool, left *remains) error {
-	objects, err := s.list(ctx, ns, r)
-	if err == nil && mayDelete && slices.ContainsFunc(objects, func(obj *controller.Meta) bool { return obj.Deletion == nil }) {
-		refusal := s.deleteAll(ctx, ns, r, objects)
-		objects, err = s.list(ctx, ns, r)
-		err = errors.Join(refusal, err)
+	var objects []*controller.Meta
+	var err error
+	if mayDelete {
+		objects, err = s.DeleteAll(ctx, r, ns.Name, pathOf(ns.Name), ns.UID)
+	} else {
+		objects, err = s.All(ctx, r.Path(ns.Name, ""))
 	}
 	for _, obj := range objects {
 		left.count(r, obj)
@@ -127,28 +123,4 @@ func (s *sweeper) emptyOf(ctx context.Context, ns *corev1.Namespace, r *controll
 	return err
 }
 
-func (s *sweeper) list(ctx context.Context, ns *corev1.Namespace, r *controller.Resource) (objects []*controller.Meta, err error) {
-	err = s.ListMeta(ctx, r.Path(ns.Name, ""), func(obj *controller.Meta) { objects = append(objects, obj) })
-	return objects, err
-}
-
-// deleteAll deletes objects that were listed a moment ago. Another controller may have finished the
-// namespace meanwhile, and a user made a new one of that name. So it is read again, and each delete holds
-// only for the object that was listed, which a delete of the collection could not promise.
-func (s *sweeper) deleteAll(ctx context.Context, ns *corev1.Namespace, r *controller.Resource, objects []*controller.Meta) error {
-	live, err := s.GetMeta(ctx, controller.Core("namespaces").Path("", ns.Name))
-	if err != nil || live.UID != ns.UID {
-		return err
-	}
-	var deletes errgroup.Group
-	deletes.SetLimit(parallelDeletes)
-	for _, obj := range objects {
-		if obj.Deletion == nil {
-			deletes.Go(func() error {
-				anyVersion := &controller.Meta{UID: obj.UID}
-				return controller.IgnoreNotFound(s.Delete(ctx, r.Path(ns.Name, obj.Name), anyVersion, metav1.DeletePropagationBackground))
-			})
-		}
-	}
-	return deletes.Wait()
-}
+func pathOf(name string) string { return controller.Core("namespaces").Path("", name) }

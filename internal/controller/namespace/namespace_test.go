@@ -30,6 +30,9 @@ func start(t *testing.T, controllers string) *controllertest.Cluster {
 func TestANamespaceGoesWithAllItsContentAndNoOther(t *testing.T) {
 	c := start(t, "namespace")
 	const leases = "/apis/coordination.k8s.io/v1/namespaces/doomed/leases"
+	c.Define("notes", "Note")
+	const notes = "/apis/example.com/v1/namespaces/doomed/notes"
+	c.Create(notes, "{apiVersion: example.com/v1, kind: Note, metadata: {name: x}}")
 	c.Create(leases, "metadata: {name: x}")
 	c.Create(namespaces+"/default/secrets", "metadata: {name: x}")
 	// A ReplicationController orphans by default, which would hold it for a garbage collector.
@@ -39,7 +42,7 @@ func TestANamespaceGoesWithAllItsContentAndNoOther(t *testing.T) {
 		c.Create(doomed+"/secrets", fmt.Sprintf("metadata: {name: s%d}", i))
 	}
 	c.Delete(doomed)
-	c.AwaitGone(doomed, leases+"/x", doomed+"/replicationcontrollers/x")
+	c.AwaitGone(doomed, leases+"/x", notes+"/x", doomed+"/replicationcontrollers/x")
 	if left := c.Get(doomed + "/secrets").At("items"); left != "[]" {
 		t.Errorf("Secrets outlived their namespace: %.200s", left)
 	}

@@ -74,8 +74,7 @@ func (a *accountant) recount(ctx context.Context, namespace string) error {
 	}
 	for _, l := range ledgers {
 		if status := (corev1.ResourceQuotaStatus{Hard: l.Spec.Hard, Used: l.used}); !equality.Semantic.DeepEqual(status, l.Status) {
-			l.Status = status
-			err = errors.Join(err, controller.IgnoreNotFound(a.Update(ctx, quotas.Path(namespace, l.Name)+"/status", l.ResourceQuota)))
+			err = errors.Join(err, controller.IgnoreNotFound(a.SetStatus(ctx, quotas.Path(namespace, l.Name), l.ResourceVersion, status)))
 		}
 	}
 	return err

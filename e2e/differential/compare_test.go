@@ -44,7 +44,7 @@ func TestAnswersAgreeOnlyWhereBothServersMayChooseFreely(t *testing.T) {
 		{"clocks", spec("at", "2026-01-01T00:00:00Z"), spec("at", "2027-01-01T00:00:00Z"), ""},
 		{"a seed's time", spec("at", "2010-01-01T00:00:00Z"), spec("at", "2027-01-01T00:00:00Z"), "spec.at"},
 		{"uids", withUID("u1"), withUID("u2"), ""},
-		{"managers in another order", managers(`{"manager":"a"},{"manager":"b"}`), managers(`{"manager":"b"},{"manager":"a"}`), ""},
+		{"managers reordered", managers(`{"manager":"a"},{"manager":"b"}`), managers(`{"manager":"b"},{"manager":"a"}`), ""},
 		{"a manager twice", managers(`{"manager":"a"}`), managers(`{"manager":"a"},{"manager":"a"}`), "managedFields"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -162,6 +162,14 @@ func TestResourcesAreValidated(t *testing.T) {
 	})
 }
 
+func TestPageSizeWithAVastExponentIsRefusedUnparsed(t *testing.T) {
+	const name = "hugepages-1e-999999999"
+	judge(t, fmt.Sprintf(inContainer, "resources: {limits: {cpu: 1, %s}}"), "spec.containers[0].resources", map[string]string{
+		"hugepages-2Mi: 4Mi": "",
+		name + ": 1":         "Invalid ~.limits[" + name + "], Invalid ~.requests[" + name + "]",
+	})
+}
+
 func TestSecurityContextIsValidated(t *testing.T) {
 	judge(t, fmt.Sprintf(inContainer, "securityContext: {%s}"), "spec.containers[0].securityContext", map[string]string{
 		"runAsUser: -1":       "Invalid ~.runAsUser",

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
@@ -76,11 +77,23 @@ func isWhole(quantity resource.Quantity) bool { return quantity.MilliValue()%100
 func checkQuantity(at check.At, name corev1.ResourceName, quantity resource.Quantity) {
 	at.AmountOf(name, quantity)
 	if size, huge := strings.CutPrefix(string(name), corev1.ResourceHugePagesPrefix); huge {
-		page, err := resource.ParseQuantity(size)
-		if err != nil || page.Value() <= 0 || !isWhole(page) || quantity.Value()%page.Value() != 0 {
+		if page := pageBytes(size); page <= 0 || quantity.Value()%page != 0 {
 			at.Invalid(text(quantity), "must be a whole number of pages of size "+size)
 		}
 	}
+}
+
+// pageBytes returns the size in the name of a resource of huge pages, or 0 if it is none. No page is written
+// with an exponent or at great length, and to parse one that is could take hours.
+func pageBytes(size string) int64 {
+	if len(size) > content.DNS1123LabelMaxLength || strings.ContainsAny(size, "eE") {
+		return 0
+	}
+	page, err := resource.ParseQuantity(size)
+	if err != nil || !isWhole(page) {
+		return 0
+	}
+	return page.Value()
 }
 
 // checkClaims validates the Pod's claims on devices, and notes their names.

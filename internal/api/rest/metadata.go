@@ -29,7 +29,6 @@ func forgetServerFields(obj kind.Object) {
 
 func stampNew(obj kind.Object, now time.Time) {
 	forgetServerFields(obj)
-	obj.SetResourceVersion("")
 	obj.SetUID(uuid.NewUUID())
 	obj.SetCreationTimestamp(metav1.NewTime(now.Truncate(time.Second)))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -66,6 +67,8 @@ func randomObject(k *kind.Kind, seed int64, words []string) kind.Object {
 
 	obj := k.New()
 	randfill.NewWithSeed(seed).NilChance(0.2+0.2*float64(seed%4)).NumElements(0, 2).Funcs(
+		// A schema holds schemas in a dozen fields, so filling it at random would never end.
+		func(schema *apiextensionsv1.JSONSchemaProps, _ randfill.Continue) { schema.Type = word() },
 		func(q *resource.Quantity, c randfill.Continue) {
 			*q = resource.MustParse(quantities[c.Intn(len(quantities))])
 		},

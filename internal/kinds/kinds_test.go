@@ -22,7 +22,7 @@ func TestGroupsComeInOnePieceWithTheirPreferredVersionFirst(t *testing.T) {
 		} else {
 			seen[name] = true
 		}
-		versions = append(versions, k.GroupVersion.String())
+		versions = append(versions, k.GroupVersionKind().GroupVersion().String())
 	}
 	versions = slices.Compact(versions)
 	if distinct := slices.Compact(slices.Sorted(slices.Values(versions))); len(distinct) != len(versions) {

@@ -49,7 +49,7 @@ func defaultNode(n *corev1.Node) {
 // prepareNode drops the fields of features that are gone or not yet on by default, and treats what is
 // empty as absent.
 func prepareNode(_ *kind.Call, n, _ *corev1.Node) error {
-	n.Spec.ConfigSource, n.Status.Config, n.Spec.PodPreemptionPolicy = nil, nil, nil
+	n.Spec.ConfigSource, n.Status.Config, n.Spec.PodPreemptionPolicy = nil, nil, nil //nolint:staticcheck // To drop it.
 	if len(n.Status.Allocatable) == 0 {
 		n.Status.Allocatable = n.Status.Capacity.DeepCopy()
 	}

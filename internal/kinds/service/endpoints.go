@@ -15,12 +15,18 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
+//nolint:staticcheck // The kind is deprecated, but still served.
+type (
+	endpoints      = corev1.Endpoints
+	endpointSubset = corev1.EndpointSubset
+)
+
 func endpointsKind() *kind.Kind {
 	return kind.Stored(kind.Names{
 		GroupVersion: corev1.SchemeGroupVersion, Kind: "Endpoints", Plural: "endpoints", Namespaced: true,
 		ShortNames: []string{"ep"},
-	}, kind.Rules[*corev1.Endpoints]{
-		Default: func(e *corev1.Endpoints) {
+	}, kind.Rules[*endpoints]{
+		Default: func(e *endpoints) {
 			for _, subset := range e.Subsets {
 				for i, port := range subset.Ports {
 					subset.Ports[i].Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
@@ -29,10 +35,10 @@ func endpointsKind() *kind.Kind {
 		},
 		Validate: check.With(checkEndpoints),
 		Warn:     warnEndpoints,
-		Columns: []kind.Column[*corev1.Endpoints]{
-			kind.NameColumn[*corev1.Endpoints](),
+		Columns: []kind.Column[*endpoints]{
+			kind.NameColumn[*endpoints](),
 			{Name: "Endpoints", Description: "The first few addresses that are ready, with their ports.", Cell: readyEndpoints},
-			kind.AgeColumn[*corev1.Endpoints](),
+			kind.AgeColumn[*endpoints](),
 		},
 		Traits: kind.Traits{
 			CreateOnUpdate: true,
@@ -41,7 +47,7 @@ func endpointsKind() *kind.Kind {
 	})
 }
 
-func checkEndpoints(at check.At, e, _ *corev1.Endpoints) {
+func checkEndpoints(at check.At, e, _ *endpoints) {
 	for i, subset := range e.Subsets {
 		at := at.Field("subsets").Index(i)
 		if len(subset.Addresses)+len(subset.NotReadyAddresses) == 0 {
@@ -81,7 +87,7 @@ func checkReachable(at check.At, address string) {
 	}
 }
 
-func warnEndpoints(e, _ *corev1.Endpoints) (warnings []string) {
+func warnEndpoints(e, _ *endpoints) (warnings []string) {
 	for i, subset := range e.Subsets {
 		path := field.NewPath("subsets").Index(i)
 		for j, address := range subset.Addresses {
@@ -94,7 +100,7 @@ func warnEndpoints(e, _ *corev1.Endpoints) (warnings []string) {
 	return warnings
 }
 
-func readyEndpoints(e *corev1.Endpoints, _ time.Time) any {
+func readyEndpoints(e *endpoints, _ time.Time) any {
 	if len(e.Subsets) == 0 {
 		return none
 	}

@@ -50,10 +50,10 @@ func apiMeta(labels map[string]string) metav1.ObjectMeta {
 
 func apiEndpoints(address netip.Addr, port int32) []kind.Object {
 	return []kind.Object{
-		&corev1.Endpoints{
+		&endpoints{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"},
 			ObjectMeta: apiMeta(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
-			Subsets: []corev1.EndpointSubset{{
+			Subsets: []endpointSubset{{
 				Addresses: []corev1.EndpointAddress{{IP: address.String()}},
 				Ports:     []corev1.EndpointPort{{Name: apiPortName, Port: port}},
 			}},

@@ -21,11 +21,12 @@ func checkService(root check.At, s, old *corev1.Service) {
 	at, spec := root.Field("spec"), &s.Spec
 	check.Enum(at.Field("type"), spec.Type,
 		corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
-	if alias(s) {
+	switch {
+	case alias(s):
 		checkAlias(at, spec)
-	} else if !headless(s) {
+	case !headless(s):
 		at.Field("ports").Present(len(spec.Ports) > 0)
-	} else if onNodes(s) {
+	case onNodes(s):
 		at.Field("clusterIPs").Index(0).Invalid(corev1.ClusterIPNone, "a Service of type "+string(spec.Type)+" needs an address")
 	}
 	checkServicePorts(at.Field("ports"), spec)

@@ -60,7 +60,8 @@ func (n *normaliser) value(node any, s *schema, key string) any {
 	switch key {
 	case "resourceVersion":
 		return "(version)"
-	case "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "username", "authentication.kubernetes.io/credential-id":
+	case "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "username", "authentication.kubernetes.io/credential-id",
+		"message":
 		if node != "None" && n.chosen(node) {
 			return "(chosen)"
 		}

@@ -249,6 +249,11 @@ func TestBadInputGetsAClientError(t *testing.T) {
 	}
 }
 
+func TestAFaultInAnOwnerReferenceIsReportedUnderTheList(t *testing.T) {
+	got := start(t).Must(422, "POST", secrets, `{"metadata":{"name":"s","ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"p"}]}}`)
+	expect(t, got, "details.causes.0.field", "metadata.ownerReferences.uid", "details.causes.0.reason", "FieldValueInvalid")
+}
+
 func TestOnlyHealthAndVersionAreOpenToStrangers(t *testing.T) {
 	s := start(t)
 	config := s.RESTConfig()

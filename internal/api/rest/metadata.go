@@ -77,6 +77,9 @@ func validateMetadata(k *kind.Kind, obj, old kind.Object) field.ErrorList {
 	if old != nil {
 		errs = append(errs, validation.ValidateObjectMetaAccessorUpdate(obj, old, at)...)
 	}
+	for _, err := range errs {
+		rewordOwnerError(err)
+	}
 	if k.AnyFinalizer {
 		return errs
 	}
@@ -88,6 +91,18 @@ func validateMetadata(k *kind.Kind, obj, old kind.Object) field.ErrorList {
 		}
 	}
 	return errs
+}
+
+// rewordOwnerError gives a fault in an owner reference the path and type that released servers give it, and
+// moves the index into the text.
+func rewordOwnerError(err *field.Error) {
+	const list = "metadata.ownerReferences"
+	if rest, isItem := strings.CutPrefix(err.Field, list+"["); isItem {
+		index, member, _ := strings.Cut(rest, "]")
+		if err.Field, err.Detail = list+member, fmt.Sprintf("%s (item %s)", err.Detail, index); err.Type == field.ErrorTypeRequired {
+			err.Type = field.ErrorTypeInvalid
+		}
+	}
 }
 
 // nameRule is the kind's own rule for names, within what fits into a path.

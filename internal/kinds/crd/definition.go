@@ -3,6 +3,7 @@
 package crd
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -42,6 +44,7 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		Validate: func(obj, old definition) field.ErrorList {
 			return append(validate(obj, old), validateSupport(obj, taken[obj.Name])...)
 		},
+		Warn:          warn,
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },
 		Parts:         []kind.Part[definition]{{Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"}}},
 		Terminate: func(obj definition) {
@@ -80,7 +83,18 @@ func forLibrary(obj definition) (*apiextensions.CustomResourceDefinition, field.
 	if err := v1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(obj.DeepCopy(), converted, nil); err != nil {
 		return nil, field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
 	}
+	// The library crashes on selectable fields without a sound schema. Without them it reports the schema.
+	for i, version := range converted.Spec.Versions {
+		if given := cmp.Or(version.Schema, converted.Spec.Validation); given == nil || !isStructural(given.OpenAPIV3Schema) {
+			converted.Spec.SelectableFields, converted.Spec.Versions[i].SelectableFields = nil, nil
+		}
+	}
 	return converted, nil
+}
+
+func isStructural(props *apiextensions.JSONSchemaProps) bool {
+	structure, err := structural.NewStructural(props)
+	return structure != nil && err == nil
 }
 
 func validate(obj, old definition) field.ErrorList {
@@ -113,8 +127,20 @@ func validateSupport(obj definition, builtIn bool) (errs field.ErrorList) {
 	if group := obj.Spec.Group; group == ownGroup || strings.HasSuffix(group, "."+ownGroup) {
 		errs = append(errs, field.Invalid(spec.Child("group"), group, "is reserved; use a domain of your own"))
 	}
-	if conversion := obj.Spec.Conversion; conversion != nil && conversion.Strategy == v1.WebhookConverter {
-		errs = append(errs, field.NotSupported(spec.Child("conversion", "strategy"), conversion.Strategy, []v1.ConversionStrategyType{v1.NoneConverter}))
+	if needsWebhook(obj.Spec.Conversion) && len(obj.Status.StoredVersions) > 1 {
+		errs = append(errs, field.Forbidden(spec.Child("conversion", "strategy"),
+			"this server calls no conversion webhook, so objects cannot be stored in more than one version; keep the storage version"))
 	}
 	return errs
+}
+
+func needsWebhook(conversion *v1.CustomResourceConversion) bool {
+	return conversion != nil && conversion.Strategy == v1.WebhookConverter
+}
+
+func warn(obj, _ definition) []string {
+	if needsWebhook(obj.Spec.Conversion) && len(obj.Spec.Versions) > 1 {
+		return []string{"this server calls no conversion webhook, so only the storage version is served"}
+	}
+	return nil
 }

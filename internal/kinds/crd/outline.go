@@ -22,10 +22,11 @@ type Outline struct {
 		DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
 	} `json:"metadata"`
 	Spec struct {
-		Group    string                           `json:"group"`
-		Names    v1.CustomResourceDefinitionNames `json:"names"`
-		Scope    v1.ResourceScope                 `json:"scope"`
-		Versions []versionOutline                 `json:"versions"`
+		Group      string                           `json:"group"`
+		Names      v1.CustomResourceDefinitionNames `json:"names"`
+		Scope      v1.ResourceScope                 `json:"scope"`
+		Conversion *v1.CustomResourceConversion     `json:"conversion"`
+		Versions   []versionOutline                 `json:"versions"`
 	} `json:"spec"`
 	Status v1.CustomResourceDefinitionStatus `json:"status"`
 
@@ -85,8 +86,12 @@ func (o *Outline) kind(i int) *kind.Kind {
 	}
 	s := lazySchema(sync.OnceValues(func() (*compiled, error) { return compile(o.stored, i) }))
 	rules := rulesOf(&version.CustomResourceDefinitionVersion, s)
-	// The objects of a definition that is going must be within reach, to be deleted.
-	rules.Hidden = !version.Served && (!version.Storage || !o.Terminating())
+	if version.Storage {
+		// The objects of a definition that is going must be within reach, to be deleted.
+		rules.Hidden = !version.Served && !o.Terminating()
+	} else {
+		rules.Hidden = !version.Served || needsWebhook(o.Spec.Conversion)
+	}
 	if version.Deprecated {
 		rules.Deprecation = fmt.Sprintf("%s %s is deprecated", names.GroupVersion, names.Kind)
 		if version.DeprecationWarning != nil {

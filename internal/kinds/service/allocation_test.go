@@ -66,7 +66,9 @@ func audit(t *testing.T, s *servertest.Server) (ports []int32) {
 		for _, address := range service.Spec.ClusterIPs {
 			had = append(had, address+" "+service.Name)
 		}
-		ports = append(ports, service.Spec.HealthCheckNodePort, service.Spec.Ports[0].NodePort)
+		if service.Spec.Type != corev1.ServiceTypeExternalName { // An alias may name a node port, and does not get it.
+			ports = append(ports, service.Spec.HealthCheckNodePort, service.Spec.Ports[0].NodePort)
+		}
 	}
 	for _, record := range records.Items {
 		recorded = append(recorded, record.Name+" "+record.Spec.ParentRef.Name)
@@ -202,7 +204,9 @@ func TestAddressesComeFromTheServiceCIDRsThatAreReady(t *testing.T) {
 }
 
 func TestDualStackGivesAndReleasesTheSecondAddress(t *testing.T) {
-	s := servertest.Start(t, config("", "10.0.0.0/24", "fd00::/127"))
+	s := servertest.Start(t, config("", "10.0.0.0/24", "fd00::/126"))
+	s.Must(http.StatusCreated, "POST", services, manifest("two", `"clusterIP":"fd00::2",`))
+	s.Must(http.StatusCreated, "POST", services, manifest("three", `"clusterIP":"fd00::3",`))
 	const dual = `"ipFamilyPolicy":"RequireDualStack",`
 	address := s.Must(http.StatusCreated, "POST", services, manifest("a", dual)).At("spec.clusterIPs.1")
 	if address != "fd00::1" {

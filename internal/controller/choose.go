@@ -22,7 +22,8 @@ func Choose(names, list []string) ([]string, error) {
 		}
 	}
 	if !slices.ContainsFunc(list, func(item string) bool { return !strings.HasPrefix(item, "-") }) {
-		return nil, fmt.Errorf(`the controllers %q only leave some out; give "*,%[1]s" for all others, or "none"`, strings.Join(list, ","))
+		return nil, fmt.Errorf(`the controllers %q only leave some out; give "*,%[1]s" for all others, or "none"`,
+			strings.Join(list, ","))
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return slices.Contains(list, "-"+name) || !slices.Contains(list, name) && !slices.Contains(list, "*")

@@ -61,7 +61,7 @@ func (c *Client) Update(ctx context.Context, path string, obj any) error {
 // SetMeta replaces one field of an object's metadata, if the object is still as it was seen.
 func (c *Client) SetMeta(ctx context.Context, path string, seen *Meta, field string, value any) error {
 	patch := map[string]any{"metadata": map[string]any{"uid": seen.UID, "resourceVersion": seen.ResourceVersion, field: value}}
-	return c.do(ctx, request{method: http.MethodPatch, path: path, accept: metadataJSON, body: patch, patch: types.MergePatchType}, nil)
+	return c.patch(ctx, path, types.MergePatchType, patch)
 }
 
 // SetStatus replaces an object's status, if the object still has this resourceVersion.
@@ -70,7 +70,11 @@ func (c *Client) SetStatus(ctx context.Context, path, version string, status any
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": version},
 		{"op": "add", "path": "/status", "value": status},
 	}
-	return c.do(ctx, request{method: http.MethodPatch, path: path + "/status", accept: metadataJSON, body: patch, patch: types.JSONPatchType}, nil)
+	return c.patch(ctx, path+"/status", types.JSONPatchType, patch)
+}
+
+func (c *Client) patch(ctx context.Context, path string, how types.PatchType, patch any) error {
+	return c.do(ctx, request{method: http.MethodPatch, path: path, accept: metadataJSON, body: patch, patch: how}, nil)
 }
 
 // Delete deletes an object, if it is still as it was seen. Without a resourceVersion, any version of it will do.

@@ -5,6 +5,7 @@ package controller_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -23,16 +24,20 @@ func cpuTime(b *testing.B) time.Duration {
 
 // BenchmarkWatchingAWrite creates objects on a server with all controllers and on one with none, by turns so
 // that both meet the same noise. The CPU time includes the client's, which the difference cancels.
+// It reports medians of the rounds, because a collection of the shared heap falls on one side by chance.
 func BenchmarkWatchingAWrite(b *testing.B) {
 	const writers, writes = 16, 16
 	for resource, body := range map[string]string{
 		"configmaps": `{"metadata":{"generateName":"c-"%s},"data":{"key":"value"}}`,
 		"pods": `{"metadata":{"generateName":"p-","labels":{"app":"web"}%s},"spec":{"containers":[{"name":"web","image":"web:1",
-			"ports":[{"containerPort":80}],"env":[{"name":"A","value":"a"},{"name":"B","value":"b"}],"readinessProbe":{"httpGet":{"port":80}},
-			"resources":{"requests":{"cpu":"1","memory":"1Gi"}},"volumeMounts":[{"name":"v","mountPath":"/v"}]}],"volumes":[{"name":"v"}]}}`,
+			"ports":[{"containerPort":80}],"env":[{"name":"A","value":"a"},{"name":"B","value":"b"}],
+			"readinessProbe":{"httpGet":{"port":80}},
+			"resources":{"requests":{"cpu":"1","memory":"1Gi"}},
+			"volumeMounts":[{"name":"v","mountPath":"/v"}]}],"volumes":[{"name":"v"}]}}`,
 	} {
 		b.Run(resource, func(b *testing.B) {
-			var spent [2]time.Duration
+			var spent [2][]time.Duration
+			var extra []time.Duration
 			var write [2]func()
 			for i, controllers := range []string{"none", "*"} {
 				c := controllertest.Start(b, controllers)
@@ -54,14 +59,18 @@ func BenchmarkWatchingAWrite(b *testing.B) {
 						writing.Go(write[i])
 					}
 					writing.Wait()
-					time.Sleep(10 * time.Millisecond) // The last batch of events counts too.
-					spent[i] += cpuTime(b) - began
+					time.Sleep(25 * time.Millisecond) // The last batch of events counts too.
+					spent[i] = append(spent[i], cpuTime(b)-began)
 				}
+				extra = append(extra, spent[1][len(extra)]-spent[0][len(extra)])
 			}
-			each := func(d time.Duration) float64 { return float64(d.Microseconds()) / float64(b.N*writers*writes) }
+			each := func(rounds []time.Duration) float64 {
+				slices.Sort(rounds)
+				return float64(rounds[len(rounds)/2].Microseconds()) / (writers * writes)
+			}
 			b.ReportMetric(each(spent[0]), "µs/write-without")
 			b.ReportMetric(each(spent[1]), "µs/write-with")
-			b.ReportMetric(each(spent[1]-spent[0]), "µs/write-extra")
+			b.ReportMetric(each(extra), "µs/write-extra")
 		})
 	}
 }

@@ -24,7 +24,7 @@ func (c *Client) All(ctx context.Context, path string) (objects []*Meta, err err
 //
 // Someone else may finish the container meanwhile, and a user make a new one of that name. So it is read again
 // after the list, and each delete holds only for the object listed, which a delete of the collection cannot promise.
-func (c *Client) DeleteAll(ctx context.Context, r *Resource, namespace, container string, uid types.UID) (left []*Meta, err error) {
+func (c *Client) DeleteAll(ctx context.Context, r *Resource, namespace, container string, uid types.UID) ([]*Meta, error) {
 	objects, err := c.All(ctx, r.Path(namespace, ""))
 	if err != nil || !slices.ContainsFunc(objects, func(obj *Meta) bool { return obj.Deletion == nil }) {
 		return objects, err
@@ -37,12 +37,13 @@ func (c *Client) DeleteAll(ctx context.Context, r *Resource, namespace, containe
 	for _, obj := range objects {
 		if obj.Deletion == nil {
 			deletes.Go(func() error {
-				return IgnoreNotFound(c.Delete(ctx, r.Path(obj.Namespace, obj.Name), &Meta{UID: obj.UID}, metav1.DeletePropagationBackground))
+				err := c.Delete(ctx, r.Path(obj.Namespace, obj.Name), &Meta{UID: obj.UID}, metav1.DeletePropagationBackground)
+				return IgnoreNotFound(err)
 			})
 		}
 	}
 	refusal := deletes.Wait()
-	left, err = c.All(ctx, r.Path(namespace, ""))
+	left, err := c.All(ctx, r.Path(namespace, ""))
 	return left, errors.Join(refusal, err)
 }
 

@@ -55,7 +55,9 @@ func TestALoneServerTakesNoLeaseAndStopsWithoutATrace(t *testing.T) {
 	if err := c.Stop(); err != nil {
 		t.Fatal(err)
 	}
-	controllertest.Until(t, "the count of the controllers' goroutines", 0, func() int { return goroutines(t, ".") + goroutines(t, "/garbage") })
+	controllertest.Until(t, "the count of the controllers' goroutines", 0, func() int {
+		return goroutines(t, ".") + goroutines(t, "/garbage")
+	})
 }
 
 func TestAnUnknownControllerKeepsTheServerFromStarting(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 const (
 	// gatherTime is how long a watch rests after a few events. Waking up costs more than reading an event, so
 	// a busy resource is read in batches, while news of a quiet one comes at once.
-	gatherTime = 5 * time.Millisecond
+	gatherTime = 20 * time.Millisecond
 	// fullBatch is so many events that waking up no longer counts.
-	fullBatch = 32
+	fullBatch = 100
 	// keptBytes is the most buffer that a watch keeps between batches.
 	keptBytes = 16 << 10
 )
@@ -29,6 +29,8 @@ type stream struct {
 	// path is the collection, and selector a field selector or empty.
 	path, selector string
 	observe        func(*Event)
+	// gathers is set if events may wait for gatherTime.
+	gathers bool
 
 	// version is where to go on from. It is empty until Synced.
 	version string
@@ -107,7 +109,7 @@ func (s *stream) Flush() {
 	if cap(s.decoder.scratch) > keptBytes {
 		s.decoder.scratch = nil
 	}
-	if 0 < s.batch && s.batch < fullBatch {
+	if s.gathers && 0 < s.batch && s.batch < fullBatch {
 		time.Sleep(gatherTime)
 	}
 	s.batch = 0

@@ -22,7 +22,8 @@ func TestAStreamGoesOnWhereItWasOrStartsOver(t *testing.T) {
 	end := `,"annotations":{"k8s.io/initial-events-end":"true"}`
 	answers := []string{
 		line(Added, "5", ""),
-		line(Added, "5", "") + line(bookmark, "6", "") + line(Added, "3", "") + line(bookmark, "7", end) + line(Modified, "8", "") + `{"ty`,
+		line(Added, "5", "") + line(bookmark, "6", "") + line(Added, "3", "") + line(bookmark, "7", end) +
+			line(Modified, "8", "") + `{"ty`,
 		line(Deleted, "9", "") + line(bookmark, "12", ""),
 		`{"type":"ERROR","object":{"kind":"Status","metadata":{},"code":410}}` + "\n",
 		line(bookmark, "20", end),
@@ -40,7 +41,8 @@ func TestAStreamGoesOnWhereItWasOrStartsOver(t *testing.T) {
 			got = append(got, "failed")
 		}
 	}
-	want := "RESET from: EXISTING5 RESET from: EXISTING5 EXISTING3 SYNCED MODIFIED8 from:8 DELETED9 from:12 failed RESET from: SYNCED"
+	want := "RESET from: EXISTING5 RESET from: EXISTING5 EXISTING3 SYNCED MODIFIED8 " +
+		"from:8 DELETED9 from:12 failed RESET from: SYNCED"
 	if got := strings.Join(got, " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -65,7 +67,8 @@ func FuzzSkippingManagedFieldsLosesNothing(f *testing.F) {
 			event := fmt.Appendf(nil, `{"type":"ADDED","object":{"metadata":%s}}`, metadata)
 			var d eventDecoder
 			var whole wireEvent
-			if d.read(event) != nil || decode(event, &whole) != nil || !reflect.DeepEqual(d.wireEvent, whole) || len(whole.Object.Owners) != 1 {
+			if d.read(event) != nil || decode(event, &whole) != nil ||
+				!reflect.DeepEqual(d.wireEvent, whole) || len(whole.Object.Owners) != 1 {
 				t.Fatalf("%s\nreads as %+v\nwant %+v", event, d.wireEvent, whole)
 			}
 			if value = nil; json.Unmarshal(metadata, &value) != nil {

@@ -91,7 +91,7 @@ func (w *watches) follow(ctx context.Context, name schema.GroupResource, audienc
 			sleep(ctx, failed.add(ctx, w.Logger, "watch "+name.String(), err), nil)
 		} else {
 			failed = 0
-			sleep(ctx, gatherTime, nil)
+			sleep(ctx, firstRetry, nil)
 		}
 	}
 }
@@ -110,6 +110,8 @@ func (w *watches) aim(s *stream, name schema.GroupResource) bool {
 	}
 	if s.resource == nil || *s.resource != *r {
 		s.resource, s.path, s.version = r, r.Path("", ""), ""
+		// A user who has made one of these is waiting to use it.
+		s.gathers = !r.Is("", "namespaces") && !r.IsDefinitions()
 	}
 	return true
 }

@@ -24,7 +24,8 @@ func source(name, feeds, rules string) string {
 }
 
 func aggregate(name, feeds string, selects ...string) string {
-	return fmt.Sprintf("{metadata: {name: %s, labels: {feeds: %s}}, aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: %s}}]}}",
+	return fmt.Sprintf("{metadata: {name: %s, labels: {feeds: %s}}, "+
+		"aggregationRule: {clusterRoleSelectors: [{matchLabels: {feeds: %s}}]}}",
 		name, feeds, strings.Join(selects, "}}, {matchLabels: {feeds: "))
 }
 

@@ -77,7 +77,8 @@ const Definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 func (c *Cluster) Define(plural, kind string) string {
 	c.t.Helper()
 	c.Create(Definitions, fmt.Sprintf(`{metadata: {name: %s.example.com}, spec: {group: example.com, scope: Namespaced,
-  names: {plural: %[1]s, kind: %s}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`,
+  names: {plural: %[1]s, kind: %s},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`,
 		plural, kind))
 	return Definitions + "/" + plural + ".example.com"
 }

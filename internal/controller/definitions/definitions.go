@@ -45,8 +45,12 @@ type entry struct {
 // New returns the controller of definitions.
 func New(env controller.Env) controller.Controller {
 	r := &registrar{Env: env, groups: map[string]map[string]*entry{}}
-	r.unsettled = controller.NewQueue(env.Logger, controller.Work[string]{Task: "establish a definition", Do: r.settle, Workers: 8})
-	r.doomed = controller.NewQueue(env.Logger, controller.Work[string]{Task: "delete a definition", Do: r.cleanUp, Workers: maxCleanUps})
+	r.unsettled = controller.NewQueue(env.Logger, controller.Work[string]{
+		Task: "establish a definition", Do: r.settle, Workers: 8,
+	})
+	r.doomed = controller.NewQueue(env.Logger, controller.Work[string]{
+		Task: "delete a definition", Do: r.cleanUp, Workers: maxCleanUps,
+	})
 	return r
 }
 

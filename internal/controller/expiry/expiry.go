@@ -39,7 +39,9 @@ type entry struct {
 // New returns the controller that expires Events.
 func New(env controller.Env, clock clock.WithTicker) controller.Controller {
 	r := &reaper{Env: env, clock: clock, events: map[types.NamespacedName]entry{}}
-	r.due = controller.NewQueue(env.Logger, controller.Work[types.NamespacedName]{Task: "expire an Event", Do: r.expire, Workers: 8})
+	r.due = controller.NewQueue(env.Logger, controller.Work[types.NamespacedName]{
+		Task: "expire an Event", Do: r.expire, Workers: 8,
+	})
 	return r
 }
 

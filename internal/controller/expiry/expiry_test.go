@@ -64,8 +64,9 @@ func TestARestartNeitherProlongsNorShortensAnEventsLife(t *testing.T) {
 	c, began := controllertest.Start(t, "none"), time.Now()
 	c.Create(events, event("once"))
 	c.Create(events, event("repeated"))
-	c.Patch(events+"/repeated", fmt.Sprintf(`{"metadata":{"managedFields":[{"manager":"sender","operation":"Update","apiVersion":"v1",
-		"time":%q,"fieldsType":"FieldsV1","fieldsV1":{"f:involvedObject":{}}}]}}`, began.Add(30*time.Minute).Format(time.RFC3339)))
+	c.Patch(events+"/repeated", fmt.Sprintf(`{"metadata":{"managedFields":[{"manager":"sender","operation":"Update",
+		"apiVersion":"v1","time":%q,"fieldsType":"FieldsV1","fieldsV1":{"f:involvedObject":{}}}]}}`,
+		began.Add(30*time.Minute).Format(time.RFC3339)))
 
 	clock := clocktesting.NewFakeClock(began.Add(65 * time.Minute))
 	run(t, c, clock)

@@ -27,7 +27,9 @@ type collector struct {
 func New(env controller.Env) controller.Controller {
 	c := &collector{Env: env}
 	c.graph = newGraph(
-		controller.NewQueue(env.Logger, controller.Work[place]{Task: "collect garbage", Do: c.collect, Workers: controller.ParallelWrites}),
+		controller.NewQueue(env.Logger, controller.Work[place]{
+			Task: "collect garbage", Do: c.collect, Workers: controller.ParallelWrites,
+		}),
 		controller.NewQueue(env.Logger, controller.Work[string]{Task: "finish a deletion", Do: c.release, Workers: 4, Paced: true}),
 	)
 	return c

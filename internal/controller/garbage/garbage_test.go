@@ -201,7 +201,8 @@ func TestAKindThatIsDefinedLaterIsCollectedAndCountsAsAnOwner(t *testing.T) {
 	definition := c.Define("notes", "Note")
 	note := func(name string, owners ...string) object {
 		const notes = "/apis/example.com/v1/namespaces/default/notes"
-		made := c.Create(notes, fmt.Sprintf(`{apiVersion: example.com/v1, kind: Note, metadata: {name: %s, ownerReferences: %s}}`, name, list(owners...)))
+		made := c.Create(notes, fmt.Sprintf(`{apiVersion: example.com/v1, kind: Note, metadata: {name: %s, ownerReferences: %s}}`,
+			name, list(owners...)))
 		return object{notes + "/" + name, reference("example.com/v1", "Note", name, made.At("metadata.uid"))}
 	}
 	c.AwaitGone(early.path, note("stray", missing()).path)

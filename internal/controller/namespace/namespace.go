@@ -25,7 +25,9 @@ type sweeper struct {
 // New returns the controller that deletes namespaces.
 func New(env controller.Env) controller.Controller {
 	s := &sweeper{Env: env, terminating: map[string]bool{}}
-	s.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: "delete a namespace", Do: s.sweep, Workers: 8, Paced: true})
+	s.Queue = controller.NewQueue(env.Logger, controller.Work[string]{
+		Task: "delete a namespace", Do: s.sweep, Workers: 8, Paced: true,
+	})
 	return s
 }
 
@@ -76,7 +78,9 @@ func (s *sweeper) sweep(ctx context.Context, name string) error {
 	if err := errors.Join(left.discoveryErr, left.deletionErr); err != nil || len(left.objects) > 0 {
 		return err
 	}
-	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+	ns.Spec.Finalizers = slices.DeleteFunc(ns.Spec.Finalizers, func(f corev1.FinalizerName) bool {
+		return f == corev1.FinalizerKubernetes
+	})
 	return controller.IgnoreNotFound(s.Update(ctx, path+"/finalize", &ns))
 }
 
@@ -89,7 +93,8 @@ func (s *sweeper) empty(ctx context.Context, ns *corev1.Namespace) *remains {
 		return left
 	}
 	if len(catalog.Stale) > 0 {
-		left.discoveryErr = fmt.Errorf("the resources of %v are unknown; bring their servers back or delete their APIServices", catalog.Stale)
+		left.discoveryErr = fmt.Errorf("the resources of %v are unknown; bring their servers back or delete their APIServices",
+			catalog.Stale)
 	}
 	// Pods go first, so that none runs on without its network policies, Secrets or rights.
 	pods := catalog.Resource(schema.GroupResource{Resource: "pods"})
@@ -106,7 +111,9 @@ func (s *sweeper) empty(ctx context.Context, ns *corev1.Namespace) *remains {
 }
 
 // emptyOf deletes the objects of one resource, if it may, and counts those that stay.
-func (s *sweeper) emptyOf(ctx context.Context, ns *corev1.Namespace, r *controller.Resource, mayDelete bool, left *remains) error {
+func (s *sweeper) emptyOf(ctx context.Context, ns *corev1.Namespace, r *controller.Resource,
+	mayDelete bool, left *remains,
+) error {
 	var objects []*controller.Meta
 	var err error
 	if mayDelete {

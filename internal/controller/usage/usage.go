@@ -31,7 +31,9 @@ type accountant struct {
 // New returns the controller that counts the usage of quotas.
 func New(env controller.Env) controller.Controller {
 	a := &accountant{Env: env, limited: map[string]resources{}}
-	a.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: "count a quota", Do: a.recount, Workers: 4, Paced: true})
+	a.Queue = controller.NewQueue(env.Logger, controller.Work[string]{
+		Task: "count a quota", Do: a.recount, Workers: 4, Paced: true,
+	})
 	return a
 }
 

@@ -25,7 +25,8 @@ func start(t *testing.T, spec string) *controllertest.Cluster {
 }
 
 func pod(name, more string) string {
-	return fmt.Sprintf("{metadata: {name: %s}, spec: {containers: [{name: c, image: c, resources: {requests: {memory: 1Gi}}}], %s}}", name, more)
+	return fmt.Sprintf("{metadata: {name: %s}, spec: {containers: [{name: c, image: c, resources: {requests: {memory: 1Gi}}}], %s}}",
+		name, more)
 }
 
 func TestUsageIsGivenBackWhenAPodEndsOrGoes(t *testing.T) {
@@ -44,13 +45,15 @@ func TestAChangedQuotaCountsWhatIsAlreadyThere(t *testing.T) {
 	c := start(t, "{hard: {pods: 1}}")
 	c.Create("/apis/coordination.k8s.io/v1/namespaces/default/leases", "metadata: {name: a}")
 	c.Create(home+"/services", "{metadata: {name: a}, spec: {type: NodePort, ports: [{port: 80}]}}")
-	c.Create(home+"/persistentvolumeclaims", "{metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 3Gi}}}}")
+	c.Create(home+"/persistentvolumeclaims",
+		"{metadata: {name: a}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 3Gi}}}}")
 	c.Create("/apis/resource.k8s.io/v1/namespaces/default/resourceclaims",
 		"{metadata: {name: a}, spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu, count: 2}}]}}}")
 	c.Patch(limit, `{"spec":{"hard":{"pods":null,"count/leases.coordination.k8s.io":9,"count/unserved.example.com":9,
 		"services.nodeports":9,"requests.storage":"9Gi","gpu.deviceclass.resource.k8s.io/devices":9}}}`)
 	c.Await(limit, "status.used",
-		`{"count/leases.coordination.k8s.io":"1","gpu.deviceclass.resource.k8s.io/devices":"2","requests.storage":"3Gi","services.nodeports":"1"}`)
+		`{"count/leases.coordination.k8s.io":"1","gpu.deviceclass.resource.k8s.io/devices":"2",`+
+			`"requests.storage":"3Gi","services.nodeports":"1"}`)
 	c.Await(limit, "status.hard", c.Get(limit).At("spec.hard"))
 }
 

@@ -20,7 +20,7 @@ type remains struct {
 }
 
 func (left *remains) count(r *controller.Resource, obj *controller.Meta) {
-	left.objects[r.GroupResource.String()]++
+	left.objects[r.String()]++
 	for _, name := range obj.Finalizers {
 		left.finalizers[name]++
 	}

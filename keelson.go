@@ -85,14 +85,15 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
-	if err != nil {
-		return err
-	}
 
 	authenticator := authn.New(authority, time.Now)
 	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator})
 	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), RBAC: authz.New()}
+	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
+	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
+	if err != nil {
+		return err
+	}
 	cluster := bootstrap.Cluster{AuthorityPEM: authority.CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: advertised(address)}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err

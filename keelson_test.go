@@ -115,3 +115,26 @@ func TestTheServerStopsWithItsContext(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTheFirstServiceRangeStaysAndNoMisuseOfItPreventsAStart(t *testing.T) {
+	const services = "/api/v1/namespaces/default/services"
+	config := keelson.Config{Storage: memory.New(), ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.50.0.0/16")}}
+	s := servertest.Start(t, config)
+	s.Must(200, "DELETE", services+"/kubernetes", "")
+	s.Must(201, "POST", services, `{"metadata":{"name":"squatter"},"spec":{"clusterIP":"10.50.0.1","ports":[{"port":1}]}}`)
+	restart := func() {
+		if err := s.Stop(); err != nil {
+			t.Fatal(err)
+		}
+		s = servertest.Start(t, keelson.Config{Storage: config.Storage})
+	}
+	restart()
+	s.Must(200, "DELETE", services+"/squatter", "")
+	restart()
+	inCluster := s.RESTConfig()
+	inCluster.ServerName = "10.50.0.1"
+	service, err := kubernetes.NewForConfigOrDie(inCluster).CoreV1().Services("default").Get(t.Context(), "kubernetes", metav1.GetOptions{})
+	if err != nil || service.Spec.ClusterIP != "10.50.0.1" {
+		t.Errorf("got %v, %v", service, err)
+	}
+}

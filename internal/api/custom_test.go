@@ -106,14 +106,18 @@ func TestAChangedDefinitionEndsWatchesAndShowsInStoredObjects(t *testing.T) {
 	s := established(t)
 	next := open(t, s, kilns+"?watch=1")
 	s.Must(201, "POST", kilns, kiln("a", `"serial":7`))
+	expect(t, next(), "type", "ADDED")
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `{"metadata":{"labels":{"no":"change of schema"}}}`, mergePatch)
+	s.Must(200, "PUT", kilns+"/a/scale", `{"metadata":{"name":"a"},"spec":{"replicas":2}}`)
+	expect(t, next(), "type", "MODIFIED")
 	const spec = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties"
 	s.Must(200, "PATCH", definitions+"/kilns.pottery.example",
 		`[{"op":"add","path":"`+spec+`/fuel/default","value":"wood"},{"op":"remove","path":"`+spec+`/serial"}]`, jsonPatch)
-	expect(t, next(), "type", "ADDED")
+	s.Must(201, "POST", kilns, kiln("b", ""))
 	if more := next(); len(more.Body) > 0 {
 		t.Errorf("the watch went on with %s", more.Body)
 	}
-	expect(t, s.Must(200, "GET", kilns+"?fieldSelector=spec.fuel%3Dwood", ""), "items.0.spec", `{"burners":1,"fuel":"wood"}`)
+	expect(t, s.Must(200, "GET", kilns+"?fieldSelector=spec.fuel%3Dwood", ""), "items.0.spec", `{"burners":2,"fuel":"wood"}`)
 }
 
 func TestADefinitionTakesItsObjectsWithItAndNoNewOnes(t *testing.T) {

@@ -145,6 +145,7 @@ func TestBothFormsOfDiscoveryAgreeAndAllThatTheyListCanBeListed(t *testing.T) {
 					}
 					expect(t, s.Must(200, "GET", root+list.GroupVersion+"/"+r.Name, ""), "kind", r.Kind+"List")
 					expect(t, s.Must(200, "GET", root+list.GroupVersion+"/"+r.Name, "", asTable), "kind", "Table")
+					s.Must(200, "GET", root+list.GroupVersion+"/"+r.Name+"?watch=1&allowWatchBookmarks=true&timeoutSeconds=-1", "", asTable)
 				}
 			}
 		}

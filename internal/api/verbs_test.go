@@ -226,6 +226,7 @@ func TestBadInputGetsAClientError(t *testing.T) {
 		{400, []string{"POST", secrets, `{"metadata":{"name":"a","resourceVersion":"5"}}`}},
 		{400, []string{"POST", leases, `{"metadata":{"name":"a"},"spec":{"renewTime":"9999-12-31T23:59:59.000000-23:00"}}`}},
 		{400, []string{"POST", secrets, `{"a":` + strings.Repeat("[", 2000) + strings.Repeat("]", 2000) + "}"}},
+		{400, []string{"POST", "/apis/apps/v1/namespaces/default/controllerrevisions", `{"metadata":{"name":"a"},"data":{"a":1e999}}`}},
 		{413, []string{"POST", secrets, strings.Repeat(" ", 3<<20+1)}},
 		{413, []string{"PATCH", secrets + "/s", "[" + strings.Repeat(`{"op":"test","path":"/kind","value":"Secret"},`, 10000) + "{}]", jsonPatch}},
 		{400, []string{"PUT", secrets + "/s", `{"metadata":{"name":"s","resourceVersion":"x"}}`}},
@@ -247,6 +248,13 @@ func TestBadInputGetsAClientError(t *testing.T) {
 			t.Errorf("%.150q: got %d, want %d: %.300s", r, got.Code, c.code, got.Body)
 		}
 	}
+}
+
+func TestAGeneratedNameIsCutBetweenCharacters(t *testing.T) {
+	s := start(t)
+	const roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/roles"
+	created := s.Must(201, "POST", roles, `{"metadata":{"generateName":"`+strings.Repeat("a", 57)+`éé"}}`)
+	s.Must(200, "DELETE", roles+"/"+created.At("metadata.name"), "")
 }
 
 func TestAFaultInAnOwnerReferenceIsReportedUnderTheList(t *testing.T) {

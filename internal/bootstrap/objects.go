@@ -45,6 +45,8 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 		Data:       map[string]string{"client-ca-file": string(cluster.AuthorityPEM)},
 	}
 
+	// A cluster that is in use must start whatever has been done to it: only its API can mend it.
+	inUse := s.Reader(0).Has("namespaces", "", metav1.NamespaceDefault)
 	// The objects of a stage share their flushes. The second needs the first's namespaces and address range.
 	for _, stage := range [][]kind.Object{
 		append(namespaces, network[0]),
@@ -53,13 +55,20 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 		root := s.Reader(0)
 		writes, ctx := errgroup.WithContext(ctx)
 		for _, obj := range stage {
-			e := endpointOf(root.Catalog, obj)
-			existing, err := root.Get(e.Resource, obj.GetNamespace(), obj.GetName())
-			if err != nil {
-				writes.Go(func() error { return write(ctx, s, e, "create", obj) })
-			} else if err := refresh(ctx, s, e, obj, existing); err != nil {
-				logger.Warn("a standard object does not match this server", "resource", e.Resource, "name", obj.GetName(), "cause", err)
+			e, verb := endpointOf(root.Catalog, obj), "create"
+			if root.Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
+				if verb = "update"; !followsServer(obj) {
+					continue
+				}
 			}
+			writes.Go(func() error {
+				err := write(ctx, s, e, verb, obj)
+				if err != nil && inUse {
+					logger.Warn("a standard object is missing or out of date", "error", err)
+					return nil
+				}
+				return err
+			})
 		}
 		if err := writes.Wait(); err != nil {
 			return err
@@ -68,18 +77,31 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 	return nil
 }
 
-// refresh brings up to date an object that describes this server's settings. The others are the
-// administrator's to change. Its failure, on a full disk for one, does not keep the server from starting.
-func refresh(ctx context.Context, s *rest.Service, e *catalog.Endpoint, obj, existing kind.Object) error {
-	switch obj := obj.(type) {
-	case *corev1.Endpoints, *discoveryv1.EndpointSlice:
-		return write(ctx, s, e, "update", obj)
-	case *networkingv1.ServiceCIDR:
-		if stored := existing.(*networkingv1.ServiceCIDR).Spec.CIDRs; !slices.Equal(stored, obj.Spec.CIDRs) {
-			return fmt.Errorf("the Service range %v of the first start stays in force; create a ServiceCIDR to add %v", stored, obj.Spec.CIDRs)
+// followsServer reports whether an object says where this server is. The others are the administrator's to change.
+func followsServer(obj kind.Object) bool {
+	switch obj.(type) {
+	case *corev1.Endpoints, *discoveryv1.EndpointSlice: //nolint:staticcheck // Older clients still read Endpoints.
+		return true
+	}
+	return false
+}
+
+// ServiceRanges returns the ranges that are in force: those of the first start, or else the wanted ones.
+func ServiceRanges(root kind.Reader, wanted []netip.Prefix, logger *slog.Logger) []netip.Prefix {
+	stored, err := kind.Get[*networkingv1.ServiceCIDR](root, "servicecidrs."+networkingv1.GroupName, "", "kubernetes")
+	if err != nil {
+		return wanted
+	}
+	var ranges []netip.Prefix
+	for _, text := range stored.Spec.CIDRs {
+		if r, err := netip.ParsePrefix(text); err == nil {
+			ranges = append(ranges, r)
 		}
 	}
-	return nil
+	if !slices.Equal(ranges, wanted) {
+		logger.Warn("the Service range of the first start stays in force; create a ServiceCIDR to add another", "range", ranges)
+	}
+	return ranges
 }
 
 func endpointOf(c *catalog.Catalog, obj kind.Object) *catalog.Endpoint {

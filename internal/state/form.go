@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -8,6 +9,8 @@ import (
 // Cache bounds the memory of everything that is derived from objects. The values hang on their objects,
 // so that finding one takes no lock; the cache only decides which to drop, by second chance.
 type Cache struct {
+	forms atomic.Uint64
+
 	mu     sync.Mutex
 	free   int
 	filled []filling // oldest first
@@ -18,10 +21,9 @@ type filling struct {
 	size int
 }
 
-// slot is the place of one form on one object. It does not point back, so the cache keeps no object alive.
+// slot is the place of one form on one object. It points to neither, and so keeps neither alive.
 type slot struct {
-	form  any
-	next  *slot
+	form  uint64
 	value atomic.Pointer[any]
 	used  atomic.Bool
 }
@@ -34,18 +36,19 @@ func NewCache(bytes int) *Cache { return &Cache{free: bytes} }
 
 // Form is another shape of stored objects, such as their protobuf encoding, made once for each version.
 type Form[T any] struct {
+	id    uint64
 	cache *Cache
 	build func(*Object) (value T, size int, err error)
 }
 
 // NewForm returns a form whose values come from build, which also says how many bytes each takes.
 func NewForm[T any](cache *Cache, build func(*Object) (value T, size int, err error)) *Form[T] {
-	return &Form[T]{cache: cache, build: build}
+	return &Form[T]{id: cache.forms.Add(1), cache: cache, build: build}
 }
 
 // Of returns the form of an object. The value is shared and must not be modified.
 func (f *Form[T]) Of(obj *Object) (T, error) {
-	s := obj.slot(f)
+	s := obj.slot(f.id)
 	if held := s.value.Load(); held != nil {
 		if !s.used.Load() {
 			s.used.Store(true)
@@ -62,25 +65,34 @@ func (f *Form[T]) Of(obj *Object) (T, error) {
 	return value, nil
 }
 
-func (o *Object) slot(form any) *slot {
+// slot finds or adds the place of a form. Adding one drops the empty ones, whose forms may be gone for good.
+func (o *Object) slot(form uint64) *slot {
 	for {
-		first := o.forms.Load()
-		for s := first; s != nil; s = s.next {
+		var slots []*slot
+		held := o.forms.Load()
+		if held != nil {
+			slots = *held
+		}
+		for _, s := range slots {
 			if s.form == form {
 				return s
 			}
 		}
-		if s := (&slot{form: form, next: first}); o.forms.CompareAndSwap(first, s) {
-			return s
+		added := &slot{form: form}
+		kept := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return s.value.Load() == nil })
+		if o.forms.CompareAndSwap(held, new(append(kept, added))) {
+			return added
 		}
 	}
 }
 
 // dropForms frees the values of a version that is unlikely to be read again.
 func (o *Object) dropForms() {
-	for s := o.forms.Load(); s != nil; s = s.next {
-		s.value.Store(nil)
-		s.used.Store(false)
+	if held := o.forms.Swap(nil); held != nil {
+		for _, s := range *held {
+			s.value.Store(nil)
+			s.used.Store(false)
+		}
 	}
 }
 

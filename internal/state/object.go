@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 )
 
 // plainJSON is the first byte of a stored body, which names its envelope. It is followed by the length
-// of the apiVersion as one byte, the apiVersion, and JSON that is neither compressed nor sealed.
+// of the apiVersion as a varint, the apiVersion, and JSON that is neither compressed nor sealed.
 const plainJSON = 1
 
 // Object is one version of one object, as encoded bytes. It never changes.
@@ -23,7 +24,7 @@ type Object struct {
 
 	json           []byte
 	labels, fields Pairs
-	forms          atomic.Pointer[slot]
+	forms          atomic.Pointer[[]*slot]
 }
 
 // Content is an object on its way to the log.
@@ -38,8 +39,8 @@ type Content struct {
 // pack returns the body and the index of a change. The index is the length of the labels, the labels,
 // and the fields.
 func (c Content) pack() (body, index []byte) {
-	body = make([]byte, 0, 2+len(c.APIVersion)+len(c.JSON))
-	body = append(body, plainJSON, byte(len(c.APIVersion)))
+	body = append(make([]byte, 0, 3+len(c.APIVersion)+len(c.JSON)), plainJSON)
+	body = binary.AppendUvarint(body, uint64(len(c.APIVersion)))
 	body = append(append(body, c.APIVersion...), c.JSON...)
 
 	var scratch [512]byte
@@ -58,14 +59,16 @@ func unpack(c *storage.Change) (*Object, error) {
 		return nil, fmt.Errorf("%s %s/%s is stored in object format %d, and this program reads up to %d; use a newer keelson",
 			c.Resource, c.Namespace, c.Name, c.Body[0], plainJSON)
 	}
-	labels, fields, ok := cutString(string(c.Index))
-	if !ok || len(c.Body) < 2 || c.Body[0] != plainJSON || len(c.Body) < 2+int(c.Body[1]) {
+	labels, fields, indexOK := cutSized(string(c.Index))
+	envelope, typeOK := bytes.CutPrefix(c.Body, []byte{plainJSON})
+	_, data, bodyOK := cutSized(envelope)
+	if !indexOK || !typeOK || !bodyOK {
 		return nil, fmt.Errorf("%s %s/%s is damaged at revision %d; restore the store from a backup",
 			c.Resource, c.Namespace, c.Name, c.Revision)
 	}
 	return &Object{
 		Namespace: c.Namespace, Name: c.Name, Revision: c.Revision,
-		json: c.Body[2+int(c.Body[1]):], labels: Pairs(labels), fields: Pairs(fields),
+		json: data, labels: Pairs(labels), fields: Pairs(fields),
 	}, nil
 }
 
@@ -124,8 +127,8 @@ func appendPairs(dst []byte, pairs map[string]string) []byte {
 func (p *Pairs) Lookup(key string) (string, bool) {
 	for rest := string(*p); rest != ""; {
 		var k, v string
-		k, rest, _ = cutString(rest)
-		v, rest, _ = cutString(rest)
+		k, rest, _ = cutSized(rest)
+		v, rest, _ = cutSized(rest)
 		if k == key {
 			return v, true
 		}
@@ -145,8 +148,8 @@ func (p *Pairs) Get(key string) string {
 	return value
 }
 
-// cutString splits off a string that follows its length, a varint.
-func cutString(s string) (first, rest string, ok bool) {
+// cutSized splits off a string that follows its length, a varint.
+func cutSized[T string | []byte](s T) (first, rest T, ok bool) {
 	var length uint64
 	for i := range min(len(s), binary.MaxVarintLen32) {
 		length |= uint64(s[i]&0x7f) << (7 * i)
@@ -157,5 +160,5 @@ func cutString(s string) (first, rest string, ok bool) {
 			break
 		}
 	}
-	return "", "", false
+	return first, rest, false
 }

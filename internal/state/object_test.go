@@ -30,7 +30,7 @@ func FuzzContentSurvivesPacking(f *testing.F) {
 	f.Fuzz(func(t *testing.T, label, value, field, fieldValue string, data []byte) {
 		var c storage.Change
 		c.Body, c.Index = Content{
-			APIVersion: "v1", JSON: data, Labels: map[string]string{label: value}, Fields: map[string]string{field: fieldValue},
+			APIVersion: fieldValue, JSON: data, Labels: map[string]string{label: value}, Fields: map[string]string{field: fieldValue},
 		}.pack()
 		obj, err := unpack(&c)
 		if err != nil {
@@ -72,7 +72,7 @@ func TestTheCacheStaysWithinItsBudgetAndKeepsWhatIsUsed(t *testing.T) {
 	}
 	held := 0
 	for _, obj := range objects {
-		if obj.slot(form).value.Load() != nil {
+		if obj.slot(form.id).value.Load() != nil {
 			held++
 		}
 	}

@@ -35,8 +35,12 @@ func (t *Txn) Put(key storage.Key, content Content) {
 	t.change(storage.Change{Key: key, Body: body, Index: index})
 }
 
-// Delete removes a key that View has.
-func (t *Txn) Delete(key storage.Key) { t.change(storage.Change{Key: key, Deleted: true}) }
+// Delete removes a key, if View has it.
+func (t *Txn) Delete(key storage.Key) {
+	if t.View.Get(key) != nil {
+		t.change(storage.Change{Key: key, Deleted: true})
+	}
+}
 
 func (t *Txn) change(c storage.Change) {
 	t.Require(c.Key)

@@ -10,12 +10,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/kind"
 )
 
 // AppendJSON encodes a value as encoding/json does, but for two things: it leaves <, > and & as they
-// are, and it refuses a time that no client could read back.
+// are, and it refuses a time or embedded data that no client could read back.
 func AppendJSON(dst []byte, value any) ([]byte, error) {
 	if custom, ok := value.(*kind.Custom); ok {
 		return appendCustom(dst, custom)
@@ -31,6 +33,7 @@ var encodeOptions = sync.OnceValue(func() json.Options {
 		json.MarshalToFunc(func(e *jsontext.Encoder, t *metav1.MicroTime) error {
 			return encodeTime(e, t.Time, metav1.RFC3339Micro)
 		}),
+		json.MarshalToFunc(encodeRaw),
 	)))
 })
 
@@ -42,4 +45,15 @@ func encodeTime(e *jsontext.Encoder, t time.Time, layout string) error {
 		return fmt.Errorf("the time %s is outside the years 0 to 9999", t)
 	}
 	return e.WriteValue(append(t.AppendFormat(append(e.AvailableBuffer(), '"'), layout), '"'))
+}
+
+func encodeRaw(e *jsontext.Encoder, raw *runtime.RawExtension) error {
+	data, err := raw.MarshalJSON()
+	if err == nil {
+		err = kjson.UnmarshalCaseSensitivePreserveInts(data, new(any))
+	}
+	if err != nil {
+		return err
+	}
+	return e.WriteValue(data)
 }

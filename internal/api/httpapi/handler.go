@@ -110,7 +110,7 @@ func (h *Handler) serve(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	// The write may have come under a newer definition of its kind.
+	// The request may have come under a newer definition of its kind.
 	x.renderer.Endpoint = x.request.Endpoint
 	return x.answer(answer)
 }

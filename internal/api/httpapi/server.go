@@ -44,7 +44,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		Handler: h,
 		// The authenticator verifies a client's certificate, so that a bad one gets a status that explains itself.
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate, ClientAuth: tls.RequestClientCert},
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter, WriteByteTimeout: writeTimeout},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter},
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
@@ -52,12 +52,16 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		IdleTimeout:       idleTimeout,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext:       authn.ConnContext,
-		ConnState:         busy.track,
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if busy.track(conn, state); state == http.StateActive {
+				gatherIfMultiplexed(conn.(*tls.Conn))
+			}
+		},
 		// Port scanners and probes break handshakes all day; that is no news.
 		ErrorLog: slog.NewLogLogger(h.logger.Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	go func() { failed <- server.ServeTLS(gatheringListener{listener, requests}, "", "") }()
 
 	var err error
 	select {

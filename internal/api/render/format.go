@@ -96,9 +96,6 @@ func parseClause(clause string) (f Format, r rank, known bool) {
 	return f, r, known && r.quality > 0
 }
 
-// Plain offers every encoding of an answer that has only one shape.
-func Plain(f Format) bool { return f.As.Empty() }
-
 // ForObjects offers the formats of stored objects and their lists. A table has no protobuf form.
 func ForObjects(f Format) bool {
 	if f.As.Empty() {

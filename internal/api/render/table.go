@@ -46,7 +46,12 @@ func (r Renderer) appendRow(dst []byte, item Item, now time.Time) ([]byte, error
 		Conditions []metav1.TableRowCondition `json:"conditions,omitempty"`
 	}
 	for _, c := range r.columns() {
-		row.Cells = append(row.Cells, c.Cell(obj, now))
+		// A bookmark's object has no name, and nothing else that a cell could show.
+		var cell any
+		if item.Stored != nil || obj.GetName() != "" {
+			cell = c.Cell(obj, now)
+		}
+		row.Cells = append(row.Cells, cell)
 	}
 	if completed := r.Endpoint.Body.Completed; completed != nil {
 		if reason, message := completed(obj); reason != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -120,8 +121,9 @@ func (w *write) judge(part *kind.Part[kind.Object], obj, old kind.Object) error 
 // generateName adds a random suffix to a prefix, within the 63 bytes that the strictest kinds allow.
 func (w *write) generateName(prefix string) (name string) {
 	const suffix, attempts = 5, 8
+	prefix = strings.ToValidUTF8(prefix[:min(len(prefix), 63-suffix)], "")
 	for range attempts {
-		if name = prefix[:min(len(prefix), 63-suffix)] + rand.String(suffix); w.View.Get(w.request.key(name)) == nil {
+		if name = prefix + rand.String(suffix); w.View.Get(w.request.key(name)) == nil {
 			break
 		}
 	}

@@ -55,7 +55,13 @@ func (s *Service) deleteCollection(ctx context.Context, r *Request) (Answer, err
 	for _, obj := range list.Items {
 		one := *r
 		one.Name, one.Warnings = obj.Name, nil
-		deletes.Go(func() error {
+		deletes.Go(func() (err error) {
+			// The handler's recovery does not reach this goroutine.
+			defer func() {
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("deleting %q panicked: %v", one.Name, cause)
+				}
+			}()
 			if _, err := (&deletion{service: s, request: &one, options: options}).run(ctx); !apierrors.IsNotFound(err) {
 				return err
 			}
@@ -256,6 +262,6 @@ func (w *write) remove(old kind.Object) error {
 	if err := w.commit(nil, old); err != nil {
 		return err
 	}
-	w.txn.Delete(w.request.key(old.GetName()))
+	w.txn.Delete(w.request.key(w.call.Name))
 	return nil
 }

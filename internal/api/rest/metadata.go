@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -113,6 +114,10 @@ func nameRule(k *kind.Kind) validation.ValidateNameFunc {
 	return func(name string, prefix bool) []string {
 		if problems := k.ValidName(name, prefix); len(problems) > 0 {
 			return problems
+		}
+		// JSON would store other bytes than the key has.
+		if !utf8.ValidString(name) {
+			return []string{"must be valid UTF-8"}
 		}
 		if prefix {
 			return content.IsPathSegmentPrefix(name)

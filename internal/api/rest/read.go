@@ -21,7 +21,7 @@ func (s *Service) get(ctx context.Context, r *Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	view, err := s.Store.Reach(ctx, revision)
+	view, err := s.reach(ctx, r, revision)
 	if err != nil {
 		return Answer{}, err
 	}
@@ -101,7 +101,7 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := s.Store.Reach(ctx, atLeast)
+	view, err := s.reach(ctx, r, atLeast)
 	if err != nil {
 		return nil, err
 	}

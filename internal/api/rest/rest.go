@@ -81,6 +81,39 @@ func (s *Service) Reader(workspace int64) *catalog.Reader {
 	return new(s.Catalogs.Reader(s.Store.View(), workspace))
 }
 
+// rebind gives a request for a custom kind the endpoint that a view defines. Read under an older definition,
+// an object would lose its newer fields.
+func (s *Service) rebind(r *Request, view *state.View) error {
+	if r.Endpoint.Origin == nil {
+		return nil
+	}
+	current := s.sameEndpoint(r, view)
+	if current == nil {
+		return apierrors.NewNotFound(r.resource(), r.Name)
+	}
+	r.Endpoint = current
+	return nil
+}
+
+// sameEndpoint returns what serves a request's path in a view, or nil.
+func (s *Service) sameEndpoint(r *Request, view *state.View) *catalog.Endpoint {
+	k := r.Endpoint.Kind
+	e := s.Catalogs.Reader(view, r.Workspace).Catalog.Find(k.WithResource(k.Plural), r.Endpoint.Subresource)
+	if e == nil || e.Kind.Namespaced != k.Namespaced {
+		return nil
+	}
+	return e
+}
+
+// reach returns a view that is at least as new as a revision, for a request to read from.
+func (s *Service) reach(ctx context.Context, r *Request, revision int64) (*state.View, error) {
+	view, err := s.Store.Reach(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	return view, s.rebind(r, view)
+}
+
 func (r *Request) scope() storage.Scope {
 	return storage.Scope{Workspace: r.Workspace, Resource: r.Endpoint.Resource}
 }

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"net/http"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -52,7 +53,7 @@ func (w *write) rescale(old kind.Object, edit edit) (Answer, error) {
 
 	obj := old.DeepCopyObject().(kind.Object)
 	e.Kind.Scale.Set(obj, after.Spec.Replicas)
-	obj.SetResourceVersion(after.ResourceVersion)
+	obj.SetResourceVersion(cmp.Or(after.ResourceVersion, before.ResourceVersion))
 	obj.SetManagedFields(tracker.FromScale(old, after.ManagedFields))
 	if err := w.revise(obj, old); err != nil {
 		return Answer{}, err

@@ -12,9 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/state"
-	"github.com/keelson-io/keelson/kind"
 )
 
 const (
@@ -25,7 +23,7 @@ const (
 
 // selector is what a list or a watch asks for: its path's namespace and name, labels, and fields.
 type selector struct {
-	codec     *codec.Codec
+	request   *Request
 	namespace string
 	labels    labels.Selector // nil selects all
 	fields    fields.Requirements
@@ -49,7 +47,7 @@ func (r *Request) listOptions() (*internalversion.ListOptions, *selector, error)
 		return nil, nil, err
 	}
 
-	s := &selector{codec: r.Endpoint.Codec, namespace: r.Namespace}
+	s := &selector{request: r, namespace: r.Namespace}
 	if !options.LabelSelector.Empty() {
 		s.labels = options.LabelSelector
 	}
@@ -88,7 +86,7 @@ func (s *selector) matches(obj *state.Object) bool {
 		return false
 	}
 	for _, wanted := range s.fields {
-		if (s.codec.Field(obj, wanted.Field) == wanted.Value) == (wanted.Operator == selection.NotEquals) {
+		if (s.request.Endpoint.Codec.Field(obj, wanted.Field) == wanted.Value) == (wanted.Operator == selection.NotEquals) {
 			return false
 		}
 	}
@@ -105,12 +103,12 @@ func (s *selector) equals(field string) (string, bool) {
 }
 
 // interest returns the narrowest bucket of the feed that holds everything selected.
-func (s *selector) interest(k *kind.Kind) state.Interest {
+func (s *selector) interest() state.Interest {
 	if name, ok := s.equals(nameField); ok {
 		return state.Interest{Field: nameField, Value: name}
 	}
 	// The feed sees the values that were stored, which for a custom object may be those of an earlier definition.
-	if node, ok := s.equals(nodeField); ok && k.Definition == nil {
+	if node, ok := s.equals(nodeField); ok && s.request.Endpoint.Kind.Definition == nil {
 		return state.Interest{Field: nodeField, Value: node}
 	}
 	if s.namespace != "" {

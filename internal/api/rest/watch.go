@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -33,7 +34,7 @@ type Watch struct {
 	// Timeout is how long Run will take at most.
 	Timeout time.Duration
 
-	store    *state.Store
+	service  *Service
 	request  *Request
 	options  *internalversion.ListOptions
 	selector *selector
@@ -46,7 +47,7 @@ func (s *Service) Watch(r *Request) (*Watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{store: s.Store, request: r, options: options, selector: selector, Timeout: usualWatchTime + rand.N(usualWatchTime)}
+	w := &Watch{service: s, request: r, options: options, selector: selector, Timeout: usualWatchTime + rand.N(usualWatchTime)}
 	if seconds := options.TimeoutSeconds; seconds != nil && *seconds != 0 {
 		w.Timeout = time.Duration(min(max(*seconds, 0), int64(longestWatch.Seconds()))) * time.Second
 	}
@@ -56,7 +57,7 @@ func (s *Service) Watch(r *Request) (*Watch, error) {
 
 // Run sends events until the time is up, stop is closed, ctx ends or the sink fails.
 func (w *Watch) Run(ctx context.Context, stop <-chan struct{}, sink Sink) {
-	if err := w.run(ctx, stop, sink); err != nil && ctx.Err() == nil {
+	if err := w.run(ctx, stop, sink); err != nil && ctx.Err() == nil && !errors.Is(err, errRedefined) {
 		// If it was the sink that failed, there is no one left to tell.
 		_ = sink.Send(watch.Error, render.Item{Value: StatusOf(err)})
 	}
@@ -68,15 +69,10 @@ func (w *Watch) run(ctx context.Context, stop <-chan struct{}, sink Sink) error 
 	if err != nil {
 		return err
 	}
-	watcher := w.store.Watch(w.request.scope(), w.selector.interest(w.request.Endpoint.Kind), after)
+	watcher := w.service.Store.Watch(w.request.scope(), w.selector.interest(), after)
 	defer watcher.Stop()
-	// A watch of a custom kind ends when its definition changes, and the client resumes under the new one.
-	var redefined <-chan struct{}
-	if origin := w.request.Endpoint.Origin; origin != nil {
-		var release func()
-		redefined, release = w.store.Changed(origin.Key, origin.Revision)
-		defer release()
-	}
+	definition := w.followDefinition()
+	defer definition.stop()
 	// The client learns that its watch is open only now, when no later write can be missed.
 	if err := sink.Flush(); err != nil {
 		return err
@@ -95,8 +91,11 @@ func (w *Watch) run(ctx context.Context, stop <-chan struct{}, sink Sink) error 
 				return err
 			}
 			timer.Reset(min(left, bookmarkPeriod))
-		case <-redefined:
-			return w.catchUp(ctx, watcher, sink)
+		case <-definition.changed:
+			if !definition.rearm() {
+				return w.catchUp(ctx, watcher, sink)
+			}
+			err = w.checkDefinition()
 		case <-stop:
 			return w.catchUp(ctx, watcher, sink)
 		case <-ctx.Done():
@@ -112,6 +111,9 @@ func (w *Watch) run(ctx context.Context, stop <-chan struct{}, sink Sink) error 
 // forward sends the next events that are ready, and returns the revision that they reach.
 func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) (int64, error) {
 	events, reached, err := watcher.Next(ctx)
+	if err == nil {
+		err = w.checkDefinition()
+	}
 	for i := 0; i < len(events) && err == nil; i++ {
 		err = w.send(sink, events[i])
 	}
@@ -120,7 +122,7 @@ func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) 
 
 // catchUp sends the events up to now, and then a bookmark, which therefore overtakes none.
 func (w *Watch) catchUp(ctx context.Context, watcher *state.Watcher, sink Sink) error {
-	for now := w.store.View().Revision; ; {
+	for now := w.service.Store.View().Revision; ; {
 		reached, err := w.forward(ctx, watcher, sink)
 		if err != nil {
 			return err
@@ -133,7 +135,10 @@ func (w *Watch) catchUp(ctx context.Context, watcher *state.Watcher, sink Sink) 
 
 // start sends the objects that exist, if they are wanted, and returns the revision to go on from.
 func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
-	view, err := w.store.Reach(ctx, w.revision)
+	view, err := w.service.Store.Reach(ctx, w.revision)
+	if err == nil {
+		err = w.checkDefinition()
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -45,8 +45,11 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	stored, revision, err := s.Store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
 		r.Warnings = r.Warnings[:earlierWarnings]
 		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn}
-		if err := w.requireDefinition(); err != nil {
+		if err := s.rebind(r, txn.View); err != nil {
 			return err
+		}
+		if origin := r.Endpoint.Origin; origin != nil {
+			txn.Require(origin.Key)
 		}
 		w.call = kind.Call{
 			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
@@ -135,9 +138,7 @@ func (w *write) Put(resource string, obj kind.Object) error {
 
 // Remove implements kind.Cluster.
 func (w *write) Remove(resource, namespace, name string) {
-	if w.Has(resource, namespace, name) {
-		w.txn.Delete(w.Key(resource, namespace, name))
-	}
+	w.txn.Delete(w.Key(resource, namespace, name))
 }
 
 // Delete implements kind.Cluster.
@@ -173,21 +174,6 @@ func (w *write) requireNamespace() error {
 	w.txn.Require(storage.Key{Scope: storage.Scope{Workspace: w.Workspace, Resource: namespaces}, Name: w.call.Namespace})
 	_, err := w.Get(namespaces, "", w.call.Namespace)
 	return err
-}
-
-// requireDefinition has a custom object written under the definition that is in force, and only while it is.
-func (w *write) requireDefinition() error {
-	r := w.request
-	if r.Endpoint.Origin == nil {
-		return nil
-	}
-	current := w.Catalog.Find(r.Endpoint.Kind.WithResource(r.Endpoint.Kind.Plural), r.Endpoint.Subresource)
-	if current == nil || current.Kind.Namespaced != r.Endpoint.Kind.Namespaced {
-		return apierrors.NewNotFound(r.resource(), r.Name)
-	}
-	r.Endpoint = current
-	w.txn.Require(current.Origin.Key)
-	return nil
 }
 
 // mutate runs mutating admission, and fills in the defaults of what it added.

@@ -47,7 +47,7 @@ func TestImportsPointDown(t *testing.T) {
 		var layer []string
 		for root, below := range allowed {
 			if under(from, root) {
-				layer = append(below, root)
+				layer = slices.Concat(below, []string{root})
 			}
 		}
 		if layer == nil {

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -22,11 +23,15 @@ type Watcher struct {
 	interest Interest
 	ready    chan struct{}
 	buffer   []*Event
+	// bell marks a watcher that only signals, and that no one reads.
+	bell bool
 
 	// Guarded by the feed. While behind is false nothing of interest has happened since the cursor, which
 	// therefore moves with the view: an idle watcher never falls out of the ring.
 	cursor int64
 	behind bool
+	// crowd is how many watchers were woken together with this one.
+	crowd atomic.Int32
 }
 
 // Watch starts to follow the changes after a revision, which the view must have reached.
@@ -35,20 +40,21 @@ func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watc
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
 	w.join()
-	w.wake(after)
+	w.wake(after, 1)
 	return w
 }
 
-// Changed returns a channel that signals once a key without a namespace no longer has the revision.
-func (s *Store) Changed(key storage.Key, revision int64) (signal <-chan struct{}, release func()) {
-	w := &Watcher{store: s, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, ready: make(chan struct{}, 1)}
-	s.feed.mu.Lock()
-	defer s.feed.mu.Unlock()
-	if w.join(); revisionOf(s.View().Get(key)) != revision {
-		notify(w.ready)
-	}
-	return w.ready, w.Stop
+// WakeOn makes Ready also signal whenever a key without a namespace changes, until release is called.
+func (w *Watcher) WakeOn(key storage.Key) (release func()) {
+	bell := &Watcher{store: w.store, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, ready: w.ready, bell: true}
+	w.store.feed.mu.Lock()
+	defer w.store.feed.mu.Unlock()
+	bell.join()
+	return bell.Stop
 }
+
+// Wake makes Ready signal, so that a reader can wait for other things on that one channel. Any goroutine may call it.
+func (w *Watcher) Wake() { notify(w.ready) }
 
 func (w *Watcher) join() {
 	byField := w.store.feed.ring(w.scope).watchers
@@ -77,12 +83,14 @@ func (w *Watcher) Stop() {
 // Ready signals when Next may have events.
 func (w *Watcher) Ready() <-chan struct{} { return w.ready }
 
+// Crowd returns how many watchers the last wake-up was for.
+func (w *Watcher) Crowd() int { return int(w.crowd.Load()) }
+
 // Next returns the events that are ready, without waiting, and the revision up to which the watcher has
 // now had every event of interest. It may also return events of no interest. The slice is good until the
-// next call. It fails with storage.ErrCompacted if the log no longer has the events either.
+// next call, and a caller that then waits should clear it, so as to keep no object alive. It fails with storage.ErrCompacted if the log no longer has the events either.
 func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err error) {
 	f := w.store.feed
-	clear(w.buffer[:cap(w.buffer)])
 	f.mu.Lock()
 	head := f.view.Load().Revision
 	if !w.behind {
@@ -105,19 +113,21 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err
 	}
 	// The watcher is still behind, so the feed leaves its cursor alone.
 	w.cursor = reached
+	w.crowd.Store(1)
 	notify(w.ready)
 	return events, reached, nil
 }
 
 func wakeAll(watchers []*Watcher, cursor int64) {
 	for _, w := range watchers {
-		w.wake(cursor)
+		w.wake(cursor, len(watchers))
 	}
 }
 
-func (w *Watcher) wake(cursor int64) {
+func (w *Watcher) wake(cursor int64, crowd int) {
 	if !w.behind {
-		w.behind, w.cursor = true, cursor
+		w.behind, w.cursor = !w.bell, cursor
+		w.crowd.Store(int32(crowd))
 		notify(w.ready)
 	}
 }

@@ -39,17 +39,20 @@ type Handler struct {
 	described atomic.Pointer[description]
 	metrics   *metrics
 
-	draining chan struct{}
+	// draining ends when the server begins to stop.
+	draining context.Context
+	drain    context.CancelFunc
 	// sockets counts the WebSocket watches, which an http.Server no longer knows of.
 	sockets sync.WaitGroup
 }
 
 // New returns the handler of a service.
 func New(service *rest.Service, authenticator *authn.Authenticator, logger *slog.Logger) *Handler {
+	draining, drain := context.WithCancel(context.Background())
 	return &Handler{
 		service: service, authenticator: authenticator, logger: logger,
 		metrics:  newMetrics(),
-		draining: make(chan struct{}),
+		draining: draining, drain: drain,
 	}
 }
 

@@ -25,12 +25,10 @@ func (h *Handler) checks(probe string) []check {
 		{"ping", func(context.Context) error { return nil }},
 		{"storage", h.service.Store.Ping},
 		{"shutdown", func(context.Context) error {
-			select {
-			case <-h.draining:
+			if h.draining.Err() != nil {
 				return errors.New("the server is shutting down")
-			default:
-				return nil
 			}
+			return nil
 		}},
 	}
 	switch probe {

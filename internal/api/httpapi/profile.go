@@ -49,7 +49,7 @@ func (h *Handler) profileCPU(x *exchange, out *bytes.Buffer) error {
 	defer pprof.StopCPUProfile()
 	select {
 	case <-time.After(time.Duration(seconds) * time.Second):
-	case <-h.draining:
+	case <-h.draining.Done():
 	case <-x.r.Context().Done():
 	}
 	return nil

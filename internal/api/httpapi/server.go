@@ -69,7 +69,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 	case <-ctx.Done():
 		defer func() { <-failed }()
 	}
-	close(h.draining)
+	h.drain()
 	patience := time.AfterFunc(drainTimeout, abandon)
 	defer patience.Stop()
 	defer abandon()

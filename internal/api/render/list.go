@@ -1,6 +1,7 @@
 package render
 
 import (
+	"math/rand/v2"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,8 +99,10 @@ func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) ([]byt
 	}
 	size := codec.FieldSize(len(listMeta))
 	messages := make([][]byte, len(list.Items))
-	for i, stored := range list.Items {
-		if messages[i], err = r.message(stored); err != nil {
+	// In a random order, clients that list at once share the work of making the messages, rather than each
+	// making the one that another is just making.
+	for _, i := range rand.Perm(len(messages)) {
+		if messages[i], err = r.message(list.Items[i]); err != nil {
 			return dst, err
 		}
 		size += codec.FieldSize(len(messages[i]))

@@ -3,9 +3,7 @@ package rest
 import (
 	"errors"
 
-	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
-	"github.com/keelson-io/keelson/storage"
 )
 
 // errRedefined ends a watch without a word. Its client resumes from its last event, under the new definition.
@@ -34,32 +32,8 @@ func identity(k *kind.Kind) [3]string {
 	return [3]string{k.Kind, k.Definition.Edition, k.StoredAs().Definition.Edition}
 }
 
-// definitionWatch wakes a watch when the definition of its kind changes. For a built-in kind it never does.
-type definitionWatch struct {
-	changed <-chan struct{}
-	release func()
-
-	store *state.Store
-	key   storage.Key
+// undefined reports whether the definition of a custom kind is gone.
+func (w *Watch) undefined() bool {
+	origin := w.request.Endpoint.Origin
+	return origin != nil && w.service.Store.View().Get(origin.Key) == nil
 }
-
-func (w *Watch) followDefinition() *definitionWatch {
-	d := &definitionWatch{store: w.service.Store, release: func() {}}
-	if origin := w.request.Endpoint.Origin; origin != nil {
-		d.key = origin.Key
-		d.changed, d.release = d.store.Changed(origin.Key, origin.Revision)
-	}
-	return d
-}
-
-// rearm waits for the next change, and returns false if the definition is gone.
-func (d *definitionWatch) rearm() bool {
-	stored := d.store.View().Get(d.key)
-	if stored != nil {
-		d.release()
-		d.changed, d.release = d.store.Changed(d.key, stored.Revision)
-	}
-	return stored != nil
-}
-
-func (d *definitionWatch) stop() { d.release() }

@@ -20,6 +20,13 @@ const (
 	usualWatchTime = 30 * time.Minute
 	longestWatch   = 365 * 24 * time.Hour
 	bookmarkPeriod = time.Minute
+
+	// Waking a watcher and flushing its stream costs several times what one more event in that flush does.
+	// So a watcher that is one of a crowd rests after a flush, the longer the larger the crowd. The first
+	// event after a quiet spell always goes out at once.
+	leastCrowd     = 32
+	restPerWatcher = 50 * time.Microsecond
+	longestRest    = 25 * time.Millisecond
 )
 
 // Sink takes the events of a watch.
@@ -55,8 +62,8 @@ func (s *Service) Watch(r *Request) (*Watch, error) {
 	return w, err
 }
 
-// Run sends events until the time is up, stop is closed, ctx ends or the sink fails.
-func (w *Watch) Run(ctx context.Context, stop <-chan struct{}, sink Sink) {
+// Run sends events until the time is up, the sink fails, or ctx or stop ends. After stop it ends in good order.
+func (w *Watch) Run(ctx, stop context.Context, sink Sink) {
 	if err := w.run(ctx, stop, sink); err != nil && ctx.Err() == nil && !errors.Is(err, errRedefined) {
 		// If it was the sink that failed, there is no one left to tell.
 		_ = sink.Send(watch.Error, render.Item{Value: StatusOf(err)})
@@ -64,45 +71,52 @@ func (w *Watch) Run(ctx context.Context, stop <-chan struct{}, sink Sink) {
 	_ = sink.Flush()
 }
 
-func (w *Watch) run(ctx context.Context, stop <-chan struct{}, sink Sink) error {
+func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 	after, err := w.start(ctx, sink)
 	if err != nil {
 		return err
 	}
 	watcher := w.service.Store.Watch(w.request.scope(), w.selector.interest(), after)
 	defer watcher.Stop()
-	definition := w.followDefinition()
-	defer definition.stop()
+	if origin := w.request.Endpoint.Origin; origin != nil {
+		defer watcher.WakeOn(origin.Key)()
+	}
 	// The client learns that its watch is open only now, when no later write can be missed.
 	if err := sink.Flush(); err != nil {
 		return err
 	}
 
+	// Everything that can happen signals on one channel: waiting on several would be a tenth of an event's cost.
 	end := time.Now().Add(w.Timeout)
-	timer := time.NewTimer(min(w.Timeout, bookmarkPeriod))
+	nextBookmark := time.Now().Add(bookmarkPeriod)
+	timer := time.AfterFunc(min(w.Timeout, bookmarkPeriod), watcher.Wake)
 	defer timer.Stop()
-	for err == nil {
-		select {
-		case <-watcher.Ready():
-			_, err = w.forward(ctx, watcher, sink)
-		case <-timer.C:
-			left := time.Until(end)
-			if err = w.catchUp(ctx, watcher, sink); left <= 0 {
-				return err
-			}
-			timer.Reset(min(left, bookmarkPeriod))
-		case <-definition.changed:
-			if !definition.rearm() {
-				return w.catchUp(ctx, watcher, sink)
-			}
-			err = w.checkDefinition()
-		case <-stop:
-			return w.catchUp(ctx, watcher, sink)
-		case <-ctx.Done():
+	defer context.AfterFunc(ctx, watcher.Wake)()
+	defer context.AfterFunc(stop, watcher.Wake)()
+	for rested := (time.Time{}); err == nil; {
+		<-watcher.Ready()
+		now := time.Now()
+		if now.Before(rested) {
+			time.Sleep(rested.Sub(now))
+			now = rested
+		}
+		switch {
+		case ctx.Err() != nil:
 			return nil
+		case stop.Err() != nil || !now.Before(end) || w.undefined():
+			return w.catchUp(ctx, watcher, sink)
+		case !now.Before(nextBookmark):
+			nextBookmark = now.Add(bookmarkPeriod)
+			timer.Reset(min(end.Sub(now), bookmarkPeriod))
+			err = w.catchUp(ctx, watcher, sink)
+		default:
+			_, err = w.forward(ctx, watcher, sink)
 		}
 		if err == nil {
 			err = sink.Flush()
+		}
+		if crowd := watcher.Crowd(); crowd >= leastCrowd {
+			rested = now.Add(min(time.Duration(crowd)*restPerWatcher, longestRest))
 		}
 	}
 	return err
@@ -117,6 +131,7 @@ func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) 
 	for i := 0; i < len(events) && err == nil; i++ {
 		err = w.send(sink, events[i])
 	}
+	clear(events)
 	return reached, err
 }
 

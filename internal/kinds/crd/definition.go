@@ -49,7 +49,8 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		Parts:         []kind.Part[definition]{{Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"}}},
 		Terminate: func(obj definition) {
 			obj.DeletionGracePeriodSeconds = nil
-			if !slices.Contains(obj.Finalizers, v1.CustomResourceCleanupFinalizer) {
+			// If its kind has become built in, the objects are no longer this definition's to delete.
+			if !taken[obj.Name] && !slices.Contains(obj.Finalizers, v1.CustomResourceCleanupFinalizer) {
 				obj.Finalizers = append(obj.Finalizers, v1.CustomResourceCleanupFinalizer)
 			}
 			setCondition(&obj.Status, obj.DeletionTimestamp.Time, v1.Terminating, v1.ConditionTrue,

@@ -22,11 +22,11 @@ const (
 	bookmarkPeriod = time.Minute
 
 	// Waking a watcher and flushing its stream costs several times what one more event in that flush does.
-	// So a watcher that is one of a crowd rests after a flush, the longer the larger the crowd. The first
-	// event after a quiet spell always goes out at once.
+	// So a watcher that is one of a crowd rests after a flush, for three times what the crowd's flushes cost,
+	// which holds them to a third of a core. The first event after a quiet spell always goes out at once.
 	leastCrowd     = 32
-	restPerWatcher = 50 * time.Microsecond
-	longestRest    = 25 * time.Millisecond
+	restPerWatcher = 75 * time.Microsecond
+	longestRest    = 40 * time.Millisecond
 )
 
 // Sink takes the events of a watch.

@@ -41,6 +41,8 @@ type Reader interface {
 	Get(resource, namespace, name string) (Object, error)
 	// List returns the objects of a namespace, or of all with "", in order. They too are shared.
 	List(resource, namespace string) ([]Object, error)
+	// Select is List for the objects in which one of the kind's selectable fields has a value. It decodes no others.
+	Select(resource, namespace, field, value string) ([]Object, error)
 	// Has reports whether an object exists, without decoding it.
 	Has(resource, namespace, name string) bool
 	// Revision grows whenever an object of the resource changes. It is the key for what is derived from them.

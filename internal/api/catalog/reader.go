@@ -49,6 +49,17 @@ func (r *Reader) Get(resource, namespace, name string) (kind.Object, error) {
 
 // List implements kind.Reader.
 func (r *Reader) List(resource, namespace string) ([]kind.Object, error) {
+	return r.list(resource, namespace, func(*Endpoint, *state.Object) bool { return true })
+}
+
+// Select implements kind.Reader.
+func (r *Reader) Select(resource, namespace, field, value string) ([]kind.Object, error) {
+	return r.list(resource, namespace, func(e *Endpoint, stored *state.Object) bool {
+		return e.Codec.Field(stored, field) == value
+	})
+}
+
+func (r *Reader) list(resource, namespace string, wanted func(*Endpoint, *state.Object) bool) ([]kind.Object, error) {
 	e, err := r.Endpoint(resource)
 	if err != nil {
 		return nil, err
@@ -57,6 +68,9 @@ func (r *Reader) List(resource, namespace string) ([]kind.Object, error) {
 	for stored := range r.View.Collection(r.scope(resource)).From(namespace, "") {
 		if namespace != "" && stored.Namespace != namespace {
 			break
+		}
+		if !wanted(e, stored) {
+			continue
 		}
 		obj, err := e.Codec.Shared(stored)
 		if err != nil {

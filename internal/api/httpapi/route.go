@@ -63,8 +63,8 @@ func parseRoute(r *http.Request) route {
 	}
 	rt.locate(parts)
 	rt.Verb = rt.verb(r.Method, watchPath)
-	if rt.named == "" && (rt.Verb == "list" || rt.Verb == "watch") {
-		rt.Name = selectedName(rt.query.Get("fieldSelector"))
+	if rt.Verb == "list" || rt.Verb == "watch" || rt.Verb == "deletecollection" {
+		rt.narrow(rt.query.Get("fieldSelector"))
 	}
 	return rt
 }
@@ -119,16 +119,19 @@ func isSet(values []string) bool {
 	return len(values) > 0 && values[0] != "0" && !strings.EqualFold(values[0], "false")
 }
 
-func selectedName(fieldSelector string) string {
+// narrow tells authorization what a field selector limits the request to. One that cannot be read limits nothing.
+func (rt *route) narrow(fieldSelector string) {
 	if fieldSelector == "" {
-		return ""
+		return
 	}
 	selector, err := fields.ParseSelector(fieldSelector)
 	if err != nil {
-		return ""
+		return
 	}
-	name, _ := selector.RequiresExactMatch("metadata.name")
-	return name
+	rt.FieldSelectorRequirements = selector.Requirements()
+	if rt.named == "" && rt.Verb != "deletecollection" {
+		rt.Name, _ = selector.RequiresExactMatch("metadata.name")
+	}
 }
 
 // endpoint finds what serves the route.

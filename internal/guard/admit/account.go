@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -34,18 +35,12 @@ func serviceAccount() kind.Admission {
 			if old != nil && c.Subresource == "" {
 				return nil
 			}
-			if isMirror(pod) {
+			if authz.IsMirror(pod) {
 				return checkMirror(pod)
 			}
 			return checkListedSecrets(c, pod)
 		}, "", "ephemeralcontainers"),
 	}
-}
-
-// isMirror holds for the record of a pod that a node runs from a file of its own.
-func isMirror(pod *corev1.Pod) bool {
-	_, marked := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return marked
 }
 
 func accountOf(c *kind.Call, pod *corev1.Pod) (*corev1.ServiceAccount, error) {
@@ -59,7 +54,7 @@ func accountOf(c *kind.Call, pod *corev1.Pod) (*corev1.ServiceAccount, error) {
 }
 
 func giveAccount(c *kind.Call, pod *corev1.Pod) error {
-	if isMirror(pod) {
+	if authz.IsMirror(pod) {
 		return nil
 	}
 	spec := &pod.Spec
@@ -118,10 +113,10 @@ func tokenSource() corev1.VolumeSource {
 
 // checkMirror keeps a node from gaining credentials by reporting a pod that refers to them.
 func checkMirror(pod *corev1.Pod) error {
-	spec := &pod.Spec
-	if spec.ServiceAccountName != "" || len(spec.ImagePullSecrets) > 0 || len(usedSecrets(spec)) > 0 ||
-		slices.ContainsFunc(spec.Volumes, holdsCredentials) {
-		return errors.New("a mirror pod cannot refer to a service account, its token or a secret")
+	for used := range authz.References(pod) {
+		if used.Resource == "serviceaccounts" || used.Resource == "secrets" {
+			return errors.New("a mirror pod cannot refer to a service account, its token or a secret")
+		}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ func Standard(disabled []string) ([]kind.Admission, error) {
 		namespaceLifecycle(),
 		limitRanger(),
 		serviceAccount(),
+		nodeRestriction(),
 		taintNodes(),
 		podSecurity(),
 		priority(),

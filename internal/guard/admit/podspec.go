@@ -2,7 +2,6 @@ package admit
 
 import (
 	"iter"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -50,19 +49,4 @@ func usedSecrets(spec *corev1.PodSpec) []string {
 		}
 	}
 	return names
-}
-
-// holdsCredentials reports whether a volume projects a secret or a token, or has its driver sign in with a secret.
-func holdsCredentials(v corev1.Volume) bool {
-	projects := func(p corev1.VolumeProjection) bool { return p.Secret != nil || p.ServiceAccountToken != nil }
-	return v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, projects) ||
-		v.AzureFile != nil ||
-		v.CSI != nil && v.CSI.NodePublishSecretRef != nil ||
-		v.CephFS != nil && v.CephFS.SecretRef != nil ||
-		v.Cinder != nil && v.Cinder.SecretRef != nil ||
-		v.FlexVolume != nil && v.FlexVolume.SecretRef != nil ||
-		v.ISCSI != nil && v.ISCSI.SecretRef != nil ||
-		v.RBD != nil && v.RBD.SecretRef != nil ||
-		v.ScaleIO != nil && v.ScaleIO.SecretRef != nil ||
-		v.StorageOS != nil && v.StorageOS.SecretRef != nil
 }

@@ -1,5 +1,5 @@
-// Package authz decides what a user may do, by the roles and bindings of a workspace, and holds the
-// standard ones that every workspace starts with. It only reads the cluster.
+// Package authz decides what a user may do, by the roles and bindings of a workspace and, for a node, by the
+// pods that are bound to it. It holds the standard roles that every workspace starts with, and only reads the cluster.
 package authz
 
 import (
@@ -32,7 +32,8 @@ func New() *RBAC {
 }
 
 // Authorize reports whether a request is allowed. The reason names the binding that allows it, or what
-// could not be read. Members of system:masters may do anything, whatever the bindings say.
+// could not be read. Members of system:masters may do anything, whatever the bindings say, and a node
+// may do what its work takes besides what is bound to it.
 func (r *RBAC) Authorize(cluster kind.Reader, a authorizer.Attributes) (allowed bool, reason string) {
 	who := a.GetUser()
 	if who == nil {
@@ -42,6 +43,9 @@ func (r *RBAC) Authorize(cluster kind.Reader, a authorizer.Attributes) (allowed 
 		return true, ""
 	}
 	request := requestOf(a)
+	if name, _ := NodeName(who); name != "" && (node{name, cluster}).may(&request, a) {
+		return true, "Node: allowed as part of the node's own work"
+	}
 	err := r.visit(cluster, who, request.namespace, func(g *grant, rules []rbacv1.PolicyRule) bool {
 		if request.allowedBy(rules) {
 			allowed, reason = true, g.reason()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
@@ -61,26 +62,44 @@ func (q question) answer(c *kind.Call, status *authorizationv1.SubjectAccessRevi
 		return nil
 	}
 	r := q.resource
+	required, fieldErr := fieldRequirements(r.FieldSelector)
 	status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{
 		User: q.who, Verb: r.Verb, ResourceRequest: true, APIGroup: r.Group, APIVersion: cmp.Or(r.Version, "*"),
 		Resource: r.Resource, Subresource: r.Subresource, Namespace: r.Namespace, Name: r.Name,
+		FieldSelectorRequirements: required,
 	})
-	if err := parseSelectors(r); err != nil {
+	if err := errors.Join(fieldErr, labelMistake(r.LabelSelector)); err != nil {
 		status.EvaluationError = "a selector was ignored: " + err.Error()
 	}
 	return nil
 }
 
-// parseSelectors only finds mistakes: selectors narrow a request, and no role depends on them.
-func parseSelectors(r *authorizationv1.ResourceAttributes) error {
-	var fieldErr, labelErr error
-	if r.FieldSelector != nil {
-		_, fieldErr = fields.ParseSelector(r.FieldSelector.RawSelector)
+// fieldRequirements returns what a selector requires. Of a list of requirements it keeps those that fix a
+// field to one value: no right depends on the others, and to leave one out only widens the question.
+func fieldRequirements(selector *authorizationv1.FieldSelectorAttributes) (fields.Requirements, error) {
+	if selector == nil {
+		return nil, nil
 	}
-	if r.LabelSelector != nil {
-		_, labelErr = labels.Parse(r.LabelSelector.RawSelector)
+	parsed, err := fields.ParseSelector(selector.RawSelector)
+	if err != nil {
+		return nil, err
 	}
-	return errors.Join(fieldErr, labelErr)
+	required := parsed.Requirements()
+	for _, r := range selector.Requirements {
+		if r.Operator == metav1.FieldSelectorOpIn && len(r.Values) == 1 {
+			required = append(required, fields.Requirement{Field: r.Key, Operator: selection.Equals, Value: r.Values[0]})
+		}
+	}
+	return required, nil
+}
+
+// labelMistake only reports on a label selector, since no right depends on one.
+func labelMistake(selector *authorizationv1.LabelSelectorAttributes) error {
+	if selector == nil {
+		return nil
+	}
+	_, err := labels.Parse(selector.RawSelector)
+	return err
 }
 
 // check validates a question. Within a namespace, it may only be about that namespace.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/kind"
@@ -70,6 +72,16 @@ func (c *Cluster) List(resource, namespace string) ([]kind.Object, error) {
 		return strings.Compare(a.GetNamespace()+"/"+a.GetName(), b.GetNamespace()+"/"+b.GetName())
 	})
 	return found, nil
+}
+
+// Select implements kind.Reader, for fields that are named by their path.
+func (c *Cluster) Select(resource, namespace, field, value string) ([]kind.Object, error) {
+	all, err := c.List(resource, namespace)
+	return slices.DeleteFunc(all, func(obj kind.Object) bool {
+		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		found, _, _ := unstructured.NestedString(content, strings.Split(field, ".")...)
+		return found != value
+	}), err
 }
 
 // Has implements kind.Reader.

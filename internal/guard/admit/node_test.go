@@ -93,7 +93,8 @@ func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 			core + "secrets", core + "secrets/other", core + "configmaps/used",
 			"/api/v1/secrets?fieldSelector=metadata.name=used",
 			system + "secrets/used-env", system + "secrets/other", system + "secrets/controller",
-			system + "serviceaccounts/default", claims, claims + "/other", "/api/v1/persistentvolumes/other", resourceClaims + "other",
+			system + "serviceaccounts/default", claims, claims + "/other",
+			"/api/v1/persistentvolumes/other", resourceClaims + "other",
 			storageAPI + "volumeattachments/b", nodeLeases + "/b", storageAPI + "csinodes/b", namespaces, "/metrics",
 		},
 	} {
@@ -244,7 +245,8 @@ func TestANodeAsksOnlyForItsOwnCertificates(t *testing.T) {
 	c := startNodes(t)
 	_, key, _ := ed25519.GenerateKey(rand.Reader)
 	signed := func(name string) []byte {
-		der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: name}}, key)
+		template := &x509.CertificateRequest{Subject: pkix.Name{CommonName: name}}
+		der, err := x509.CreateCertificateRequest(rand.Reader, template, key)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -254,7 +256,8 @@ func TestANodeAsksOnlyForItsOwnCertificates(t *testing.T) {
 	forNode := func(code int, node string) attempt {
 		request := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: signed("system:node:" + node)})
 		return attempt{code, api + "certificatesigningrequests", "metadata: {generateName: r}, spec: {usages: [client auth], " +
-			"signerName: kubernetes.io/kube-apiserver-client-kubelet, request: " + base64.StdEncoding.EncodeToString(request) + "}"}
+			"signerName: kubernetes.io/kube-apiserver-client-kubelet, request: " +
+			base64.StdEncoding.EncodeToString(request) + "}"}
 	}
 	c.pod("signed", "nodeName: a, volumes: [{name: v, projected: {sources: "+
 		"[{podCertificate: {signerName: example.com/s, keyType: ED25519, credentialBundlePath: p}}]}}]").passes()

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -60,11 +61,11 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	admission, err := admit.Standard(config.DisabledAdmission)
+	controllers, err := config.controllers()
 	if err != nil {
 		return err
 	}
-	controllers, err := config.controllers()
+	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"))
 	if err != nil {
 		return err
 	}
@@ -98,6 +99,8 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err
 	}
+
+	s.life.run(func(ctx context.Context) error { return bootstrap.Keep(ctx, service, cluster, config.Logger) })
 
 	handler := httpapi.New(service, authenticator, config.Logger)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, serving.GetCertificate) })

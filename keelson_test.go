@@ -13,7 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -116,25 +118,35 @@ func TestTheServerStopsWithItsContext(t *testing.T) {
 	}
 }
 
-func TestTheFirstServiceRangeStaysAndNoMisuseOfItPreventsAStart(t *testing.T) {
-	const services = "/api/v1/namespaces/default/services"
+func TestTheServersOwnServiceComesBackInTheRangeOfTheFirstStart(t *testing.T) {
 	config := keelson.Config{Storage: memory.New(), ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.50.0.0/16")}}
-	s := servertest.Start(t, config)
-	s.Must(200, "DELETE", services+"/kubernetes", "")
-	s.Must(201, "POST", services, `{"metadata":{"name":"squatter"},"spec":{"clusterIP":"10.50.0.1","ports":[{"port":1}]}}`)
-	restart := func() {
-		if err := s.Stop(); err != nil {
-			t.Fatal(err)
-		}
-		s = servertest.Start(t, keelson.Config{Storage: config.Storage})
+	if err := servertest.Start(t, config).Stop(); err != nil {
+		t.Fatal(err)
 	}
-	restart()
-	s.Must(200, "DELETE", services+"/squatter", "")
-	restart()
+	s := servertest.Start(t, keelson.Config{Storage: config.Storage})
 	inCluster := s.RESTConfig()
 	inCluster.ServerName = "10.50.0.1"
-	service, err := kubernetes.NewForConfigOrDie(inCluster).CoreV1().Services("default").Get(t.Context(), "kubernetes", metav1.GetOptions{})
-	if err != nil || service.Spec.ClusterIP != "10.50.0.1" {
-		t.Errorf("got %v, %v", service, err)
+	events, err := kubernetes.NewForConfigOrDie(inCluster).CoreV1().Services("default").Watch(t.Context(), metav1.ListOptions{})
+	if err != nil {
+		t.Fatal(err)
 	}
+	defer events.Stop()
+	s.Must(200, "DELETE", "/apis/networking.k8s.io/v1/servicecidrs/kubernetes", "")
+	s.Must(200, "DELETE", "/api/v1/namespaces/default/services/kubernetes", "")
+	for _, want := range []watch.EventType{watch.Added, watch.Deleted, watch.Added} {
+		if e := <-events.ResultChan(); e.Type != want || e.Object.(*corev1.Service).Spec.ClusterIP != "10.50.0.1" {
+			t.Fatalf("got %+v, want %s", e, want)
+		}
+	}
+}
+
+func TestAStandardObjectThatIsRefusedDoesNotPreventARestart(t *testing.T) {
+	config := keelson.Config{Storage: memory.New()}
+	s := servertest.Start(t, config)
+	s.Must(201, "POST", "/api/v1/namespaces/default/resourcequotas", `{"metadata":{"name":"none"},"spec":{"hard":{"services":"0"}}}`)
+	s.Must(200, "DELETE", "/api/v1/namespaces/default/services/kubernetes", "")
+	if err := s.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	servertest.Start(t, config).Must(404, "GET", "/api/v1/namespaces/default/services/kubernetes", "")
 }

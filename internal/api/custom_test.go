@@ -107,7 +107,7 @@ func TestAChangedDefinitionEndsWatchesAndShowsInStoredObjects(t *testing.T) {
 	next := open(t, s, kilns+"?watch=1")
 	s.Must(201, "POST", kilns, kiln("a", `"serial":7`))
 	expect(t, next(), "type", "ADDED")
-	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `{"metadata":{"labels":{"no":"change of schema"}}}`, mergePatch)
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `{"metadata":{"labels":{"schema":"unchanged"}}}`, mergePatch)
 	s.Must(200, "PUT", kilns+"/a/scale", `{"metadata":{"name":"a"},"spec":{"replicas":2}}`)
 	expect(t, next(), "type", "MODIFIED")
 	const spec = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties"
@@ -134,6 +134,14 @@ func TestADefinitionTakesItsObjectsWithItAndNoNewOnes(t *testing.T) {
 	expect(t, s.Must(200, "GET", kilns, ""), "items", "[]")
 }
 
+func TestDeletingADefinitionKeepsAnObjectsOrphanFinalizer(t *testing.T) {
+	s := established(t)
+	created := s.Must(201, "POST", kilns, strings.Replace(kiln("a", ""), `"name"`, `"finalizers":["orphan"],"name"`, 1))
+	next := open(t, s, kilns+"?watch=1&resourceVersion="+version(created))
+	s.Must(200, "DELETE", definitions+"/kilns.pottery.example", "")
+	expect(t, next(), "type", "MODIFIED", "object.metadata.finalizers", `["orphan"]`)
+}
+
 func TestADefinitionWhoseNamesAreTakenIsNotServed(t *testing.T) {
 	s := established(t)
 	s.Must(201, "POST", definitions, strings.ReplaceAll(kilnDefinition, "kilns", "ovens"), asYAML)
@@ -149,9 +157,11 @@ func TestADefinitionWhoseNamesAreTakenIsNotServed(t *testing.T) {
 
 func TestNoDefinitionReachesWhatTheServerStoresForItself(t *testing.T) {
 	s := start(t)
-	for name, field := range map[string]string{"authorities.keelson.dev": "spec.group", "ingresses.networking.k8s.io": "metadata.name"} {
+	for name, field := range map[string]string{
+		"authorities.keelson.dev": "spec.group", "leases.coordination.k8s.io": "metadata.name", "others.coordination.k8s.io": "spec.names.kind",
+	} {
 		plural, group, _ := strings.Cut(name, ".")
-		manifest := strings.NewReplacer("kilns", plural, "pottery.example", group,
+		manifest := strings.NewReplacer("kilns", plural, "Kiln", "Lease", "pottery.example", group,
 			"metadata: {", "metadata: {annotations: {api-approved.kubernetes.io: unapproved}, ").Replace(kilnDefinition)
 		expect(t, s.Must(http.StatusUnprocessableEntity, "POST", definitions, manifest, asYAML), "details.causes.0.field", field)
 	}

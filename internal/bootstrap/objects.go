@@ -23,6 +23,13 @@ import (
 	"github.com/keelson-io/keelson/internal/kinds/scheduling"
 	"github.com/keelson-io/keelson/internal/kinds/service"
 	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/storage"
+)
+
+const (
+	// ownName is that of the server's own Service, and of the range that its address is from.
+	ownName      = "kubernetes"
+	serviceCIDRs = "servicecidrs." + networkingv1.GroupName
 )
 
 // Cluster is what the standard objects say about their server.
@@ -77,6 +84,29 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 	return nil
 }
 
+// Keep brings back the "kubernetes" Service and its address range as soon as they are deleted, until ctx ends.
+func Keep(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Logger) error {
+	root := s.Reader(0)
+	keys := []storage.Key{root.Key("services", metav1.NamespaceDefault, ownName), root.Key(serviceCIDRs, "", ownName)}
+	bell := make(chan struct{}, 1)
+	for _, key := range keys {
+		defer s.Store.Notify(key, bell)()
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-bell:
+		}
+		if !slices.ContainsFunc(keys, func(key storage.Key) bool { return s.Store.View().Get(key) == nil }) {
+			continue
+		}
+		if err := Objects(ctx, s, cluster, logger); err != nil {
+			return err
+		}
+	}
+}
+
 // followsServer reports whether an object says where this server is. The others are the administrator's to change.
 func followsServer(obj kind.Object) bool {
 	switch obj.(type) {
@@ -88,7 +118,7 @@ func followsServer(obj kind.Object) bool {
 
 // ServiceRanges returns the ranges that are in force: those of the first start, or else the wanted ones.
 func ServiceRanges(root kind.Reader, wanted []netip.Prefix, logger *slog.Logger) []netip.Prefix {
-	stored, err := kind.Get[*networkingv1.ServiceCIDR](root, "servicecidrs."+networkingv1.GroupName, "", "kubernetes")
+	stored, err := kind.Get[*networkingv1.ServiceCIDR](root, serviceCIDRs, "", ownName)
 	if err != nil {
 		return wanted
 	}

@@ -79,7 +79,10 @@ func (c *Client) patch(ctx context.Context, path string, how types.PatchType, pa
 
 // Delete deletes an object, if it is still as it was seen. Without a resourceVersion, any version of it will do.
 func (c *Client) Delete(ctx context.Context, path string, seen *Meta, policy metav1.DeletionPropagation) error {
-	options := &metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: &metav1.Preconditions{UID: &seen.UID}}
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &seen.UID}}
+	if policy != "" {
+		options.PropagationPolicy = &policy
+	}
 	if seen.ResourceVersion != "" {
 		options.Preconditions.ResourceVersion = &seen.ResourceVersion
 	}

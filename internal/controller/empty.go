@@ -32,12 +32,17 @@ func (c *Client) DeleteAll(ctx context.Context, r *Resource, namespace, containe
 	if live, err := c.GetMeta(ctx, container); err != nil || live.UID != uid {
 		return objects, err
 	}
+	// Nothing outlives its namespace. The dependents of a definition's objects fare as those objects say.
+	var policy metav1.DeletionPropagation
+	if namespace != "" {
+		policy = metav1.DeletePropagationBackground
+	}
 	var deletes errgroup.Group
 	deletes.SetLimit(ParallelWrites)
 	for _, obj := range objects {
 		if obj.Deletion == nil {
 			deletes.Go(func() error {
-				err := c.Delete(ctx, r.Path(obj.Namespace, obj.Name), &Meta{UID: obj.UID}, metav1.DeletePropagationBackground)
+				err := c.Delete(ctx, r.Path(obj.Namespace, obj.Name), &Meta{UID: obj.UID}, policy)
 				return IgnoreNotFound(err)
 			})
 		}

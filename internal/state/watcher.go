@@ -44,14 +44,18 @@ func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watc
 	return w
 }
 
-// WakeOn makes Ready also signal whenever a key without a namespace changes, until release is called.
-func (w *Watcher) WakeOn(key storage.Key) (release func()) {
-	bell := &Watcher{store: w.store, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, ready: w.ready, bell: true}
-	w.store.feed.mu.Lock()
-	defer w.store.feed.mu.Unlock()
+// Notify leaves a signal in a channel of capacity one whenever an object with the key's scope and name
+// changes, until release is called.
+func (s *Store) Notify(key storage.Key, signal chan struct{}) (release func()) {
+	bell := &Watcher{store: s, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, ready: signal, bell: true}
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
 	bell.join()
 	return bell.Stop
 }
+
+// WakeOn is Notify for the watcher's Ready.
+func (w *Watcher) WakeOn(key storage.Key) (release func()) { return w.store.Notify(key, w.ready) }
 
 // Wake makes Ready signal, so that a reader can wait for other things on that one channel. Any goroutine may call it.
 func (w *Watcher) Wake() { notify(w.ready) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,6 +37,8 @@ func newEditor(seed int64) editor {
 	random := rand.New(rand.NewSource(seed))
 	moment := time.Unix(1700000000, 0)
 	return editor{pick: random.Intn, Filler: randfill.NewWithSeed(seed).NilChance(0.6).NumElements(0, 3).Funcs(
+		// A schema holds schemas, without end.
+		func(s *apiextensionsv1.JSONSchemaProps, c randfill.Continue) { s.Description = c.String(0) },
 		oneOf("", "a", "b", "a b", "a!", "a.b/c", "B", "TCP", ".", `q"\`, "<&>", "é\u2028", "\n\x7f", "{", "z", "zz"),
 		oneOf[int32](0, -1, 9, 80, 443, 1000), oneOf[int64](0, 7, 1<<53, 1<<53+1),
 		oneOf[corev1.Protocol]("", "TCP", "UDP"), oneOf[corev1.ResourceName]("cpu", "memory", "x/y"),

@@ -41,12 +41,19 @@ func (c *collector) collect(ctx context.Context, at place) error {
 	case obj.Deletion != nil || found[present] || found[orphaning]:
 		err = c.SetMeta(ctx, at.path(), obj, "ownerReferences", kept)
 	default:
-		err = c.Delete(ctx, at.path(), obj, policyFor(obj, found[waiting]))
+		err = c.Delete(ctx, at.path(), obj, policyFor(obj, found[waiting] && c.mayOwn(at, obj)))
 	}
 	return controller.IgnoreNotFound(err)
 }
 
-// policyFor passes a foreground deletion down, also to an object with no known dependents: it may have new ones.
+// mayOwn also counts an object with no known dependents, since it may have new ones; but not such a Pod.
+// kube-controller-manager would take a Pod's foreground deletion for a cycle, and stop its owners from waiting.
+func (c *collector) mayOwn(at place, obj *controller.Meta) bool {
+	known, _ := c.recall(identityOf(at.resource, obj))
+	return !at.resource.Is("", "pods") || known.dependents != nil
+}
+
+// policyFor passes a foreground deletion down.
 func policyFor(obj *controller.Meta, awaited bool) metav1.DeletionPropagation {
 	switch {
 	case slices.Contains(obj.Finalizers, orphaning.finalizer()):

@@ -1,4 +1,4 @@
-// Package usage keeps the status of each ResourceQuota true: it puts the limits in force, and gives back
+// Package usage keeps the status of each ResourceQuota true: it shows the limits, and gives back
 // what admission charged for objects that have since gone or shrunk. It reads nothing of a namespace
 // that has no quota.
 package usage
@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/controller"
@@ -76,7 +77,10 @@ func (a *accountant) recount(ctx context.Context, namespace string) error {
 	}
 	for _, l := range ledgers {
 		if status := (corev1.ResourceQuotaStatus{Hard: l.Spec.Hard, Used: l.used}); !equality.Semantic.DeepEqual(status, l.Status) {
-			err = errors.Join(err, controller.IgnoreNotFound(a.SetStatus(ctx, quotas.Path(namespace, l.Name), l.ResourceVersion, status)))
+			// The change behind a conflict brings the next recount, with no need to back off.
+			if refusal := a.SetStatus(ctx, quotas.Path(namespace, l.Name), l.ResourceVersion, status); !apierrors.IsConflict(refusal) {
+				err = errors.Join(err, controller.IgnoreNotFound(refusal))
+			}
 		}
 	}
 	return err

@@ -10,8 +10,9 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
-// Standard returns the rules in the order in which they run, without those named in disabled.
-func Standard(disabled []string) ([]kind.Admission, error) {
+// Standard returns the rules in the order in which they run, without those named in disabled. quotasKept says
+// that a controller is known to give back what quotas are charged, so that they can hold from their creation.
+func Standard(disabled []string, quotasKept bool) ([]kind.Admission, error) {
 	optional := []kind.Admission{
 		namespaceLifecycle(),
 		limitRanger(),
@@ -31,7 +32,7 @@ func Standard(disabled []string) ([]kind.Admission, error) {
 		certificateSubjects(),
 		defaultIngressClass(),
 		// Last, because it needs the most work and charges for what all the others let pass.
-		resourceQuota(),
+		resourceQuota(quotasKept),
 	}
 	var names []string
 	rules := []kind.Admission{noEscalation()}

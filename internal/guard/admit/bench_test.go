@@ -34,7 +34,7 @@ func BenchmarkPodCreate(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	rules, err := admit.Standard(nil)
+	rules, err := admit.Standard(nil, true)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 // resourceQuota refuses a write that a quota has no room for, and charges the others to its status.used.
 // The charge is part of the write's transaction, so concurrent writes cannot overdraw a quota and a write
 // that fails costs nothing. Giving back is left to the usage controller.
-func resourceQuota() kind.Admission {
+func resourceQuota(kept bool) kind.Admission {
 	return kind.Admission{Name: "ResourceQuota", Validate: func(c *kind.Call, obj, old kind.Object) error {
 		if !canUseMore(c) {
 			return nil
@@ -30,6 +30,10 @@ func resourceQuota() kind.Admission {
 			w.oldUsage = quota.Usage(w.source, old, c.Now)
 		}
 		for _, q := range quotas {
+			// A quota that no controller may ever look at would fill up for good.
+			if !kept && len(q.Status.Hard) == 0 {
+				continue
+			}
 			if err := w.charge(c, q); err != nil {
 				return err
 			}
@@ -57,7 +61,7 @@ type write struct {
 	usage, oldUsage corev1.ResourceList
 }
 
-// charge goes by a quota's status, not its spec: a limit holds once the controller has counted what is there.
+// charge goes by a quota's spec, so that a new or a lower limit holds without waiting for the controller.
 func (w *write) charge(c *kind.Call, q *corev1.ResourceQuota) error {
 	if !quota.InScope(&q.Spec, w.obj) {
 		return nil
@@ -72,29 +76,47 @@ func (w *write) charge(c *kind.Call, q *corev1.ResourceQuota) error {
 		return nil
 	}
 	charged := q.DeepCopy()
+	if charged.Status.Used == nil {
+		charged.Status.Used = corev1.ResourceList{}
+	}
+	before := corev1.ResourceList{}
 	var exceeded []corev1.ResourceName
 	for _, name := range sortedNames(more) {
 		if _, counted := q.Status.Used[name]; !counted {
-			return fmt.Errorf("status unknown for quota: %s has not counted %s yet; try again", q.Name, name)
+			if err := w.count(c, charged, name); err != nil {
+				return err
+			}
 		}
+		quota.Add(before, name, charged.Status.Used[name])
 		quota.Add(charged.Status.Used, name, more[name])
-		if total := charged.Status.Used[name]; total.Cmp(q.Status.Hard[name]) > 0 {
+		if total := charged.Status.Used[name]; total.Cmp(q.Spec.Hard[name]) > 0 {
 			exceeded = append(exceeded, name)
 		}
 	}
 	if len(exceeded) > 0 {
 		// Controllers copy this text into events and conditions, where tools look for it.
 		return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
-			q.Name, amounts(more, exceeded), amounts(q.Status.Used, exceeded), amounts(q.Status.Hard, exceeded))
+			q.Name, amounts(more, exceeded), amounts(before, exceeded), amounts(q.Spec.Hard, exceeded))
 	}
 	return c.Put("resourcequotas", charged)
+}
+
+// count fills in a figure that the controller has yet to.
+func (w *write) count(c *kind.Call, q *corev1.ResourceQuota, name corev1.ResourceName) error {
+	objects, err := c.List(c.Kind.StoredAs().GroupResource().String(), c.Namespace)
+	for _, obj := range objects {
+		if quota.InScope(&q.Spec, obj) {
+			quota.Add(q.Status.Used, name, quota.Usage(w.source, obj, c.Now)[name])
+		}
+	}
+	return err
 }
 
 // increase returns how much more of each thing that q limits is used after the write.
 func (w *write) increase(q *corev1.ResourceQuota) corev1.ResourceList {
 	countedBefore := w.old != nil && quota.InScope(&q.Spec, w.old)
 	more := corev1.ResourceList{}
-	for name := range q.Status.Hard {
+	for name := range q.Spec.Hard {
 		amount := w.usage[name].DeepCopy()
 		if countedBefore {
 			amount.Sub(w.oldUsage[name])
@@ -112,7 +134,7 @@ func checkStatesResources(pod *corev1.Pod, q *corev1.ResourceQuota) error {
 		return nil
 	}
 	var problems []string
-	for _, name := range sortedNames(q.Status.Hard) {
+	for _, name := range sortedNames(q.Spec.Hard) {
 		bare, isLimit := strings.CutPrefix(string(name), "limits.")
 		resource := corev1.ResourceName(strings.TrimPrefix(bare, corev1.DefaultResourceRequestsPrefix))
 		if resource != corev1.ResourceCPU && resource != corev1.ResourceMemory {

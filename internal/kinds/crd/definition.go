@@ -32,7 +32,7 @@ type definition = *v1.CustomResourceDefinition
 func Kind(builtIn []*kind.Kind) *kind.Kind {
 	taken := map[string]bool{Resource: true}
 	for _, k := range builtIn {
-		taken[k.GroupResource().String()] = true
+		taken[k.GroupResource().String()], taken[k.GroupVersionKind().GroupKind().String()] = true, true
 	}
 	names := kind.Names{
 		GroupVersion: v1.SchemeGroupVersion, Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions",
@@ -42,7 +42,7 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		Default: setDefaults,
 		Prepare: prepare,
 		Validate: func(obj, old definition) field.ErrorList {
-			return append(validate(obj, old), validateSupport(obj, taken[obj.Name])...)
+			return append(validate(obj, old), validateSupport(obj, taken)...)
 		},
 		Warn:          warn,
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },
@@ -120,10 +120,13 @@ func validateStatus(obj, old definition) field.ErrorList {
 }
 
 // validateSupport refuses valid definitions that this server could not serve truthfully.
-func validateSupport(obj definition, builtIn bool) (errs field.ErrorList) {
+func validateSupport(obj definition, builtIn map[string]bool) (errs field.ErrorList) {
 	spec := field.NewPath("spec")
-	if builtIn {
+	if builtIn[obj.Name] {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), obj.Name, "is the name of a built-in resource"))
+	}
+	if name := obj.Spec.Names.Kind; builtIn[name+"."+obj.Spec.Group] {
+		errs = append(errs, field.Invalid(spec.Child("names", "kind"), name, "is a built-in kind of this group"))
 	}
 	if group := obj.Spec.Group; group == ownGroup || strings.HasSuffix(group, "."+ownGroup) {
 		errs = append(errs, field.Invalid(spec.Child("group"), group, "is reserved; use a domain of your own"))

@@ -44,6 +44,9 @@ type Names struct {
 // GroupVersionKind returns the kind's full name.
 func (n *Names) GroupVersionKind() schema.GroupVersionKind { return n.WithKind(n.Kind) }
 
+// APIVersion returns the group and version as an object states them.
+func (n *Names) APIVersion() string { return n.String() }
+
 // GroupResource returns the name that permissions and errors use.
 func (n *Names) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: n.Group, Resource: n.Plural}

@@ -17,7 +17,7 @@ import (
 // open starts a watch, and returns a function that waits for its next event. At the end that is empty.
 func open(t *testing.T, s *servertest.Server, path string, headers ...string) func() servertest.Reply {
 	t.Helper()
-	response, err := s.Open("GET", path, "", headers...) //nolint:bodyclose // The clean-up does.
+	response, err := s.Open("GET", path, "", headers...)
 	if err != nil || response.StatusCode != http.StatusOK {
 		t.Fatalf("GET %s: %v, %v", path, response, err)
 	}

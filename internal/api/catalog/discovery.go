@@ -14,7 +14,7 @@ import (
 func (c *Catalog) Groups() []metav1.APIGroup {
 	var groups []metav1.APIGroup
 	for _, e := range c.served {
-		served := metav1.GroupVersionForDiscovery{GroupVersion: e.Kind.GroupVersion.String(), Version: e.Kind.Version}
+		served := metav1.GroupVersionForDiscovery{GroupVersion: e.Kind.APIVersion(), Version: e.Kind.Version}
 		i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == e.Kind.Group })
 		if i < 0 {
 			i, groups = len(groups), append(groups, metav1.APIGroup{Name: e.Kind.Group})

@@ -33,7 +33,7 @@ type Codec struct {
 
 // New returns the codec of a stored or converted kind, which keeps what it derives in cache.
 func New(k *kind.Kind, cache *state.Cache) *Codec {
-	c := &Codec{kind: k, apiVersion: k.StoredAs().GroupVersion.String(), typeMeta: TypeMeta(k.GroupVersionKind())}
+	c := &Codec{kind: k, apiVersion: k.StoredAs().APIVersion(), typeMeta: TypeMeta(k.GroupVersionKind())}
 	c.envelope = NewEnvelope(k.GroupVersionKind())
 	c.decoded = state.NewForm(cache, func(stored *state.Object) (kind.Object, int, error) {
 		obj, err := c.Decode(stored)

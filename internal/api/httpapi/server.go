@@ -3,6 +3,7 @@ package httpapi
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -60,15 +61,15 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		// Port scanners and probes break handshakes all day; that is no news.
 		ErrorLog: slog.NewLogLogger(h.logger.Handler(), slog.LevelDebug),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(gatheringListener{listener, requests}, "", "") }()
+	serving, fail := context.WithCancel(ctx)
+	defer fail()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- server.ServeTLS(gatheringListener{listener, requests}, "", "")
+		fail()
+	}()
 
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-		defer func() { <-failed }()
-	}
+	<-serving.Done()
 	h.drain()
 	patience := time.AfterFunc(drainTimeout, abandon)
 	defer patience.Stop()
@@ -85,7 +86,10 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 	}
 	finish()
 	h.sockets.Wait()
-	return err
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 // busyConns is the set of connections that have a request under way.

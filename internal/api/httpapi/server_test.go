@@ -124,7 +124,10 @@ func (s *site) ask(line, headers, body string) (code int, header http.Header, an
 	if body != "" {
 		headers += fmt.Sprintf("Content-Length: %d\r\n", len(body))
 	}
-	response := must(http.ReadResponse(bufio.NewReader(s.send(line+" HTTP/1.1\r\nHost: keelson\r\n"+headers+"\r\n"+body)), nil))
+	response, err := http.ReadResponse(bufio.NewReader(s.send(line+" HTTP/1.1\r\nHost: keelson\r\n"+headers+"\r\n"+body)), nil)
+	if err != nil {
+		s.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	data, _ := io.ReadAll(response.Body)
 	return response.StatusCode, response.Header, string(data)

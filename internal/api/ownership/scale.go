@@ -37,7 +37,7 @@ func (t *Tracker) scaleHandler(parent kind.Object) *managedfields.ScaleHandler {
 		if version.Scale != nil {
 			path = pathOf(cmp.Or(version.Scale.Path, "spec.replicas"))
 		}
-		replicas[apiVersion(version)] = path
+		replicas[version.APIVersion()] = path
 	}
 	return managedfields.NewScaleHandler(parent.GetManagedFields(), t.parent.GroupVersion, replicas)
 }

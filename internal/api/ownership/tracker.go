@@ -49,7 +49,7 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 		t.kind = kind.Stored(names, kind.Rules[*autoscalingv1.Scale]{})
 		versions = []*kind.Kind{t.kind}
 	}
-	t.apiVersion, t.blank = apiVersion(t.kind), empty(t.kind)
+	t.apiVersion, t.blank = t.kind.APIVersion(), empty(t.kind)
 	// The merge types are read again if the library is needed, so that most trackers do not keep them.
 	t.library = sync.OnceValues(func() (*managedfields.FieldManager, error) { return newLibrary(t.kind, subresource, versions) })
 	if t.kind.Definition != nil {
@@ -71,7 +71,7 @@ func newLibrary(k *kind.Kind, subresource string, versions []*kind.Kind) (*manag
 	}
 	filters := map[fieldpath.APIVersion]fieldpath.Filter{}
 	for _, version := range versions {
-		filters[fieldpath.APIVersion(apiVersion(version))] = fieldpath.NewExcludeSetFilter(unowned(version, subresource))
+		filters[fieldpath.APIVersion(version.APIVersion())] = fieldpath.NewExcludeSetFilter(unowned(version, subresource))
 	}
 	return managedfields.NewDefaultFieldManager(
 		types, types, types, types, k.GroupVersionKind(), k.GroupVersion, subresource, filters)
@@ -173,8 +173,6 @@ func refuseOnPanic(err *error) {
 		*err = apierrors.NewBadRequest(fmt.Sprintf("the object's fields cannot be read: %v", cause))
 	}
 }
-
-func apiVersion(k *kind.Kind) string { return k.GroupVersionKind().GroupVersion().String() }
 
 // empty returns an object with only its apiVersion and kind.
 func empty(k *kind.Kind) kind.Object {

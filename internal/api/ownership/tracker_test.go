@@ -43,6 +43,7 @@ func deployments() *kind.Kind {
 	return kind.Stored(kind.Names{GroupVersion: appsv1.SchemeGroupVersion, Kind: "Deployment"}, kind.Rules[*appsv1.Deployment]{
 		Default: func(d *appsv1.Deployment) { d.Spec.Strategy.Type = "Recreate" },
 		Parts:   []kind.Part[*appsv1.Deployment]{{Name: "status", Unowned: []string{"metadata.labels"}}},
+		Scale:   &kind.Scale[*appsv1.Deployment]{},
 	})
 }
 

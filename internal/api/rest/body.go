@@ -135,7 +135,7 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 // checkType refuses a body of another type than the path's. Only a custom object has to name its own.
 func checkType(k *kind.Kind, obj kind.Object) error {
 	given, optional := obj.GetObjectKind().(*metav1.TypeMeta), k.Definition == nil
-	if apiVersion := k.GroupVersion.String(); given.APIVersion != apiVersion && (given.APIVersion != "" || !optional) {
+	if apiVersion := k.APIVersion(); given.APIVersion != apiVersion && (given.APIVersion != "" || !optional) {
 		return fmt.Errorf("its apiVersion is %q, and this path takes %q", given.APIVersion, apiVersion)
 	}
 	switch {

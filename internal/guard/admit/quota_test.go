@@ -84,9 +84,11 @@ func TestAPodUnderAComputeQuotaMustSayWhatItNeeds(t *testing.T) {
 	c.get(quotas+"/q").passes("status.used", `{"cpu":"1","limits.memory":"1Gi"}`)
 }
 
-func TestWhatAQuotaHasNotCountedYetIsRefused(t *testing.T) {
+func TestWhatAQuotaHasNotCountedYetIsCountedOnTheSpot(t *testing.T) {
 	c := start(t)
-	c.quota("q", "secrets: 5", "", "")
-	c.create(core+"secrets", named("s", "")).forbidden("status unknown for quota: q")
+	c.create(core+"secrets", named("first", "")).passes()
+	c.quota("q", "secrets: 2", "", "")
+	c.create(core+"secrets", named("second", "")).passes()
+	c.create(core+"secrets", named("third", "")).forbidden("used: secrets=2, limited: secrets=2")
 	c.create(core+"configmaps", named("m", "")).passes()
 }

@@ -142,3 +142,19 @@ func TestAPodThatGoesAtOnceIsFirstSeenMarked(t *testing.T) {
 	expect(t, next(), "type", "MODIFIED", "object.metadata.deletionGracePeriodSeconds", "0")
 	expect(t, next(), "type", "DELETED", "object.metadata.deletionGracePeriodSeconds", "0")
 }
+
+func TestEachOfACrowdOfWatchersGetsEveryEventInOrder(t *testing.T) {
+	s := start(t)
+	crowd := make([]func() servertest.Reply, 64)
+	for i := range crowd {
+		crowd[i] = open(t, s, secrets+"?watch=1")
+	}
+	for i := range 20 {
+		s.Must(201, "POST", secrets, named(fmt.Sprint("s", i)))
+	}
+	for _, next := range crowd {
+		for i := range 20 {
+			expect(t, next(), "object.metadata.name", fmt.Sprint("s", i))
+		}
+	}
+}

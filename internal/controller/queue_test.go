@@ -25,6 +25,8 @@ func starts(t *testing.T, paced bool, failures int, script func(*Queue[string]))
 		go q.Run(t.Context())
 		script(q)
 		time.Sleep(time.Hour)
+		q.mu.Lock()
+		defer q.mu.Unlock()
 		if len(q.turns)+len(q.alarms) > 0 {
 			t.Errorf("an idle queue remembers %v and %v", q.turns, q.alarms)
 		}

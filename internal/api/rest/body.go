@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"context"
 	"fmt"
 	"mime"
 	"net/http"
@@ -90,6 +91,27 @@ func (r *Request) read(encoding codec.Encoding) (codec.Input, error) {
 	}
 	r.Warnings = append(r.Warnings, in.Warnings...)
 	return in, nil
+}
+
+// transactOnBody is transact for a request whose body is a whole object. Each attempt gets its own to change.
+func (s *Service) transactOnBody(
+	ctx context.Context, r *Request, optionsName string, attempt func(*write, kind.Object, writeOptions) (Answer, error),
+) (Answer, error) {
+	in, err := r.input(r.Endpoint.Body.Definition == nil)
+	if err != nil {
+		return Answer{}, err
+	}
+	options, err := r.writeOptions(optionsName)
+	if err != nil {
+		return Answer{}, err
+	}
+	return s.transact(ctx, r, options.dryRun, func(w *write) (Answer, error) {
+		obj, err := w.decode(in, options)
+		if err != nil {
+			return Answer{}, err
+		}
+		return attempt(w, obj, options)
+	})
 }
 
 // decode returns the request's body as a new object with its defaults.

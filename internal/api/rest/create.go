@@ -16,19 +16,7 @@ import (
 )
 
 func (s *Service) create(ctx context.Context, r *Request) (Answer, error) {
-	in, err := r.input(r.Endpoint.Body.Definition == nil)
-	if err != nil {
-		return Answer{}, err
-	}
-	options, err := r.writeOptions("CreateOptions")
-	if err != nil {
-		return Answer{}, err
-	}
-	return s.transact(ctx, r, options.dryRun, func(w *write) (Answer, error) {
-		obj, err := w.decode(in, options)
-		if err != nil {
-			return Answer{}, err
-		}
+	return s.transactOnBody(ctx, r, "CreateOptions", func(w *write, obj kind.Object, options writeOptions) (Answer, error) {
 		if err := w.place(obj); err != nil {
 			return Answer{}, err
 		}

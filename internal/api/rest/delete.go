@@ -143,7 +143,8 @@ func (d *deletion) attempt(w *write) (answer Answer, marked kind.Object, err err
 		return Answer{}, nil, err
 	}
 
-	if k.OrphanWarning != "" && d.options.PropagationPolicy == nil && d.options.OrphanDependents == nil { //nolint:staticcheck // Clients still send it.
+	//nolint:staticcheck // Clients still send it.
+	if k.OrphanWarning != "" && d.options.PropagationPolicy == nil && d.options.OrphanDependents == nil {
 		w.Warn(k.OrphanWarning)
 	}
 	obj := old.DeepCopyObject().(kind.Object)

@@ -20,19 +20,7 @@ import (
 type edit func(w *write, current render.Item) (kind.Object, error)
 
 func (s *Service) update(ctx context.Context, r *Request) (Answer, error) {
-	in, err := r.input(r.Endpoint.Body.Definition == nil)
-	if err != nil {
-		return Answer{}, err
-	}
-	options, err := r.writeOptions("UpdateOptions")
-	if err != nil {
-		return Answer{}, err
-	}
-	return s.transact(ctx, r, options.dryRun, func(w *write) (Answer, error) {
-		obj, err := w.decode(in, options)
-		if err != nil {
-			return Answer{}, err
-		}
+	return s.transactOnBody(ctx, r, "UpdateOptions", func(w *write, obj kind.Object, options writeOptions) (Answer, error) {
 		if err := w.identify(obj); err != nil {
 			return Answer{}, err
 		}
@@ -106,7 +94,8 @@ func (w *write) createInstead(edit edit) (Answer, error) {
 
 func otherUID(r *Request, obj kind.Object) error {
 	return apierrors.NewConflict(r.resource(), r.Name,
-		fmt.Errorf("Precondition failed: UID in precondition: %s, and no object of that name has it", obj.GetUID())) //nolint:staticcheck // Clients match on the capital.
+		//nolint:staticcheck // Clients match on the capital.
+		fmt.Errorf("Precondition failed: UID in precondition: %s, and no object of that name has it", obj.GetUID()))
 }
 
 // revise takes an update of the stored object through its kind's rules.

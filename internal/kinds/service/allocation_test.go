@@ -145,7 +145,7 @@ func TestRandomWritesLeakNothing(t *testing.T) {
 	group.Wait()
 	s := servers[0]
 	audit(t, s)
-	s.Must(http.StatusOK, "DELETE", services, "")
+	s.Must(http.StatusOK, "DELETE", services+"?fieldSelector=metadata.name!%3Dkubernetes", "")
 	audit(t, s)
 	for i := range ports {
 		s.Must(http.StatusCreated, "POST", services, manifest("t"+strconv.Itoa(i), nodePort))

@@ -74,7 +74,8 @@ func discover(c *catalog.Catalog) map[string]document {
 		list.SetGroupVersionKind(aggregatedType())
 		return list
 	}
-	core := &metav1.APIVersions{TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}, ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{}}
+	core := &metav1.APIVersions{ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{}}
+	core.Kind = "APIVersions"
 	named := &metav1.APIGroupList{TypeMeta: typed("APIGroupList")}
 	documents := map[string]document{
 		"/api":     {core, newAggregated()},

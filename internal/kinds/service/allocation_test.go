@@ -115,7 +115,7 @@ func TestRacingReplicasHandOutEveryValueOnce(t *testing.T) {
 
 func TestRandomWritesLeakNothing(t *testing.T) {
 	const ports = 6
-	servers := replicas(t, config("30000-30005", "10.0.0.0/29", "fd00::/126"))
+	servers := replicas(t, config("30000-30005", "10.0.0.0/28", "fd00::/126"))
 	changes := []string{
 		`"type":"ClusterIP"`, `"type":"NodePort"`, `"type":"LoadBalancer","externalTrafficPolicy":"Local"`,
 		`"type":"ExternalName","externalName":"a"`, `"ipFamilyPolicy":"RequireDualStack"`, `"ipFamilyPolicy":"SingleStack"`,

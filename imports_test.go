@@ -33,6 +33,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/filelock":   {},
 		"internal/quota":      {"kind"},
 		"internal/state":      {"storage"},
+		"internal/webhook":    {"kind"},
 		"internal/guard":      {"kind", "internal/quota"},
 		"internal/kinds":      {"kind", "internal/guard"},
 		"internal/api":        {"kind", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},

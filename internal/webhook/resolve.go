@@ -1,0 +1,104 @@
+package webhook
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Resolve returns the host and port of a server behind a Service. It is the one place that chooses among
+// endpoints. The cluster IP is never the answer: nothing routes it on the control plane's machine.
+//
+// Its errors are plain, so that a missing Service never reads as a missing object of the request's own.
+func Resolve(cluster kind.Reader, s Service) (string, error) {
+	service, err := kind.Get[*corev1.Service](cluster, "services", s.Namespace, s.Name)
+	if apierrors.IsNotFound(err) {
+		return "", fmt.Errorf("service %q not found", s.Name)
+	} else if err != nil {
+		return "", err
+	}
+	if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return join(service.Spec.ExternalName, s.Port), nil
+	}
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
+		return p.Port == s.Port && p.Protocol == corev1.ProtocolTCP
+	})
+	if i < 0 {
+		return "", fmt.Errorf("no service port %d found for service %q", s.Port, s.Name)
+	}
+	ready, err := readyEndpoints(cluster, service, service.Spec.Ports[i].Name)
+	if err != nil {
+		return "", err
+	}
+	if len(ready) == 0 {
+		return "", fmt.Errorf("no endpoints available for service %q", s.Name)
+	}
+	return ready[rand.IntN(len(ready))], nil
+}
+
+// readyEndpoints reads a Service's EndpointSlices, or its Endpoints if no controller has made slices of them.
+func readyEndpoints(cluster kind.Reader, service *corev1.Service, portName string) ([]string, error) {
+	all, err := kind.List[*discoveryv1.EndpointSlice](cluster, "endpointslices."+discoveryv1.GroupName, service.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	own := slices.DeleteFunc(all, func(s *discoveryv1.EndpointSlice) bool { return s.Labels[discoveryv1.LabelServiceName] != service.Name })
+	if len(own) == 0 {
+		return unslicedEndpoints(cluster, service, portName)
+	}
+	// A Service of two families has each server twice. The family of its first address is the one to rely on.
+	var preferred, others []string
+	for _, slice := range own {
+		ready := &others
+		if families := service.Spec.IPFamilies; len(families) > 0 && string(slice.AddressType) == string(families[0]) {
+			ready = &preferred
+		}
+		for _, port := range slice.Ports {
+			if ptr.Deref(port.Name, "") != portName || port.Port == nil {
+				continue
+			}
+			for _, endpoint := range slice.Endpoints {
+				if ptr.Deref(endpoint.Conditions.Ready, true) && len(endpoint.Addresses) > 0 {
+					*ready = append(*ready, join(endpoint.Addresses[0], *port.Port))
+				}
+			}
+		}
+	}
+	if len(preferred) > 0 {
+		return preferred, nil
+	}
+	return others, nil
+}
+
+func unslicedEndpoints(cluster kind.Reader, service *corev1.Service, portName string) (ready []string, err error) {
+	if !cluster.Has("endpoints", service.Namespace, service.Name) {
+		return nil, nil
+	}
+	//nolint:staticcheck // People still write Endpoints by hand.
+	endpoints, err := kind.Get[*corev1.Endpoints](cluster, "endpoints", service.Namespace, service.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, subset := range endpoints.Subsets {
+		for _, port := range subset.Ports {
+			if port.Name != portName {
+				continue
+			}
+			for _, address := range subset.Addresses {
+				ready = append(ready, join(address.IP, port.Port))
+			}
+		}
+	}
+	return ready, nil
+}
+
+func join(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }

@@ -24,10 +24,9 @@ var errClosed = fmt.Errorf("%w: it has been closed", storage.ErrUnavailable)
 // Nobody may read below a horizon, so each list of entries starts above one, and compaction only
 // ever cuts the front of a list. A version stays for as long as it is live or some entry replaced it.
 type Log struct {
-	base int64
-
 	mu      sync.RWMutex
 	closed  bool
+	base    int64 // the first head
 	head    stamp.Head
 	horizon int64   // the highest of any scope
 	entries entries // all that follow horizon
@@ -110,9 +109,14 @@ func (l *Log) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result
 			results[i].Revisions = append(results[i].Revisions, l.head.Revision)
 		}
 	}
+	l.wake()
+	return results, nil
+}
+
+// wake tells followers that the head has moved. The caller holds mu.
+func (l *Log) wake() {
 	close(l.moved)
 	l.moved = make(chan struct{})
-	return results, nil
 }
 
 func (l *Log) violates(condition storage.Condition) bool {
@@ -279,6 +283,36 @@ func (l *Log) compactStep(ctx context.Context, s *scope, keep storage.Retention)
 	l.horizon = max(l.horizon, s.horizon)
 	l.entries.cut(l.horizon)
 	return dropped == step, nil
+}
+
+// Horizons implements storage.Log.
+func (l *Log) Horizons(ctx context.Context) (map[storage.Scope]int64, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if err := l.usable(ctx); err != nil {
+		return nil, err
+	}
+	horizons := make(map[storage.Scope]int64, len(l.scopes))
+	for name, s := range l.scopes {
+		horizons[name] = s.horizon
+	}
+	return horizons, nil
+}
+
+// Rebase implements storage.Log.
+func (l *Log) Rebase(ctx context.Context, revision int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.usable(ctx); err != nil {
+		return err
+	}
+	if l.head.Revision != l.base {
+		return storage.ErrConflict
+	}
+	l.base = max(l.base, revision)
+	l.head.Revision, l.horizon = l.base, l.base
+	l.wake()
+	return nil
 }
 
 // Close implements storage.Log.

@@ -93,6 +93,11 @@ func (l *Log) publish(rows []stored, withIndex bool) {
 		changes[i] = rows[i].Change
 	}
 	l.tail.push(changes)
+	l.wake()
+}
+
+// wake tells followers that the head has moved. The caller holds l.mu.
+func (l *Log) wake() {
 	close(l.moved)
 	l.moved = make(chan struct{})
 }

@@ -16,6 +16,7 @@ const (
 // but only up to the first pending change.
 type index struct {
 	head    stamp.Head
+	base    int64 // the first head
 	horizon int64 // the highest of any scope
 	liveSum int64 // of the live revisions, by which Open knows that the table live is whole
 	scopes  map[storage.Scope]*scope
@@ -38,7 +39,7 @@ type scope struct {
 func (x *index) add(c *stored) {
 	s := x.scopes[c.Scope]
 	if s == nil {
-		s = &scope{Scope: c.Scope, id: int64(len(x.scopes)) + 1}
+		s = &scope{Scope: c.Scope, id: int64(len(x.scopes)) + 1, horizon: x.base}
 		x.scopes[c.Scope] = s
 	}
 	e := entry{
@@ -82,7 +83,7 @@ func (x *index) write(c *conn) error {
 			return err
 		}
 	}
-	summary := appendInts(nil, x.head.Recorded.UnixMicro(), x.liveSum, int64(len(x.scopes)))
+	summary := appendInts(nil, x.head.Recorded.UnixMicro(), x.liveSum, int64(len(x.scopes)), x.base)
 	return c.exec(`UPDATE summary SET revision = ?, record = ?`, x.head.Revision, seal(x.head.Revision, summary))
 }
 
@@ -127,6 +128,8 @@ func readIndex(c *conn) (*index, error) {
 		scopes:  map[storage.Scope]*scope{},
 	}
 	scopeCount := d.int()
+	x.base = d.int()
+	x.horizon = x.base
 	if err := d.finish("the summary at revision", summary.number); err != nil {
 		return nil, err
 	}

@@ -179,7 +179,7 @@ func (l *Log) historyOf(name storage.Scope) (_ scope, written int64, pending []e
 	defer l.mu.Unlock()
 	s := l.index.scopes[name]
 	if s == nil {
-		return scope{}, 0, nil
+		return scope{horizon: l.index.base}, 0, nil
 	}
 	written = s.last
 	for _, e := range l.index.pending {

@@ -56,6 +56,9 @@ func (s *subject) wantAllToFail(ctx context.Context, want error) {
 	_, err = s.log.Versions(ctx, storage.Query{Scope: a.Scope, After: s.model.base, Through: s.model.head, Limit: 1})
 	s.wantError("Versions", err, want)
 	s.wantError("Compact", s.log.Compact(ctx, keep(storage.Retention{})), want)
+	_, err = s.log.Horizons(ctx)
+	s.wantError("Horizons", err, want)
+	s.wantError("Rebase", s.log.Rebase(ctx, s.model.head+1), want)
 }
 
 func cancellation(s *subject) {

@@ -32,6 +32,8 @@ func Run(t *testing.T, driver Driver) {
 		{"compaction keeps exactly what the retention asks for", retentionLimits},
 		{"the head outlives its own compaction", compactedHead},
 		{"compaction goes on for as many steps as it takes", longCompaction},
+		{"a rebased log starts above the revision", rebased},
+		{"a log that has had a change cannot be rebased", rebasedTooLate},
 		{"a snapshot stops at the first error", snapshotError},
 		{"a follower waits for a change", followWaits},
 		{"a cancelled call gets the context's error", cancellation},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -139,6 +140,7 @@ func keep(retention storage.Retention) func(storage.Scope) storage.Retention {
 func (s *subject) checkAll() {
 	s.Helper()
 	s.checkSnapshot()
+	s.checkHorizons()
 	s.checkFollow(s.model.highestHorizon())
 	if horizon := s.model.highestHorizon(); horizon > 0 {
 		s.checkFollow(horizon - 1)
@@ -175,6 +177,19 @@ func (s *subject) checkSnapshot() {
 		s.Fatalf("got head %d and a snapshot at %d, want %d", head, revision, s.model.head)
 	}
 	s.wantChanges("Snapshot", live, s.model.liveAt(head))
+}
+
+func (s *subject) checkHorizons() {
+	s.Helper()
+	want := map[storage.Scope]int64{}
+	for _, v := range s.model.log {
+		want[v.Scope] = s.model.horizon(v.Scope)
+	}
+	got, err := s.log.Horizons(s.Context())
+	s.must(err)
+	if !maps.Equal(got, want) {
+		s.Fatalf("Horizons: got %v, want %v", got, want)
+	}
 }
 
 // checkFollow follows from a revision up to the head.

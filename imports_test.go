@@ -34,9 +34,9 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/quota":      {"kind"},
 		"internal/state":      {"storage"},
 		"internal/webhook":    {"kind"},
-		"internal/guard":      {"kind", "internal/quota"},
-		"internal/kinds":      {"kind", "internal/guard"},
-		"internal/api":        {"kind", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},
+		"internal/guard":      {"kind", "internal/webhook", "internal/quota"},
+		"internal/kinds":      {"kind", "internal/webhook", "internal/guard"},
+		"internal/api":        {"kind", "internal/webhook", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
 		"internal/controller": {"kind", "internal/quota", "internal/kinds/crd"},
 	}

@@ -18,6 +18,9 @@ type Config struct {
 	// Storage keeps the data, for example what sqlite.Open returns. The caller closes it once the server
 	// has stopped. The default is a new memory store.
 	Storage storage.Log
+	// StorageFor puts resources in stores of their own, each with its own revisions. A key is a resource as in
+	// storage.Scope, such as "events" or "widgets.example.com". The caller closes these stores too.
+	StorageFor map[string]storage.Log
 	// DataDir, if set, is where the server writes admin.kubeconfig. Only one server at a time may use it.
 	// It needs Storage to be set too, so that no one takes a memory store for a durable one.
 	DataDir string

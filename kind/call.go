@@ -1,6 +1,7 @@
 package kind
 
 import (
+	"context"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -21,6 +22,8 @@ const (
 
 // Call is one attempt at a write: what a rule may know about it, and its way to other objects.
 type Call struct {
+	// Context ends with the request.
+	Context   context.Context
 	Operation Operation
 	// Kind is the resource in the request's path, and Subresource what follows the name there.
 	Kind        *Kind

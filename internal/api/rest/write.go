@@ -53,7 +53,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		}
 		w.call = kind.Call{
 			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
-			User: r.User, DryRun: dryRun, Now: txn.Now, Cluster: w,
+			Context: ctx, User: r.User, DryRun: dryRun, Now: txn.Now, Cluster: w,
 		}
 		if answer, err = attempt(w); dryRun {
 			txn.Discard()

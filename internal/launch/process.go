@@ -20,8 +20,12 @@ type process struct {
 
 func startProcess(program string, args []string, log io.Writer) (*process, error) {
 	p := &process{name: filepath.Base(program), cmd: exec.Command(program, args...), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = log, log
 	p.cmd.SysProcAttr = dieWithParent()
+	return p, p.start(log)
+}
+
+func (p *process) start(log io.Writer) error {
+	p.cmd.Stdout, p.cmd.Stderr = log, log
 	started := make(chan error)
 	go func() {
 		defer close(p.done)
@@ -35,9 +39,9 @@ func startProcess(program string, args []string, log io.Writer) (*process, error
 		}
 	}()
 	if err := <-started; err != nil {
-		return nil, fmt.Errorf("start %s: %w", p.name, err)
+		return fmt.Errorf("start %s: %w", p.name, err)
 	}
-	return p, nil
+	return nil
 }
 
 // signal does nothing to a process that has ended.

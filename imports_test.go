@@ -30,11 +30,12 @@ func TestImportsPointDown(t *testing.T) {
 	allowed := map[string][]string{
 		"storage":             {"internal/filelock"},
 		"kind":                {},
+		"internal/configfile": {},
 		"internal/filelock":   {},
 		"internal/quota":      {"kind"},
 		"internal/state":      {"storage"},
 		"internal/webhook":    {"kind"},
-		"internal/guard":      {"kind", "internal/webhook", "internal/quota"},
+		"internal/guard":      {"kind", "internal/configfile", "internal/webhook", "internal/quota"},
 		"internal/kinds":      {"kind", "internal/webhook", "internal/guard"},
 		"internal/api":        {"kind", "internal/webhook", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},

@@ -31,6 +31,9 @@ type Config struct {
 	// server listens on, loopback, and the names of the "kubernetes" Service.
 	TLSNames []string
 
+	// ClientCAFile names a PEM file of further authorities whose client certificates are trusted. Changes to it are followed.
+	ClientCAFile string
+
 	// ServiceRanges are where Services get their addresses: one range, or one for each IP family. They
 	// count on the first start, and are then kept as a ServiceCIDR. The default is 10.96.0.0/12.
 	ServiceRanges []netip.Prefix

@@ -23,7 +23,6 @@ import (
 	"github.com/keelson-io/keelson/internal/bootstrap"
 	"github.com/keelson-io/keelson/internal/guard/admit"
 	"github.com/keelson-io/keelson/internal/guard/authn"
-	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/state"
@@ -69,6 +68,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	guards, err := config.guards()
+	if err != nil {
+		return err
+	}
 	if err := s.claim(config.DataDir); err != nil {
 		return err
 	}
@@ -88,8 +91,11 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	}
 
 	authenticator := authn.New(authority, time.Now)
+	authenticator.Trust(guards.sources)
 	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator})
-	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), RBAC: authz.New()}
+	service := &rest.Service{
+		Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), Authorizer: guards.authorizer,
+	}
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
 	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
 	if err != nil {

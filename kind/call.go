@@ -67,10 +67,12 @@ type Cluster interface {
 	// after the call's has been stored. It is for actions. An error is the client's answer.
 	Delete(resource, namespace, name string, options *metav1.DeleteOptions)
 
-	// Authorize reports whether a request would be allowed, and why.
-	Authorize(attributes authorizer.Attributes) (allowed bool, reason string)
-	// Permissions returns the rules that hold for a user in a namespace, or cluster-wide with "".
-	Permissions(who user.Info, namespace string) []rbacv1.PolicyRule
+	// Authorize says what the server would decide about a request, and why. With an error, which is fit to be
+	// the client's answer, an authorizer could not be asked and the request is not allowed.
+	Authorize(attributes authorizer.Attributes) (decision authorizer.Decision, reason string, err error)
+	// Permissions returns the rules that hold for a user in a namespace, or cluster-wide with "". The error says
+	// why the user may have further rights.
+	Permissions(who user.Info, namespace string) (rules []rbacv1.PolicyRule, incomplete error)
 
 	// Warn sends the client a warning.
 	Warn(text string)

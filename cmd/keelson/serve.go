@@ -43,6 +43,7 @@ func serveCommand() *cobra.Command {
 	flags.StringSliceVar(&config.DisabledAdmission, "disable-admission-plugins", nil, "`names` of standard admission rules to switch off")
 	flags.StringSliceVar(&config.Controllers, "controllers", []string{"*"},
 		"built-in controllers to run: none, their `names`, or *,-NAME for all but some")
+	addIdentityFlags(command, &config)
 	flags.BoolVarP(&verbose, "verbose", "v", false, "also log refused credentials and broken connections")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {

@@ -61,13 +61,13 @@ func (h *Handler) describe(c *catalog.Catalog) *description {
 		for _, e := range c.Served() {
 			kinds = append(kinds, e.Kind)
 		}
-		d = &description{c, sync.OnceValue(func() map[string]document { return discover(c) }), openapi.New(kinds, apiRelease)}
+		d = &description{c, sync.OnceValue(func() map[string]document { return discover(c, h.patterns()) }), openapi.New(kinds, apiRelease)}
 		h.described.Store(d)
 	}
 	return d
 }
 
-func discover(c *catalog.Catalog) map[string]document {
+func discover(c *catalog.Catalog, otherPaths []string) map[string]document {
 	typed := func(name string) metav1.TypeMeta { return metav1.TypeMeta{Kind: name, APIVersion: "v1"} }
 	newAggregated := func() *discoveryv2.APIGroupDiscoveryList {
 		list := &discoveryv2.APIGroupDiscoveryList{}
@@ -102,9 +102,9 @@ func discover(c *catalog.Catalog) map[string]document {
 		}
 	}
 
-	paths := slices.AppendSeq([]string{"/healthz", "/livez", "/readyz", "/metrics", "/openapi/v2", "/openapi/v3"}, maps.Keys(documents))
+	paths := slices.AppendSeq(otherPaths, maps.Keys(documents))
 	slices.Sort(paths)
-	documents["/"] = document{plain: jsonOnly{value: metav1.RootPaths{Paths: paths}}}
+	documents["/"] = document{plain: jsonOnly{value: metav1.RootPaths{Paths: slices.Compact(paths)}}}
 	return documents
 }
 

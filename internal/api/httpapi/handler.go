@@ -24,7 +24,6 @@ import (
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/guard/authn"
-	"github.com/keelson-io/keelson/internal/guard/authz"
 )
 
 // rootWorkspace is the id of the workspace at the top of the server's paths.
@@ -36,6 +35,7 @@ type Handler struct {
 	authenticator *authn.Authenticator
 	logger        *slog.Logger
 
+	paths     []path
 	described atomic.Pointer[description]
 	metrics   *metrics
 
@@ -49,11 +49,13 @@ type Handler struct {
 // New returns the handler of a service.
 func New(service *rest.Service, authenticator *authn.Authenticator, logger *slog.Logger) *Handler {
 	draining, drain := context.WithCancel(context.Background())
-	return &Handler{
+	h := &Handler{
 		service: service, authenticator: authenticator, logger: logger,
 		metrics:  newMetrics(),
 		draining: draining, drain: drain,
 	}
+	h.paths = h.standardPaths()
+	return h
 }
 
 // exchange is one request on its way through the handler.
@@ -120,22 +122,18 @@ func (h *Handler) serve(x *exchange) error {
 
 // identify returns the user that the request acts as, provided that they may make it.
 func (h *Handler) identify(x *exchange) (user.Info, error) {
-	who, err := h.authenticator.Authenticate(x.r, x.cluster)
+	caller, err := h.authenticator.Authenticate(x.r, x.cluster)
 	if err != nil {
 		h.logger.Debug("refused credentials", "from", x.r.RemoteAddr, "error", err)
 		return nil, apierrors.NewUnauthorized("Unauthorized")
 	}
-	allowed := func(a authorizer.Attributes) bool {
-		ok, _ := h.service.RBAC.Authorize(x.cluster, a)
-		return ok
+	check := func(a authorizer.Attributes) error {
+		return h.service.Authorizer.Authorize(x.r.Context(), x.cluster, a).Refusal(a)
 	}
-	if x.User, err = authn.Impersonate(x.r, who, allowed); err != nil {
+	if x.User, err = authn.Impersonate(x.r, caller.User, check); err != nil {
 		return nil, err
 	}
-	if !allowed(&x.AttributesRecord) {
-		return nil, authz.Forbidden(&x.AttributesRecord)
-	}
-	return x.User, nil
+	return x.User, check(&x.AttributesRecord)
 }
 
 // prepare finds the request's endpoint and the format of its answer.

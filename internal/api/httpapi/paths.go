@@ -2,27 +2,115 @@ package httpapi
 
 import (
 	"net/http"
+	"slices"
 	"strings"
+
+	"k8s.io/apiserver/pkg/authentication/user"
 )
+
+// Path is a route that is no resource. Like every request, one for a Path is authorized first: as a
+// non-resource URL, with its method in lower case as the verb.
+type Path struct {
+	// Pattern is a whole path, such as "/keelson/v1/backup". One that ends with a slash stands for all below it.
+	Pattern string
+	// Methods are those that it takes. The default is GET and HEAD.
+	Methods []string
+	// Serve answers, or returns an error. The client gets that as a Status, or else the answer is broken off.
+	Serve func(w http.ResponseWriter, r *http.Request, who user.Info) error
+}
+
+// path is a row of the table of routes that are no resource. The answer at "/" lists the table, and with
+// it the discovery documents, which are all the other paths.
+type path struct {
+	pattern string
+	methods []string
+	// serve gets what follows the pattern.
+	serve func(x *exchange, below string) error
+}
+
+func reading() []string { return []string{http.MethodGet, http.MethodHead} }
+
+func (h *Handler) standardPaths() []path {
+	openAPI := func(x *exchange, _ string) error {
+		h.describe(x.cluster.Catalog).openAPI.ServeHTTP(x.w, x.r)
+		return nil
+	}
+	paths := []path{
+		{"/openapi/v2", reading(), openAPI},
+		{"/openapi/v3", reading(), openAPI},
+		{"/openapi/v3/", reading(), openAPI},
+		{profilePrefix, reading(), h.serveProfile},
+		{"/metrics", reading(), func(x *exchange, _ string) error {
+			h.metrics.handler().ServeHTTP(x.w, x.r)
+			return nil
+		}},
+	}
+	for _, probe := range []string{"healthz", "livez", "readyz"} {
+		serve := func(x *exchange, check string) error { return h.serveHealth(x, probe, check) }
+		paths = append(paths, path{"/" + probe, reading(), serve}, path{"/" + probe + "/", reading(), serve})
+	}
+	return paths
+}
+
+// Handle adds routes to a Handler that is not yet serving. Several may share a pattern, with other methods.
+func (h *Handler) Handle(paths ...Path) {
+	for _, p := range paths {
+		if p.Methods == nil {
+			p.Methods = reading()
+		}
+		h.paths = append(h.paths, path{p.Pattern, p.Methods, func(x *exchange, _ string) error { return p.Serve(x.w, x.r, x.User) }})
+	}
+}
+
+func (h *Handler) patterns() (patterns []string) {
+	for _, p := range h.paths {
+		patterns = append(patterns, p.pattern)
+	}
+	return patterns
+}
 
 // servePath answers a request that is not for a resource.
 func (h *Handler) servePath(x *exchange) error {
-	path := "/" + strings.Trim(x.Path, "/")
-	first, rest, _ := strings.Cut(path[1:], "/")
-	if x.r.Method != http.MethodGet && x.r.Method != http.MethodHead {
+	x.noteCode()
+	asked, known := "/"+strings.Trim(x.Path, "/"), false
+	for _, p := range h.paths {
+		if below, found := strings.CutPrefix(asked, p.pattern); found && (below == "" || strings.HasSuffix(p.pattern, "/")) {
+			if known = true; slices.Contains(p.methods, x.r.Method) {
+				return p.serve(x, below)
+			}
+		}
+	}
+	if known || !slices.Contains(reading(), x.r.Method) {
 		return methodNotAllowed()
 	}
-	switch {
-	case first == "healthz", first == "livez", first == "readyz":
-		return h.serveHealth(x, first, rest)
-	case first == "openapi":
-		h.describe(x.cluster.Catalog).openAPI.ServeHTTP(x.w, x.r)
-	case path == "/metrics":
-		h.metrics.handler().ServeHTTP(x.w, x.r)
-	case strings.HasPrefix(path, profilePrefix):
-		return h.serveProfile(x, strings.TrimPrefix(path, profilePrefix))
-	default:
-		return h.serveDiscovery(x, path)
-	}
-	return nil
+	return h.serveDiscovery(x, asked)
 }
+
+// noteCode keeps x.code true for a handler that writes its answer by itself.
+func (x *exchange) noteCode() {
+	if _, noting := x.w.(codeNoter); !noting {
+		x.w = codeNoter{x.w, x}
+	}
+}
+
+type codeNoter struct {
+	http.ResponseWriter
+	x *exchange
+}
+
+func (n codeNoter) WriteHeader(code int) {
+	if code >= http.StatusOK || code == http.StatusSwitchingProtocols {
+		n.x.code = code
+	}
+	n.ResponseWriter.WriteHeader(code)
+}
+
+func (n codeNoter) Write(data []byte) (int, error) {
+	if n.x.code == 0 {
+		n.x.code = http.StatusOK
+	}
+	return n.ResponseWriter.Write(data)
+}
+
+// Unwrap is for http.ResponseController.
+func (n codeNoter) Unwrap() http.ResponseWriter { return n.ResponseWriter }

@@ -78,7 +78,7 @@ func newSite(t *testing.T) *site {
 	store := must(state.Open(t.Context(), memory.New(), logger, state.Options{}))
 	authority := must(pki.NewAuthority(time.Now()))
 	admin := must(authority.Client("admin", []string{"system:masters"}, time.Now()))
-	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(1<<20)), RBAC: authz.New()}
+	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(1<<20)), Authorizer: authz.New()}
 	handler := New(service, authn.New(authority, time.Now), logger)
 	serving := must(authority.Serving([]string{"keelson"}, time.Now))
 

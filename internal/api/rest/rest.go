@@ -25,9 +25,9 @@ import (
 
 // Service carries out requests that have been authenticated and authorized.
 type Service struct {
-	Store    *state.Store
-	Catalogs *catalog.Source
-	RBAC     *authz.RBAC
+	Store      *state.Store
+	Catalogs   *catalog.Source
+	Authorizer *authz.Chain
 }
 
 // Request is one request to an endpoint.

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/keelson-io/keelson/internal/api/render"
-	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -86,8 +85,8 @@ func (w *write) createInstead(edit edit) (Answer, error) {
 		User: w.call.User, Verb: "create", ResourceRequest: true,
 		APIGroup: k.Group, APIVersion: k.Version, Resource: k.Plural, Namespace: w.call.Namespace, Name: w.call.Name,
 	}
-	if allowed, _ := w.Authorize(attributes); !allowed {
-		return Answer{}, authz.Forbidden(attributes)
+	if err := w.service.Authorizer.Authorize(w.call.Context, &w.Reader, attributes).Refusal(attributes); err != nil {
+		return Answer{}, err
 	}
 	return w.create(obj)
 }

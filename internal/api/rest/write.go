@@ -153,13 +153,14 @@ func (w *write) Delete(resource, namespace, name string, options *metav1.DeleteO
 }
 
 // Authorize implements kind.Cluster.
-func (w *write) Authorize(attributes authorizer.Attributes) (bool, string) {
-	return w.service.RBAC.Authorize(&w.Reader, attributes)
+func (w *write) Authorize(attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+	answer := w.service.Authorizer.Authorize(w.call.Context, &w.Reader, attributes)
+	return answer.Decision, answer.Reason, answer.Err
 }
 
 // Permissions implements kind.Cluster.
-func (w *write) Permissions(who user.Info, namespace string) []rbacv1.PolicyRule {
-	return w.service.RBAC.Permissions(&w.Reader, who, namespace)
+func (w *write) Permissions(who user.Info, namespace string) ([]rbacv1.PolicyRule, error) {
+	return w.service.Authorizer.Permissions(&w.Reader, who, namespace)
 }
 
 // Warn implements kind.Cluster.

@@ -64,11 +64,11 @@ func onlyCollected(obj, old kind.Object) bool {
 
 // may reports whether the caller has a verb on an object in the call's namespace.
 func may(c *kind.Call, verb, group, resource, name string) bool {
-	allowed, _ := c.Authorize(authorizer.AttributesRecord{
+	decision, _, _ := c.Authorize(authorizer.AttributesRecord{
 		User: c.User, Verb: verb, ResourceRequest: true, APIGroup: group, APIVersion: "*", Resource: resource,
 		Namespace: c.Namespace, Name: name,
 	})
-	return allowed
+	return decision == authorizer.DecisionAllow
 }
 
 func checkRole(c *kind.Call, obj, old kind.Object) error {
@@ -119,7 +119,9 @@ func checkHeld(c *kind.Call, rules []rbacv1.PolicyRule) error {
 		return fmt.Errorf(`the role has more than %d combinations of verb, group, resource and name, too many to compare `+
 			`with the user's rights; split it, or get the verb "escalate" or "bind" for it`, maxPermissions)
 	}
-	held, missing := rbacvalidation.Covers(c.Permissions(c.User, c.Namespace), rules)
+	// Only a right that can be listed can be handed on.
+	own, _ := c.Permissions(c.User, c.Namespace)
+	held, missing := rbacvalidation.Covers(own, rules)
 	if held {
 		return nil
 	}

@@ -39,11 +39,11 @@ func (w nodeWrite) checkToken(spec *authenticationv1.TokenRequestSpec) error {
 		if slices.Contains(needed, audience) {
 			continue
 		}
-		allowed, _ := w.Authorize(authorizer.AttributesRecord{
+		decision, _, _ := w.Authorize(authorizer.AttributesRecord{
 			User: w.User, Verb: audienceVerb, ResourceRequest: true, APIVersion: "v1",
 			Resource: audience, Namespace: w.Namespace, Name: w.Name,
 		})
-		if !allowed {
+		if decision != authorizer.DecisionAllow {
 			return fmt.Errorf("no volume of pod %q needs the audience %q, and no role grants the verb %s on it",
 				pod.Name, audience, audienceVerb)
 		}

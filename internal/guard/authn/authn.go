@@ -6,6 +6,7 @@
 package authn
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/x509"
 	"encoding/base64"
@@ -31,6 +32,16 @@ type Authenticator struct {
 	tokenKey *ecdsa.PrivateKey
 	// verified maps the SHA-256 of a token whose signature was good to its *verifiedToken.
 	verified *lru.Cache
+	sources  Sources
+}
+
+// Identity is what a good credential proves.
+type Identity struct {
+	User user.Info
+	// Audiences are those of the wanted ones that a token is meant for.
+	Audiences []string
+	// Until, if set, is when the credential lapses although the cluster has not changed.
+	Until time.Time
 }
 
 // New returns an Authenticator that trusts authority.
@@ -40,10 +51,10 @@ func New(authority *pki.Authority, now func() time.Time) *Authenticator {
 
 // Authenticate returns the user of the first good credential, or the anonymous user if the request has
 // none at all. An error means 401; it never holds a credential.
-func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (user.Info, error) {
+func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (Identity, error) {
 	var certificateErr error
 	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		who, err := a.certificateUser(r.Context(), r.TLS.PeerCertificates[0])
+		who, err := a.certificateUser(r.Context(), r.TLS.PeerCertificates)
 		if err == nil {
 			return who, nil
 		}
@@ -51,15 +62,20 @@ func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (user
 	}
 	token, err := bearerToken(r.Header)
 	if token != "" {
-		var who user.Info
-		if who, _, err = a.Review(token, nil, cluster); err == nil {
+		var who Identity
+		if who, err = a.Review(r.Context(), token, nil, cluster); err == nil {
 			return who, nil
 		}
 	}
 	if err = errors.Join(certificateErr, err); err != nil {
-		return nil, err
+		return Identity{}, err
 	}
-	return &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}, nil
+	return Identity{User: &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}}, nil
+}
+
+// Review says whose a token of any kind is. It must be meant for one of the audiences; none stand for the server's own.
+func (a *Authenticator) Review(_ context.Context, token string, audiences []string, cluster kind.Reader) (Identity, error) {
+	return a.accountToken(token, audiences, cluster)
 }
 
 // bearerToken returns the token that a request brings, or "".

@@ -67,7 +67,7 @@ func (s *site) caller(r *http.Request) string {
 	if err != nil {
 		return refused
 	}
-	return who.GetName() + " " + strings.Join(who.GetGroups(), " ")
+	return who.User.GetName() + " " + strings.Join(who.User.GetGroups(), " ")
 }
 
 // request comes on a connection of its own. The headers are names and values in turn.
@@ -179,7 +179,7 @@ func TestATokenTooLargeToBeAcceptedIsNotIssued(t *testing.T) {
 func TestAKnownConnectionCostsNoAllocation(t *testing.T) {
 	s := newSite()
 	r := request(s.certificate(), "Accept", "*/*")
-	allocations := testing.AllocsPerRun(10, func() { must(Impersonate(r, must(s.Authenticate(r, nil)), nil)) })
+	allocations := testing.AllocsPerRun(10, func() { must(Impersonate(r, must(s.Authenticate(r, nil)).User, nil)) })
 	if allocations != 0 {
 		t.Errorf("%v allocations", allocations)
 	}
@@ -206,7 +206,7 @@ func BenchmarkAuthenticate(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				must(Impersonate(r, must(s.Authenticate(r, s.cluster)), nil))
+				must(Impersonate(r, must(s.Authenticate(r, s.cluster)).User, nil))
 			}
 		})
 	}

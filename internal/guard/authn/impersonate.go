@@ -12,13 +12,11 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-
-	"github.com/keelson-io/keelson/internal/guard/authz"
 )
 
 // Impersonate returns the user that a request asks to act as, or who if it does not ask. who needs the
-// verb "impersonate" for every part of the new identity. Errors are API statuses.
-func Impersonate(r *http.Request, who user.Info, allowed func(authorizer.Attributes) bool) (user.Info, error) {
+// verb "impersonate" for every part of the new identity, and check refuses what is not allowed. Errors are API statuses.
+func Impersonate(r *http.Request, who user.Info, check func(authorizer.Attributes) error) (user.Info, error) {
 	name := r.Header.Get(authenticationv1.ImpersonateUserHeader)
 	uid := r.Header.Get(authenticationv1.ImpersonateUIDHeader)
 	groups := r.Header[authenticationv1.ImpersonateGroupHeader]
@@ -34,8 +32,8 @@ func Impersonate(r *http.Request, who user.Info, allowed func(authorizer.Attribu
 	as := &user.DefaultInfo{Name: name, UID: uid, Groups: groups, Extra: extra}
 	for _, need := range partsOf(as) {
 		need.User, need.Verb, need.APIVersion, need.ResourceRequest = who, "impersonate", "v1", true
-		if !allowed(need) {
-			return nil, authz.Forbidden(need)
+		if err := check(need); err != nil {
+			return nil, err
 		}
 	}
 	if namespace, _, err := serviceaccount.SplitUsername(name); err == nil && len(groups) == 0 {

@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/keelson-io/keelson/internal/guard/authz"
 )
 
 func TestImpersonationNeedsARightForEveryPart(t *testing.T) {
@@ -39,10 +41,12 @@ func TestImpersonationNeedsARightForEveryPart(t *testing.T) {
 		},
 	} {
 		without := func(withheld string) (user.Info, error) {
-			return Impersonate(request(nil, test.headers...), caller, func(a authorizer.Attributes) bool {
+			return Impersonate(request(nil, test.headers...), caller, func(a authorizer.Attributes) error {
 				right := path.Join(a.GetAPIGroup(), a.GetNamespace(), a.GetResource(), a.GetSubresource(), a.GetName())
-				return a.GetUser() == caller && a.GetVerb() == "impersonate" && right != withheld &&
-					slices.Contains(test.needs, right)
+				if a.GetUser() == caller && a.GetVerb() == "impersonate" && right != withheld && slices.Contains(test.needs, right) {
+					return nil
+				}
+				return authz.Answer{}.Refusal(a)
 			})
 		}
 		if got, err := without(""); err != nil || !reflect.DeepEqual(got, &test.want) {

@@ -83,19 +83,18 @@ func (a *Authenticator) Issue(subject Subject, audiences []string, expiry time.T
 	return token, nil
 }
 
-// Review returns a token's user, and those of the audiences that the token is meant for, of which there
-// must be one. No audiences stand for the server's own.
-func (a *Authenticator) Review(token string, audiences []string, cluster kind.Reader) (user.Info, []string, error) {
+// accountToken is Review for the token of a service account.
+func (a *Authenticator) accountToken(token string, audiences []string, cluster kind.Reader) (Identity, error) {
 	verified, err := a.verifyToken(token)
 	if err != nil {
-		return nil, nil, err
+		return Identity{}, err
 	}
 	now := a.now()
 	if now.Unix() >= verified.Expiry {
-		return nil, nil, errors.New("the token has expired")
+		return Identity{}, errors.New("the token has expired")
 	}
 	if now.Add(leeway).Unix() < verified.NotBefore {
-		return nil, nil, errors.New("the token is not valid yet")
+		return Identity{}, errors.New("the token is not valid yet")
 	}
 	if len(audiences) == 0 {
 		audiences = []string{Audience}
@@ -104,12 +103,12 @@ func (a *Authenticator) Review(token string, audiences []string, cluster kind.Re
 		return !slices.Contains(verified.Audiences, audience)
 	})
 	if len(shared) == 0 {
-		return nil, nil, fmt.Errorf("the token is meant for %q, not for %q", verified.Audiences, audiences)
+		return Identity{}, fmt.Errorf("the token is meant for %q, not for %q", verified.Audiences, audiences)
 	}
 	if err := verified.Subject.alive(cluster, now); err != nil {
-		return nil, nil, err
+		return Identity{}, err
 	}
-	return verified.who, shared, nil
+	return Identity{User: verified.who, Audiences: shared, Until: time.Unix(verified.Expiry, 0)}, nil
 }
 
 func (a *Authenticator) verifyToken(token string) (*verifiedToken, error) {

@@ -141,12 +141,13 @@ func TestConcurrentReadersOfAnyRevisionAgreeWithANaiveModel(t *testing.T) {
 			for i := range steps * requests {
 				cluster, a := history[max(0, i/requests-d.IntN(8))], d.request()
 				rules := naivePermissions(cluster, a.User, a.Namespace)
-				got, reason := rbac.Authorize(cluster, a)
+				answer := rbac.Authorize(t.Context(), cluster, a)
+				got, reason := answer.Allowed(), answer.Reason
 				if got != naiveAllows(rules, a) || got && reason == "" {
 					t.Errorf("%v: allowed is %t (%q) for %+v under %v", a.User, got, reason, a, rules)
 					return
 				}
-				listed := rbac.Permissions(cluster, a.User, a.Namespace)
+				listed, _ := rbac.Permissions(cluster, a.User, a.Namespace)
 				if len(listed) != len(rules) || naiveAllows(listed, a) != got {
 					t.Errorf("%v has the permissions %v, want %v", a.User, listed, rules)
 					return
@@ -165,16 +166,16 @@ func TestConcurrentReadersOfAnyRevisionAgreeWithANaiveModel(t *testing.T) {
 
 func TestMastersAreAllowedWithoutReadingTheCluster(t *testing.T) {
 	a := authorizer.AttributesRecord{User: &user.DefaultInfo{Groups: []string{"system:masters"}}, Verb: "get", Path: "/x"}
-	if allowed, _ := New().Authorize(nil, a); !allowed {
+	if !New().Authorize(t.Context(), nil, a).Allowed() {
 		t.Error("refused")
 	}
 }
 
 func TestNamespacesThatDoNotExistAreNotRemembered(t *testing.T) {
-	rbac, who := New(), &user.DefaultInfo{Name: "ann"}
+	rbac, who := newRBAC(), &user.DefaultInfo{Name: "ann"}
 	cluster := new(snapshot.Cluster).With("namespaces", &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "7"}})
 	for i := range 100 {
-		rbac.Permissions(cluster, who, fmt.Sprint(i))
+		rbac.permissions(cluster, who, fmt.Sprint(i))
 	}
 	if kept := len(rbac.namespaced.editions[0].scopes); kept != 1 {
 		t.Errorf("%d namespaces are indexed, want 1", kept)
@@ -193,7 +194,7 @@ func TestARefusalHasTheWordsThatClientsKnow(t *testing.T) {
 			Namespace: "n", Name: "j",
 		},
 	} {
-		if got := Forbidden(a).Error(); got != want {
+		if got := forbidden(a, "").Error(); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
 		}
 	}
@@ -220,10 +221,10 @@ func BenchmarkAuthorize(b *testing.B) {
 		}
 		b.Run(fmt.Sprint("unrelated=", unrelated), func(b *testing.B) {
 			rbac := New()
-			rbac.Authorize(cluster, a)
+			rbac.Authorize(b.Context(), cluster, a)
 			b.ReportAllocs()
 			for b.Loop() {
-				if allowed, _ := rbac.Authorize(cluster, a); !allowed {
+				if !rbac.Authorize(b.Context(), cluster, a).Allowed() {
 					b.Fatal("refused")
 				}
 			}

@@ -70,17 +70,20 @@ func lists(values []string, value string) bool {
 	return slices.Contains(values, value) || slices.Contains(values, "*")
 }
 
-// Forbidden returns the API status for a request that is not allowed. Clients and their users search for its wording.
+// forbidden returns the API status for a request that is not allowed. Clients and their users search for its wording.
 //
 //nolint:staticcheck // The capital letter is part of that wording.
-func Forbidden(a authorizer.Attributes) error {
+func forbidden(a authorizer.Attributes, reason string) error {
+	if reason != "" {
+		reason = ": " + reason
+	}
 	var name string
 	if who := a.GetUser(); who != nil {
 		name = who.GetName()
 	}
 	r := requestOf(a)
 	if !r.isResource {
-		return apierrors.NewForbidden(schema.GroupResource{}, "", fmt.Errorf("User %q cannot %s path %q", name, r.verb, r.path))
+		return apierrors.NewForbidden(schema.GroupResource{}, "", fmt.Errorf("User %q cannot %s path %q%s", name, r.verb, r.path, reason))
 	}
 	resource, scope := r.resource, "at the cluster scope"
 	if r.subresource != "" {
@@ -90,5 +93,5 @@ func Forbidden(a authorizer.Attributes) error {
 		scope = fmt.Sprintf("in the namespace %q", r.namespace)
 	}
 	return apierrors.NewForbidden(schema.GroupResource{Group: r.group, Resource: r.resource}, r.name,
-		fmt.Errorf("User %q cannot %s resource %q in API group %q %s", name, r.verb, resource, r.group, scope))
+		fmt.Errorf("User %q cannot %s resource %q in API group %q %s%s", name, r.verb, resource, r.group, scope, reason))
 }

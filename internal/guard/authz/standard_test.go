@@ -51,7 +51,7 @@ func TestTheStandardObjectsAreValidAndDistinct(t *testing.T) {
 func TestAnonymousCallersGetOnlyHealthAndVersion(t *testing.T) {
 	who := &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}
 	for _, namespace := range []string{"default", "kube-public", "kube-system"} {
-		rules := New().Permissions(standardCluster(), who, namespace)
+		rules, _ := New().Permissions(standardCluster(), who, namespace)
 		if len(rules) != 1 || strings.Join(slices.Concat(rules[0].Verbs, rules[0].Resources, rules[0].NonResourceURLs), " ") !=
 			"get /healthz /livez /readyz /version /version/" {
 			t.Errorf("in %s: %v", namespace, rules)

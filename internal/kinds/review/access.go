@@ -3,6 +3,7 @@ package review
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -54,24 +55,33 @@ func (q question) answer(c *kind.Call, status *authorizationv1.SubjectAccessRevi
 	if errs := check.Run(func(at check.At) { q.check(at, c.Namespace) }); len(errs) > 0 {
 		return apierrors.NewInvalid(schema.GroupKind{Group: authorizationv1.GroupName}, "", errs)
 	}
-	*status = authorizationv1.SubjectAccessReviewStatus{}
-	if q.path != nil {
-		status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{
-			User: q.who, Verb: q.path.Verb, Path: q.path.Path,
-		})
-		return nil
+	attributes, selectorErr := q.attributes()
+	decision, reason, err := c.Authorize(attributes)
+	*status = authorizationv1.SubjectAccessReviewStatus{
+		Allowed: decision == authorizer.DecisionAllow, Denied: decision == authorizer.DecisionDeny, Reason: reason,
 	}
-	r := q.resource
-	required, fieldErr := fieldRequirements(r.FieldSelector)
-	status.Allowed, status.Reason = c.Authorize(authorizer.AttributesRecord{
-		User: q.who, Verb: r.Verb, ResourceRequest: true, APIGroup: r.Group, APIVersion: cmp.Or(r.Version, "*"),
-		Resource: r.Resource, Subresource: r.Subresource, Namespace: r.Namespace, Name: r.Name,
-		FieldSelectorRequirements: required,
-	})
-	if err := errors.Join(fieldErr, labelMistake(r.LabelSelector)); err != nil {
-		status.EvaluationError = "a selector was ignored: " + err.Error()
+	if selectorErr != nil {
+		err = errors.Join(err, fmt.Errorf("a selector was ignored: %w", selectorErr))
+	}
+	if err != nil {
+		status.EvaluationError = err.Error()
 	}
 	return nil
+}
+
+// attributes leaves out a selector that it cannot read, and says so in the error.
+func (q question) attributes() (authorizer.AttributesRecord, error) {
+	if q.path != nil {
+		return authorizer.AttributesRecord{User: q.who, Verb: q.path.Verb, Path: q.path.Path}, nil
+	}
+	r := q.resource
+	byField, fieldErr := fieldRequirements(r.FieldSelector)
+	byLabel, labelErr := labelRequirements(r.LabelSelector)
+	return authorizer.AttributesRecord{
+		User: q.who, Verb: r.Verb, ResourceRequest: true, APIGroup: r.Group, APIVersion: cmp.Or(r.Version, "*"),
+		Resource: r.Resource, Subresource: r.Subresource, Namespace: r.Namespace, Name: r.Name,
+		FieldSelectorRequirements: byField, LabelSelectorRequirements: byLabel,
+	}, errors.Join(fieldErr, labelErr)
 }
 
 // fieldRequirements returns what a selector requires. Of a list of requirements it keeps those that fix a
@@ -93,13 +103,20 @@ func fieldRequirements(selector *authorizationv1.FieldSelectorAttributes) (field
 	return required, nil
 }
 
-// labelMistake only reports on a label selector, since no right depends on one.
-func labelMistake(selector *authorizationv1.LabelSelectorAttributes) error {
+// labelRequirements returns what a selector requires, less the requirements whose operator is unknown.
+func labelRequirements(selector *authorizationv1.LabelSelectorAttributes) (labels.Requirements, error) {
 	if selector == nil {
-		return nil
+		return nil, nil
 	}
-	_, err := labels.Parse(selector.RawSelector)
-	return err
+	required, err := labels.ParseToRequirements(selector.RawSelector)
+	for _, r := range selector.Requirements {
+		single := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{r}}
+		if parsed, err := metav1.LabelSelectorAsSelector(single); err == nil {
+			one, _ := parsed.Requirements()
+			required = append(required, one...)
+		}
+	}
+	return required, err
 }
 
 // check validates a question. Within a namespace, it may only be about that namespace.
@@ -164,7 +181,11 @@ func reviewOwnRules(c *kind.Call, in *authorizationv1.SelfSubjectRulesReview) (r
 	status := authorizationv1.SubjectRulesReviewStatus{
 		ResourceRules: []authorizationv1.ResourceRule{}, NonResourceRules: []authorizationv1.NonResourceRule{},
 	}
-	for _, rule := range c.Permissions(c.User, in.Spec.Namespace) {
+	rules, incomplete := c.Permissions(c.User, in.Spec.Namespace)
+	if incomplete != nil {
+		status.Incomplete, status.EvaluationError = true, incomplete.Error()
+	}
+	for _, rule := range rules {
 		if len(rule.NonResourceURLs) > 0 {
 			status.NonResourceRules = append(status.NonResourceRules,
 				authorizationv1.NonResourceRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})

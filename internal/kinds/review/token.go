@@ -53,10 +53,10 @@ func (t tokenActions) review(c *kind.Call, in *authenticationv1.TokenReview) (ru
 	if in.Spec.Token == "" {
 		return nil, apierrors.NewBadRequest("a token review needs spec.token")
 	}
-	if who, audiences, err := t.tokens.Review(in.Spec.Token, in.Spec.Audiences, c); err != nil {
+	if identity, err := t.tokens.Review(c.Context, in.Spec.Token, in.Spec.Audiences, c); err != nil {
 		in.Status = authenticationv1.TokenReviewStatus{Error: err.Error()}
 	} else {
-		in.Status = authenticationv1.TokenReviewStatus{Authenticated: true, User: describe(who), Audiences: audiences}
+		in.Status = authenticationv1.TokenReviewStatus{Authenticated: true, User: describe(identity.User), Audiences: identity.Audiences}
 	}
 	return in, nil
 }

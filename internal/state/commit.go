@@ -95,7 +95,7 @@ func (s *Store) commit(ctx context.Context) {
 		if len(batch) == 0 {
 			continue
 		}
-		err := s.flush(ctx, batch)
+		err := s.bound(ctx, callLimit, func(ctx context.Context) error { return s.flush(ctx, batch) })
 		if ctx.Err() != nil {
 			answer(batch, errStopped())
 			return
@@ -130,12 +130,9 @@ func (s *Store) flush(ctx context.Context, batch []*submission) error {
 	}
 	if conflicts {
 		// The losers start again, and must then see what they lost to.
-		if last, err = s.log.Head(ctx); err != nil {
-			return err
-		}
+		return s.reachHead(ctx)
 	}
-	_, err = s.await(ctx, last)
-	return err
+	return s.await(ctx, last)
 }
 
 // answer releases the writers of a batch, with their own results unless there is an error for all.

@@ -21,7 +21,9 @@ func (s *Store) compact(ctx context.Context) {
 	for {
 		// The first round also keeps the files bounded for a server that never runs for long.
 		keep := storage.Retention{Since: time.Now().Add(-s.options.PastAge), Bytes: s.options.PastBytes}
-		err := s.log.Compact(ctx, func(storage.Scope) storage.Retention { return keep })
+		err := s.bound(ctx, compactPeriod, func(ctx context.Context) error {
+			return s.log.Compact(ctx, func(storage.Scope) storage.Retention { return keep })
+		})
 		if ctx.Err() != nil {
 			return
 		}

@@ -47,6 +47,8 @@ type feed struct {
 	free    int     // bytes
 	start   int64   // the revision at which the feed began
 	advance chan struct{}
+	// stranded is set while no events can be expected for a long time.
+	stranded bool
 }
 
 type ring struct {
@@ -97,13 +99,21 @@ func (f *feed) restart(view *View) {
 	f.start = view.Revision
 	for _, r := range f.rings {
 		r.floor = view.Revision
-		for _, buckets := range r.watchers {
-			for _, bucket := range buckets {
-				wakeAll(bucket, f.view.Load().Revision)
-			}
-		}
+		r.wakeEvery(f.view.Load().Revision)
 	}
 	f.show(view)
+}
+
+// strand ends the watchers, and those to come until it is called with false.
+func (f *feed) strand(stranded bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if stranded && !f.stranded {
+		for _, r := range f.rings {
+			r.wakeEvery(f.view.Load().Revision)
+		}
+	}
+	f.stranded = stranded
 }
 
 func (f *feed) show(view *View) {
@@ -146,6 +156,14 @@ func (r *ring) recent(buffer []*Event, after, through int64) (events []*Event, r
 		buffer = append(buffer, e)
 	}
 	return buffer, through, true
+}
+
+func (r *ring) wakeEvery(cursor int64) {
+	for _, buckets := range r.watchers {
+		for _, bucket := range buckets {
+			wakeAll(bucket, cursor)
+		}
+	}
 }
 
 func (r *ring) wake(e *Event) {

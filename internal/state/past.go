@@ -10,6 +10,7 @@ import (
 // At returns a scope's objects as they were at a revision that the view has reached: the live ones, with
 // every later change undone. It fails with storage.ErrCompacted if those changes are gone.
 func (s *Store) At(ctx context.Context, scope storage.Scope, revision int64) (Collection, error) {
+	s = s.For(scope.Resource)
 	view := s.View()
 	c := view.Collection(scope)
 	seen := map[[2]string]bool{}
@@ -43,7 +44,11 @@ func (s *Store) At(ctx context.Context, scope storage.Scope, revision int64) (Co
 
 // recorded reads the first events in (after, through] from the log, and returns the revision they reach.
 func (s *Store) recorded(ctx context.Context, scope storage.Scope, after, through int64) ([]*Event, int64, error) {
-	versions, err := s.log.Versions(ctx, storage.Query{Scope: scope, After: after, Through: through, Limit: eventsPerRead})
+	var versions []storage.Version
+	err := s.bound(ctx, callLimit, func(ctx context.Context) (err error) {
+		versions, err = s.log.Versions(ctx, storage.Query{Scope: scope, After: after, Through: through, Limit: eventsPerRead})
+		return err
+	})
 	if err != nil || len(versions) == 0 {
 		return nil, through, err
 	}

@@ -10,16 +10,19 @@
 //  3. The follower reads the log and publishes the next view together with its events. Nothing else makes
 //     a change visible, so nothing is visible before it is durable, whoever wrote it.
 //  4. The committer answers the batch's writers once the view has their changes.
+//
+// Servers that share a log differ only in how far their followers have come. barrier.go hides that, and
+// apart.go lets a resource have a log of its own.
 package state
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -31,6 +34,8 @@ type Options struct {
 	// PastAge and PastBytes bound the past that the log keeps of each resource.
 	PastAge   time.Duration
 	PastBytes int64
+	// Apart has the resources that are kept in stores of their own.
+	Apart map[string]Apart
 }
 
 const (
@@ -60,19 +65,26 @@ type Store struct {
 	locks   keyLocks
 	queue   queue
 	grown   chan struct{} // tells the compactor that much has been written
+	barrier *barrier      // nil unless the log is shared
+
+	// The main store has the others by their resources, and each of those has apart.
+	others map[string]*Store
+	apart  *apart
 }
 
-// Open loads the live objects of a log.
+// Open loads the live objects of a log. It does not touch the logs of Options.Apart: see Run.
 func Open(ctx context.Context, log storage.Log, logger *slog.Logger, options Options) (*Store, error) {
 	options.FeedBytes = cmp.Or(options.FeedBytes, defaultFeedBytes)
 	options.PastAge = cmp.Or(options.PastAge, defaultPastAge)
 	options.PastBytes = cmp.Or(options.PastBytes, defaultPastBytes)
-	s := &Store{
-		log: log, logger: logger, options: options,
-		feed:  newFeed(options.FeedBytes),
-		locks: keyLocks{held: map[storage.Key]*keyLock{}},
-		queue: queue{filled: make(chan struct{}, 1)},
-		grown: make(chan struct{}, 1),
+	s := newStore(log, logger, options)
+	if len(options.Apart) > 0 {
+		s.others, s.builder.elsewhere = map[string]*Store{}, s.elsewhere
+	}
+	for resource, given := range options.Apart {
+		other := newStore(given.Log, logger.With("resource", resource), options)
+		other.apart = &apart{main: s, resource: resource, transient: given.Transient, tried: make(chan struct{})}
+		s.others[resource] = other
 	}
 	if err := s.load(ctx); err != nil {
 		return nil, err
@@ -80,111 +92,109 @@ func Open(ctx context.Context, log storage.Log, logger *slog.Logger, options Opt
 	return s, nil
 }
 
-// Run commits, follows and compacts until ctx ends. It returns an error only if the log holds something
-// that this program cannot read.
-func (s *Store) Run(ctx context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	var parts sync.WaitGroup
-	defer parts.Wait()
-	defer stop()
-	parts.Go(func() { s.commit(ctx) })
-	parts.Go(func() { s.compact(ctx) })
-	return s.follow(ctx)
+func newStore(log storage.Log, logger *slog.Logger, options Options) *Store {
+	s := &Store{
+		log: log, logger: logger, options: options,
+		builder: newBuilder(),
+		feed:    newFeed(options.FeedBytes),
+		locks:   keyLocks{held: map[storage.Key]*keyLock{}},
+		queue:   queue{filled: make(chan struct{}, 1)},
+		grown:   make(chan struct{}, 1),
+	}
+	s.feed.view.Store(s.builder.view(0))
+	if log.Shared() {
+		s.barrier = newBarrier()
+	}
+	return s
 }
 
-// View returns the live objects. It has every write that Update has acknowledged.
-func (s *Store) View() *View { return s.feed.view.Load() }
+// Run commits, follows and compacts until ctx ends. It returns an error only if the log holds something
+// that this program cannot read, or has lost changes. A store apart has a Run of its own, which is to begin
+// after CheckPlacement, and logs its errors instead.
+func (s *Store) Run(ctx context.Context) error {
+	if s.apart != nil {
+		s.runApart(ctx)
+		return nil
+	}
+	return s.run(ctx)
+}
 
-// Ping checks that the log answers.
+func (s *Store) run(ctx context.Context) error {
+	parts, ctx := errgroup.WithContext(ctx)
+	parts.Go(func() error { s.commit(ctx); return nil })
+	parts.Go(func() error { s.compact(ctx); return nil })
+	parts.Go(func() error { return s.follow(ctx) })
+	if s.barrier != nil {
+		parts.Go(func() error { return s.confirm(ctx) })
+	}
+	return parts.Wait()
+}
+
+// View returns the live objects. It has every write that Update has acknowledged, and after Sync those of
+// other servers.
+func (s *Store) View() *View {
+	if s.apart != nil {
+		return s.apart.join(s.feed.view.Load())
+	}
+	return s.feed.view.Load()
+}
+
+func (s *Store) revision() int64 { return s.feed.view.Load().Revision }
+
+// Shared reports whether other servers may be using the log.
+func (s *Store) Shared() bool { return s.barrier != nil }
+
+// Ping checks that the log answers, and that the view keeps up with it.
 func (s *Store) Ping(ctx context.Context) error {
+	if s.barrier != nil {
+		return s.Sync(ctx)
+	}
 	_, err := s.log.Head(ctx)
 	return err
 }
 
 // Reach returns a view that is at least as new as a revision that a client names, or a *FutureError.
 func (s *Store) Reach(ctx context.Context, revision int64) (*View, error) {
-	if view := s.View(); view.Revision >= revision {
-		return view, nil
+	if err := s.attached(); err != nil {
+		return nil, err
+	}
+	if s.revision() < revision {
+		if err := s.reachHead(ctx); err != nil {
+			return nil, err
+		}
+	}
+	view := s.View()
+	if view.Revision < revision {
+		return nil, &FutureError{Asked: revision, Head: view.Revision}
+	}
+	return view, nil
+}
+
+// reachHead is Sync for any log: the view of one that is not shared lags too, by the batch that is being answered.
+func (s *Store) reachHead(ctx context.Context) error {
+	if s.barrier != nil {
+		return s.Sync(ctx)
 	}
 	head, err := s.log.Head(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if head < revision {
-		return nil, &FutureError{Asked: revision, Head: head}
-	}
-	return s.await(ctx, revision)
+	return s.await(ctx, head)
 }
 
 // await waits until the follower has published a revision that the log is known to have.
-func (s *Store) await(ctx context.Context, revision int64) (*View, error) {
+func (s *Store) await(ctx context.Context, revision int64) error {
 	for {
 		view, advanced := s.feed.current()
 		if view.Revision >= revision {
-			return view, nil
+			return nil
 		}
 		select {
 		case <-advanced:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
-}
-
-func (s *Store) load(ctx context.Context) error {
-	b := newBuilder()
-	revision, err := s.log.Snapshot(ctx, func(c storage.Change) error {
-		obj, err := unpack(&c)
-		if err == nil {
-			b.set(c.Key, obj)
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("load the stored objects: %w", err)
-	}
-	s.builder = b
-	s.feed.restart(b.view(revision))
-	return nil
-}
-
-func (s *Store) follow(ctx context.Context) error {
-	trouble := complaint{logger: s.logger, what: "follow the store"}
-	for {
-		changes, err := s.log.Follow(ctx, s.View().Revision)
-		switch {
-		case err == nil:
-			err = s.apply(changes)
-		case errors.Is(err, storage.ErrCompacted):
-			err = s.load(ctx)
-		}
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // The end of ctx is the cause of err, and the way to stop.
-		}
-		if err != nil && !errors.Is(err, storage.ErrUnavailable) {
-			return err
-		}
-		if trouble.report(err); err != nil {
-			select {
-			case <-time.After(retryDelay):
-			case <-ctx.Done():
-			}
-		}
-	}
-}
-
-func (s *Store) apply(changes []storage.Change) error {
-	events := make([]*Event, len(changes))
-	for i := range changes {
-		c := &changes[i]
-		obj, err := unpack(c)
-		if err != nil {
-			return err
-		}
-		events[i] = &Event{Revision: c.Revision, New: obj, Old: s.builder.set(c.Key, obj), scope: c.Scope}
-	}
-	s.feed.publish(s.builder.view(changes[len(changes)-1].Revision), events)
-	return nil
 }
 
 // complaint logs a lasting failure once when it begins and once when it ends.

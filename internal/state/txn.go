@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -22,8 +23,11 @@ type Txn struct {
 	txn    storage.Txn
 }
 
-// Require makes the transaction depend on a key that it only reads.
+// Require makes the transaction depend on a key that it only reads. For a key in another store, see Fence.
 func (t *Txn) Require(key storage.Key) {
+	if t.View.holder(key.Resource) != nil {
+		return
+	}
 	if !slices.ContainsFunc(t.txn.Conditions, func(c storage.Condition) bool { return c.Key == key }) {
 		t.txn.Conditions = append(t.txn.Conditions, storage.Condition{Key: key, Revision: revisionOf(t.View.Get(key))})
 	}
@@ -52,6 +56,15 @@ func (t *Txn) change(c storage.Change) {
 // Discard drops the writes so far.
 func (t *Txn) Discard() { t.txn = storage.Txn{} }
 
+func (t *Txn) checkOneStore() error {
+	for i := range t.txn.Changes {
+		if resource := t.txn.Changes[i].Resource; t.View.holder(resource) != nil {
+			return fmt.Errorf("the request would also change %s, which are in another store, and no transaction spans stores", resource)
+		}
+	}
+	return nil
+}
+
 func (t *Txn) holdsIn(view *View) bool {
 	return view == t.View || !slices.ContainsFunc(t.txn.Conditions, func(c storage.Condition) bool {
 		return revisionOf(view.Get(c.Key)) != c.Revision
@@ -75,7 +88,15 @@ func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) er
 			return nil, 0, err
 		}
 		t := &Txn{View: s.View(), Now: time.Now(), author: author}
+		if s.apart != nil {
+			if err := s.beginApart(ctx, t); err != nil {
+				return nil, 0, err
+			}
+		}
 		if err := attempt(t); err != nil || len(t.txn.Changes) == 0 {
+			return nil, 0, err
+		}
+		if err := t.checkOneStore(); err != nil {
 			return nil, 0, err
 		}
 		// The log's conditions alone keep writes correct. The locks make the writers of a busy key take

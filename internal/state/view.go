@@ -13,6 +13,8 @@ import (
 type View struct {
 	Revision int64
 	scopes   *btree.BTreeG[Collection]
+	// elsewhere returns the view that has a resource, or nil for this one. It is nil if the server has one store.
+	elsewhere func(resource string) *View
 }
 
 // Collection is the objects of one scope at one revision, in list order.
@@ -31,8 +33,19 @@ type undo struct{ place, was *Object }
 
 // Collection returns the objects of a scope.
 func (v *View) Collection(scope storage.Scope) Collection {
+	if other := v.holder(scope.Resource); other != nil {
+		return other.Collection(scope)
+	}
 	c, _ := v.scopes.Get(Collection{scope: scope})
 	return c
+}
+
+// holder returns the view of the other store that holds a resource, or nil.
+func (v *View) holder(resource string) *View {
+	if v.elsewhere == nil {
+		return nil
+	}
+	return v.elsewhere(resource)
 }
 
 // Get returns the live version of a key, or nil.
@@ -88,6 +101,8 @@ type builder struct {
 	scopes  *btree.BTreeG[Collection]
 	objects map[storage.Scope]*btree.BTreeG[*Object]
 	changed map[storage.Scope]struct{}
+
+	elsewhere func(resource string) *View
 }
 
 // treeOptions keeps nodes small: each batch of writes copies one path of them for every key.
@@ -101,6 +116,17 @@ func newBuilder() *builder {
 		objects: map[storage.Scope]*btree.BTreeG[*Object]{},
 		changed: map[storage.Scope]struct{}{},
 	}
+}
+
+// emptied returns a builder with no objects, in whose first view every scope of this one has changed: what is
+// derived from a collection must also notice that all of it went while the follower was away.
+func (b *builder) emptied() *builder {
+	next := newBuilder()
+	next.elsewhere = b.elsewhere
+	for scope := range b.objects {
+		next.set(storage.Key{Scope: scope}, nil)
+	}
+	return next
 }
 
 // set makes obj the live version of a key, or removes the key if obj is nil, and returns what was there.
@@ -124,5 +150,5 @@ func (b *builder) view(revision int64) *View {
 		b.scopes.Set(Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision})
 	}
 	clear(b.changed)
-	return &View{Revision: revision, scopes: b.scopes.Copy()}
+	return &View{Revision: revision, scopes: b.scopes.Copy(), elsewhere: b.elsewhere}
 }

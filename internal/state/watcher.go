@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -10,6 +11,9 @@ import (
 
 // eventsPerRead bounds how long a reader holds the feed, and what it loads from the log at once.
 const eventsPerRead = 128
+
+// ErrStranded ends a watcher whose server has lost its log. Its client may find a server that has not.
+var ErrStranded = errors.New("the store has been away for too long")
 
 // Interest narrows the changes that wake a watcher to objects whose Field has this Value, before or after
 // the change. The zero Interest takes all.
@@ -36,6 +40,7 @@ type Watcher struct {
 
 // Watch starts to follow the changes after a revision, which the view must have reached.
 func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watcher {
+	s = s.For(scope.Resource)
 	w := &Watcher{store: s, scope: scope, interest: interest, ready: make(chan struct{}, 1), buffer: make([]*Event, 0, eventsPerRead)}
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
@@ -47,6 +52,7 @@ func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watc
 // Notify leaves a signal in a channel of capacity one whenever an object with the key's scope and name
 // changes, until release is called.
 func (s *Store) Notify(key storage.Key, signal chan struct{}) (release func()) {
+	s = s.For(key.Resource)
 	bell := &Watcher{store: s, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, ready: signal, bell: true}
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
@@ -92,7 +98,8 @@ func (w *Watcher) Crowd() int { return int(w.crowd.Load()) }
 
 // Next returns the events that are ready, without waiting, and the revision up to which the watcher has
 // now had every event of interest. It may also return events of no interest. The slice is good until the
-// next call, and a caller that then waits should clear it, so as to keep no object alive. It fails with storage.ErrCompacted if the log no longer has the events either.
+// next call, and a caller that then waits should clear it, so as to keep no object alive. It fails with
+// storage.ErrCompacted if the log no longer has the events either, or with ErrStranded.
 func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err error) {
 	f := w.store.feed
 	f.mu.Lock()
@@ -100,6 +107,10 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err
 	if !w.behind {
 		f.mu.Unlock()
 		return nil, head, nil
+	}
+	if f.stranded {
+		f.mu.Unlock()
+		return nil, 0, ErrStranded
 	}
 	after := w.cursor
 	events, reached, ok := f.ring(w.scope).recent(w.buffer, after, head)

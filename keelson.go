@@ -26,6 +26,7 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/internal/webhook"
 )
 
 // cacheBytes bounds what is derived from stored objects, mostly their protobuf encoding.
@@ -96,6 +97,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	service := &rest.Service{
 		Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), Authorizer: guards.authorizer,
 	}
+	hooks := new(webhook.Client)
+	s.life.onStop(hooks.Close)
+	service.Catalogs.ConvertThrough(hooks, store.View)
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
 	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
 	if err != nil {

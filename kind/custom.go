@@ -1,9 +1,15 @@
 package kind
 
 import (
+	"context"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
+
+// Tolerated is the type of an error from Validate that does not refuse the write. Its Detail is sent as a warning.
+const Tolerated field.ErrorType = "Tolerated"
 
 // Custom is an object of a kind that has no Go type.
 type Custom struct {
@@ -29,4 +35,12 @@ type Definition struct {
 	// OpenAPI returns the kind's schema as JSON, for version 2 or 3 of OpenAPI. For metadata it has the
 	// given reference.
 	OpenAPI func(version int, metadataRef string) ([]byte, error)
+
+	// Versions are the kinds that show the same objects, this one included.
+	Versions []*Kind
+	// Convert returns new, pruned objects in this version for objects that each state another. It fills in no
+	// defaults. An error is the client's answer.
+	Convert func(ctx context.Context, objects []*Custom) ([]*Custom, error)
+	// Remote is set if Convert asks another server, and so takes time and can fail.
+	Remote bool
 }

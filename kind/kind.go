@@ -77,7 +77,7 @@ type Conversion struct {
 	// Stored is the kind in which the objects are kept.
 	Stored *Kind
 	// ToStored and FromStored return a new object, which may share memory with their argument but
-	// leaves it unchanged.
+	// leaves it unchanged. A custom kind has its Definition's Convert instead; the function Convert serves both.
 	ToStored, FromStored func(Object) Object
 }
 

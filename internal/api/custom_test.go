@@ -172,15 +172,3 @@ func TestSelectableFieldsWithoutASoundSchemaAreAClientError(t *testing.T) {
 	s.Must(422, "POST", definitions, strings.Replace(kilnDefinition, "serial: {type: integer}", "serial: {$ref: '#/a'}", 1), asYAML)
 	s.Must(422, "POST", definitions, strings.Replace(kilnDefinition, "    schema:", "    other:", 1), asYAML)
 }
-
-func TestWithAConversionWebhookOnlyTheStorageVersionIsServed(t *testing.T) {
-	s := start(t)
-	manifest := kilnDefinition + "  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://a.example'}}}"
-	if got := s.Must(201, "POST", definitions, manifest, asYAML); !strings.Contains(got.Header.Get("Warning"), "only the storage version") {
-		t.Errorf("got %v", got.Header)
-	}
-	s.Must(200, "GET", kilns, "")
-	s.Must(404, "GET", strings.Replace(kilns, "v1", "v1beta1", 1), "")
-	s.Must(422, "PATCH", definitions+"/kilns.pottery.example",
-		`[{"op":"replace","path":"/spec/versions/0/storage","value":false},{"op":"replace","path":"/spec/versions/1/storage","value":true}]`, jsonPatch)
-}

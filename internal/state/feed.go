@@ -32,7 +32,7 @@ func (e *Event) size() int {
 	if e.Old == nil {
 		return overhead
 	}
-	return overhead + len(e.Old.json) + len(e.Old.labels) + len(e.Old.fields)
+	return overhead + len(e.Old.body) + len(e.Old.labels) + len(e.Old.fields)
 }
 
 // feed keeps recent events in one ring for each scope, under one budget, and wakes watchers.

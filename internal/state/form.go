@@ -48,21 +48,34 @@ func NewForm[T any](cache *Cache, build func(*Object) (value T, size int, err er
 
 // Of returns the form of an object. The value is shared and must not be modified.
 func (f *Form[T]) Of(obj *Object) (T, error) {
-	s := obj.slot(f.id)
-	if held := s.value.Load(); held != nil {
-		if !s.used.Load() {
-			s.used.Store(true)
-		}
-		return (*held).(T), nil
+	if value, ok := f.Cached(obj); ok {
+		return value, nil
 	}
 	value, size, err := f.build(obj)
-	if err != nil {
-		return value, err
+	if err == nil {
+		f.Keep(obj, value, size)
 	}
-	if s.value.CompareAndSwap(nil, new(any(value))) {
+	return value, err
+}
+
+// Cached returns the form of an object if it is there.
+func (f *Form[T]) Cached(obj *Object) (value T, ok bool) {
+	s := obj.slot(f.id)
+	held := s.value.Load()
+	if held == nil {
+		return value, false
+	}
+	if !s.used.Load() {
+		s.used.Store(true)
+	}
+	return (*held).(T), true
+}
+
+// Keep offers the cache a value that the caller has made. A form that is only used so needs no build.
+func (f *Form[T]) Keep(obj *Object, value T, size int) {
+	if s := obj.slot(f.id); s.value.CompareAndSwap(nil, new(any(value))) {
 		f.cache.add(s, size+slotOverhead)
 	}
-	return value, nil
 }
 
 // slot finds or adds the place of a form. Adding one drops the empty ones, whose forms may be gone for good.

@@ -22,7 +22,8 @@ type Object struct {
 	Namespace, Name string
 	Revision        int64
 
-	json           []byte
+	// body is the apiVersion after its length, and then the JSON.
+	body           []byte
 	labels, fields Pairs
 	forms          atomic.Pointer[[]*slot]
 }
@@ -61,19 +62,35 @@ func unpack(c *storage.Change) (*Object, error) {
 	}
 	labels, fields, indexOK := cutSized(string(c.Index))
 	envelope, typeOK := bytes.CutPrefix(c.Body, []byte{plainJSON})
-	_, data, bodyOK := cutSized(envelope)
+	_, _, bodyOK := cutSized(envelope)
 	if !indexOK || !typeOK || !bodyOK {
 		return nil, fmt.Errorf("%s %s/%s is damaged at revision %d; restore the store from a backup",
 			c.Resource, c.Namespace, c.Name, c.Revision)
 	}
 	return &Object{
 		Namespace: c.Namespace, Name: c.Name, Revision: c.Revision,
-		json: data, labels: Pairs(labels), fields: Pairs(fields),
+		body: envelope, labels: Pairs(labels), fields: Pairs(fields),
 	}, nil
 }
 
 // JSON returns the bytes that were stored. They are shared and must not be modified.
-func (o *Object) JSON() []byte { return o.json }
+func (o *Object) JSON() []byte {
+	_, data, _ := cutSized(o.body)
+	return data
+}
+
+// APIVersion returns the group and version that JSON is written in.
+func (o *Object) APIVersion() string {
+	version, _, _ := cutSized(o.body)
+	return string(version)
+}
+
+// With returns an object with o's name and revision, and other content.
+func (o *Object) With(content Content) *Object {
+	body, index := content.pack()
+	labels, fields, _ := cutSized(string(index))
+	return &Object{Namespace: o.Namespace, Name: o.Name, Revision: o.Revision, body: body[1:], labels: Pairs(labels), fields: Pairs(fields)}
+}
 
 // Labels returns the object's labels.
 func (o *Object) Labels() *Pairs { return &o.labels }
@@ -91,7 +108,7 @@ func (o *Object) Field(name string) string {
 
 // at returns the same content under another revision.
 func (o *Object) at(revision int64) *Object {
-	return &Object{Namespace: o.Namespace, Name: o.Name, Revision: revision, json: o.json, labels: o.labels, fields: o.fields}
+	return &Object{Namespace: o.Namespace, Name: o.Name, Revision: revision, body: o.body, labels: o.labels, fields: o.fields}
 }
 
 // compare orders objects by the bytes of "namespace/name", without building those strings.

@@ -29,6 +29,8 @@ type Endpoint struct {
 	// Kind is the kind that the path names, and Subresource what follows an object's name there.
 	Kind        *kind.Kind
 	Subresource string
+	// Versions are the kinds that show the same objects: Kind itself, and hidden ones too.
+	Versions []*kind.Kind
 	// Body is the kind that requests carry: Kind itself, Scale, or an action.
 	Body *kind.Kind
 	// Part is set for a subresource that writes a part of the object.
@@ -76,6 +78,11 @@ func (s *Source) endpoints(kinds []*kind.Kind, origin *Origin) []*Endpoint {
 	all := make([]*Endpoint, len(kinds))
 	for i, k := range kinds {
 		main := &Endpoint{Kind: k, Body: k, Verbs: verbsOf(k), Resource: k.StoredAs().GroupResource().String(), Origin: origin}
+		for _, other := range kinds {
+			if other.StoredAs() == k.StoredAs() {
+				main.Versions = append(main.Versions, other)
+			}
+		}
 		main.Admission = slices.DeleteFunc(slices.Clone(s.admission), func(a kind.Admission) bool {
 			return len(a.Resources) > 0 && !slices.Contains(a.Resources, main.Resource)
 		})
@@ -84,7 +91,7 @@ func (s *Source) endpoints(kinds []*kind.Kind, origin *Origin) []*Endpoint {
 		}
 		main.subresources = subresourcesOf(main, s.scale)
 		for _, e := range append([]*Endpoint{main}, main.subresources...) {
-			e.Tracker = sync.OnceValues(func() (*ownership.Tracker, error) { return newTracker(e, kinds) })
+			e.Tracker = sync.OnceValues(func() (*ownership.Tracker, error) { return newTracker(e) })
 		}
 		all[i] = main
 	}
@@ -128,12 +135,11 @@ func subresourcesOf(main *Endpoint, scale *kind.Kind) []*Endpoint {
 	return all
 }
 
-func newTracker(e *Endpoint, kinds []*kind.Kind) (*ownership.Tracker, error) {
+func newTracker(e *Endpoint) (*ownership.Tracker, error) {
 	if e.Body.Do != nil {
 		return ownership.New(e.Body, e.Subresource, []*kind.Kind{e.Body})
 	}
-	versions := slices.DeleteFunc(slices.Clone(kinds), func(k *kind.Kind) bool { return k.StoredAs() != e.Kind.StoredAs() })
-	return ownership.New(e.Kind, e.Subresource, versions)
+	return ownership.New(e.Kind, e.Subresource, e.Versions)
 }
 
 // Find returns the endpoint behind a path, or nil.

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"context"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"sync"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/crd"
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/storage"
 )
@@ -19,6 +22,8 @@ type Source struct {
 	admission []kind.Admission
 	cache     *state.Cache
 	scale     *kind.Kind
+	hooks     *webhook.Client
+	view      func() *state.View
 
 	mu     sync.Mutex // held to derive a catalog
 	latest atomic.Pointer[derived]
@@ -28,6 +33,8 @@ type Source struct {
 type Origin struct {
 	Key      storage.Key
 	Revision int64
+	// Shape stays the same for as long as the definition's spec does.
+	Shape [sha256.Size]byte
 	// Terminating is set once the definition's deletion has begun.
 	Terminating bool
 }
@@ -51,6 +58,12 @@ func NewSource(builtIn []*kind.Kind, admission []kind.Admission, cache *state.Ca
 	s.builtIn.add(s.endpoints(builtIn, nil))
 	s.latest.Store(&derived{catalog: s.builtIn})
 	return s
+}
+
+// ConvertThrough gives the source its way to conversion webhooks, whose Services it looks up in the latest view.
+// It must be called before an object of such a kind is read or written.
+func (s *Source) ConvertThrough(hooks *webhook.Client, latest func() *state.View) {
+	s.hooks, s.view = hooks, latest
 }
 
 // Reader returns a workspace as a view shows it.
@@ -102,6 +115,11 @@ func (s *Source) define(scope storage.Scope, stored *state.Object) *definition {
 	if err != nil {
 		return nil
 	}
-	origin := &Origin{Key: storage.Key{Scope: scope, Name: stored.Name}, Revision: stored.Revision, Terminating: outline.Terminating()}
-	return &definition{outline, sync.OnceValue(func() []*Endpoint { return s.endpoints(outline.Kinds(), origin) })}
+	origin := &Origin{
+		Key: storage.Key{Scope: scope, Name: stored.Name}, Revision: stored.Revision, Shape: outline.Shape(), Terminating: outline.Terminating(),
+	}
+	post := func(ctx context.Context, target webhook.Target, limits webhook.Limits, body []byte) ([]byte, error) {
+		return s.hooks.Post(ctx, new(s.Reader(s.view(), scope.Workspace)), target, limits, body)
+	}
+	return &definition{outline, sync.OnceValue(func() []*Endpoint { return s.endpoints(outline.Kinds(post), origin) })}
 }

@@ -1,7 +1,9 @@
 package codec
 
 import (
+	"context"
 	"errors"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
@@ -39,27 +41,50 @@ func (in Input) decodeCustom(into *kind.Custom) ([]error, error) {
 	return append(flaws, more...), err
 }
 
-func (c *Codec) decodeStoredCustom(stored *state.Object, into *kind.Custom) error {
-	const start = len(opening) - 1
-	data := stored.JSON()
-	end := start + objectEnd(data[start:])
-	_, err := decodeJSON(data[start:end], &into.ObjectMeta)
-	into.Fields = map[string]any{}
-	if rest := data[end:]; len(rest) > len("}") {
-		err = errors.Join(err, kjson.UnmarshalCaseSensitivePreserveInts(append([]byte{'{'}, rest[len(","):]...), &into.Fields))
+// decodeStoredCustom returns an object in the codec's version.
+func (c *Codec) decodeStoredCustom(stored *state.Object) (kind.Object, error) {
+	obj, err := c.decodeAsStored(stored)
+	if err != nil {
+		return nil, err
 	}
-	if k := c.kind.StoredAs(); err == nil && c.outdated(stored) {
-		// What the new definition cannot make sense of stays, so that the object can be read and mended.
-		_, _ = k.Definition.Prune(into)
-		k.Default(into)
+	if obj.APIVersion == c.kind.APIVersion() {
+		return obj, nil
 	}
-	return err
+	// A request has been through Convert by now. Only rules read with no context, and the call has a limit of its own.
+	converted, err := c.kind.Definition.Convert(context.Background(), []*kind.Custom{obj})
+	if err != nil {
+		return nil, err
+	}
+	return converted[0], nil
 }
 
-// outdated reports whether a custom object was stored under another definition than the one in force.
-func (c *Codec) outdated(stored *state.Object) bool {
-	definition := c.kind.StoredAs().Definition
-	return definition != nil && stored.Field(editionField) != definition.Edition
+// decodeAsStored returns an object in the version that it was stored in, as that version is defined now.
+func (c *Codec) decodeAsStored(stored *state.Object) (*kind.Custom, error) {
+	const start = len(opening) - 1
+	obj := &kind.Custom{TypeMeta: metav1.TypeMeta{APIVersion: stored.APIVersion(), Kind: c.kind.Kind}, Fields: map[string]any{}}
+	data := stored.JSON()
+	end := start + objectEnd(data[start:])
+	_, err := decodeJSON(data[start:end], &obj.ObjectMeta)
+	if rest := data[end:]; len(rest) > len("}") {
+		err = errors.Join(err, kjson.UnmarshalCaseSensitivePreserveInts(append([]byte{'{'}, rest[len(","):]...), &obj.Fields))
+	}
+	if err != nil {
+		return nil, c.unreadable(stored, err)
+	}
+	obj.ResourceVersion = strconv.FormatInt(stored.Revision, 10)
+	for _, k := range c.kind.Definition.Versions {
+		if k.APIVersion() == obj.APIVersion && !isCurrent(stored, k) {
+			// What the new definition cannot make sense of stays, so that the object can be read and mended.
+			_, _ = k.Definition.Prune(obj)
+			k.Default(obj)
+		}
+	}
+	return obj, nil
+}
+
+// isCurrent reports whether a custom object was stored in a version, under the definition that is in force.
+func isCurrent(stored *state.Object, k *kind.Kind) bool {
+	return stored.Field(editionField) == k.Definition.Edition
 }
 
 func appendCustom(dst []byte, obj *kind.Custom) ([]byte, error) {

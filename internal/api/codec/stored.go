@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 
@@ -20,20 +21,20 @@ const decodedGrowth = 3
 
 // Codec moves the objects of one kind between their stored form and the others.
 type Codec struct {
-	kind       *kind.Kind
-	apiVersion string // of the stored kind
-	typeMeta   string // the start of an object's JSON, up to "metadata"
-	envelope   Envelope
+	kind     *kind.Kind
+	typeMeta string // the start of an object's JSON, up to "metadata"
+	envelope Envelope
 
 	decoded          *state.Form[kind.Object]
 	converted        *state.Form[[]byte]
 	protobuf         *state.Form[[]byte]
 	metadataProtobuf *state.Form[[]byte]
+	remote           *remote
 }
 
 // New returns the codec of a stored or converted kind, which keeps what it derives in cache.
 func New(k *kind.Kind, cache *state.Cache) *Codec {
-	c := &Codec{kind: k, apiVersion: k.StoredAs().APIVersion(), typeMeta: TypeMeta(k.GroupVersionKind())}
+	c := &Codec{kind: k, typeMeta: TypeMeta(k.GroupVersionKind())}
 	c.envelope = NewEnvelope(k.GroupVersionKind())
 	c.decoded = state.NewForm(cache, func(stored *state.Object) (kind.Object, int, error) {
 		obj, err := c.Decode(stored)
@@ -42,6 +43,9 @@ func New(k *kind.Kind, cache *state.Cache) *Codec {
 	c.converted = bytesForm(cache, c.buildConverted)
 	c.protobuf = bytesForm(cache, c.buildProtobuf)
 	c.metadataProtobuf = bytesForm(cache, c.buildMetadataProtobuf)
+	if k.Definition != nil && k.Definition.Remote {
+		c.remote = &remote{converted: state.NewForm[*state.Object](cache, nil), underWay: map[*state.Object]*review{}}
+	}
 	return c
 }
 
@@ -58,15 +62,25 @@ func TypeMeta(gvk schema.GroupVersionKind) string {
 }
 
 // Encode returns an object as it is to be stored, with its JSON appended to buffer.
-func (c *Codec) Encode(buffer []byte, obj kind.Object) (state.Content, error) {
-	if c.kind.Conversion != nil {
-		obj = c.kind.Conversion.ToStored(obj)
+func (c *Codec) Encode(ctx context.Context, buffer []byte, obj kind.Object) (state.Content, error) {
+	k := c.kind.StoredAs()
+	obj, err := kind.Convert(ctx, obj, c.kind, k)
+	if err != nil {
+		return state.Content{}, err
 	}
-	content := state.Content{APIVersion: c.apiVersion, Labels: obj.GetLabels(), Fields: map[string]string{}}
-	if definition := c.kind.StoredAs().Definition; definition != nil {
-		content.Fields[editionField] = definition.Edition
+	if k != c.kind && k.Definition != nil {
+		k.Default(obj)
 	}
-	for name, valueOf := range c.kind.StoredAs().Fields {
+	return contentOf(buffer, k, obj)
+}
+
+// contentOf encodes an object in its own version.
+func contentOf(buffer []byte, k *kind.Kind, obj kind.Object) (state.Content, error) {
+	content := state.Content{APIVersion: k.APIVersion(), Labels: obj.GetLabels(), Fields: map[string]string{}}
+	if k.Definition != nil {
+		content.Fields[editionField] = k.Definition.Edition
+	}
+	for name, valueOf := range k.Fields {
 		if value := valueOf(obj); value != "" {
 			content.Fields[name] = value
 		}
@@ -92,15 +106,12 @@ func appendBare(dst []byte, obj kind.Object) ([]byte, error) {
 
 // Decode returns a stored object as a new value that the caller may change.
 func (c *Codec) Decode(stored *state.Object) (kind.Object, error) {
-	obj := c.kind.StoredAs().New()
-	var err error
-	if custom, ok := obj.(*kind.Custom); ok {
-		err = c.decodeStoredCustom(stored, custom)
-	} else {
-		_, err = decodeJSON(stored.JSON(), obj)
+	if c.kind.Definition != nil {
+		return c.decodeStoredCustom(stored)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read the stored %s %s/%s: %w", c.kind.Kind, stored.Namespace, stored.Name, err)
+	obj := c.kind.StoredAs().New()
+	if _, err := decodeJSON(stored.JSON(), obj); err != nil {
+		return nil, c.unreadable(stored, err)
 	}
 	if c.kind.Conversion != nil {
 		obj = c.kind.Conversion.FromStored(obj)
@@ -108,6 +119,10 @@ func (c *Codec) Decode(stored *state.Object) (kind.Object, error) {
 	obj.GetObjectKind().SetGroupVersionKind(c.kind.GroupVersionKind())
 	obj.SetResourceVersion(strconv.FormatInt(stored.Revision, 10))
 	return obj, nil
+}
+
+func (c *Codec) unreadable(stored *state.Object, err error) error {
+	return fmt.Errorf("read the stored %s %s/%s: %w", c.kind.Kind, stored.Namespace, stored.Name, err)
 }
 
 // Shared is Decode through the cache. The value must not be changed.
@@ -139,9 +154,13 @@ func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte
 
 // AppendMetadata appends an object's "metadata" member and a closing brace.
 func (c *Codec) AppendMetadata(dst []byte, stored *state.Object) ([]byte, error) {
-	bare, err := c.bare(stored)
-	if err != nil {
-		return dst, err
+	// Only a converter changes the metadata of a custom object, and that has been asked by now.
+	bare := stored.JSON()
+	if c.kind.Definition == nil {
+		var err error
+		if bare, err = c.bare(stored); err != nil {
+			return dst, err
+		}
 	}
 	const start = len(opening) - 1
 	return append(appendMembers(dst, bare[:start+objectEnd(bare[start:])], stored.Revision), '}'), nil
@@ -163,7 +182,10 @@ func (c *Codec) bare(stored *state.Object) ([]byte, error) {
 
 // asStored reports whether the kind shows an object just as it is stored.
 func (c *Codec) asStored(stored *state.Object) bool {
-	return c.kind.Conversion == nil && !c.outdated(stored)
+	if c.kind.Definition != nil {
+		return isCurrent(stored, c.kind)
+	}
+	return c.kind.Conversion == nil
 }
 
 // Protobuf returns an object's message, without an envelope. The bytes are shared.

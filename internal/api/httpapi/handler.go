@@ -155,7 +155,7 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 		return err
 	}
 	format.Include = metav1.IncludeObjectPolicy(x.query.Get("includeObject"))
-	x.renderer = render.Renderer{Format: format, Endpoint: endpoint}
+	x.renderer, x.request.MetadataOnly = render.Renderer{Format: format, Endpoint: endpoint}, format.MetadataOnly()
 	return format.Check(x.Verb == "list" || x.Verb == "deletecollection")
 }
 

@@ -54,7 +54,7 @@ func BenchmarkUpdate(b *testing.B) {
 	if err := yaml.UnmarshalStrict([]byte(samplePod), created); err != nil {
 		b.Fatal(err)
 	}
-	main.Update(nil, created, "creator")
+	main.Update(b.Context(), nil, created, "creator")
 	running := update(status, created, "kubelet", func(p *corev1.Pod) {
 		p.Status.Phase, p.Status.PodIP, p.Status.PodIPs = corev1.PodRunning, "10.0.0.1", []corev1.PodIP{{IP: "10.0.0.1"}}
 		for _, name := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.PodReady} {
@@ -83,7 +83,7 @@ func BenchmarkUpdate(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				test.obj.SetManagedFields(nil)
-				test.tracker.Update(test.live, test.obj, "kubelet")
+				test.tracker.Update(b.Context(), test.live, test.obj, "kubelet")
 			}
 		})
 	}

@@ -142,7 +142,7 @@ func compareWithLibrary(t *testing.T, k *kind.Kind) {
 				tracker, before = trackers[0], trackers[0].blank
 			}
 			got, ok := tracker.updateDirectly(before, obj, manager)
-			tracked, err := must(tracker.library()).Update(before, obj, manager)
+			tracked, err := must(tracker.library(t.Context())).Update(before, obj, manager)
 			if err != nil {
 				continue // A list item has no key.
 			}

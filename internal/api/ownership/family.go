@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,29 +10,42 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"github.com/keelson-io/keelson/internal/api/schema"
 	"github.com/keelson-io/keelson/kind"
 )
 
-// family is the versions of one resource. It stands in for a runtime.Scheme towards the field manager: it
-// creates, defaults and converts objects, and knows their merge types.
-type family map[runtimeschema.GroupVersion]version
+// family is the versions of one resource, as writes through one subresource see them.
+type family struct {
+	versions map[runtimeschema.GroupVersion]version
+	filters  map[fieldpath.APIVersion]fieldpath.Filter
+}
+
+// scheme stands in for a runtime.Scheme towards the field manager, during one write: it creates, defaults and
+// converts objects, and knows their merge types.
+type scheme struct {
+	*family
+	ctx context.Context // The library passes none on.
+	// unconverted is the error of a conversion, of which the library would keep only the text.
+	unconverted error
+}
 
 type version struct {
 	*kind.Kind
 	mergeType typed.ParseableType
 }
 
-func newFamily(kinds []*kind.Kind) (family, error) {
-	f := family{}
+func newFamily(kinds []*kind.Kind, subresource string) (*family, error) {
+	f := &family{map[runtimeschema.GroupVersion]version{}, map[fieldpath.APIVersion]fieldpath.Filter{}}
 	for _, k := range kinds {
 		mergeType, err := mergeTypeOf(k)
 		if err != nil {
 			return nil, err
 		}
-		f[k.GroupVersion] = version{k, mergeType}
+		f.versions[k.GroupVersion] = version{k, mergeType}
+		f.filters[fieldpath.APIVersion(k.APIVersion())] = fieldpath.NewExcludeSetFilter(unowned(k, subresource))
 	}
 	return f, nil
 }
@@ -44,15 +58,15 @@ func mergeTypeOf(k *kind.Kind) (typed.ParseableType, error) {
 }
 
 // find fails with the error that makes the field manager forget the managers of a version no longer served.
-func (f family) find(name runtimeschema.GroupVersionKind) (version, error) {
-	v, ok := f[name.GroupVersion()]
+func (f *family) find(name runtimeschema.GroupVersionKind) (version, error) {
+	v, ok := f.versions[name.GroupVersion()]
 	if !ok {
 		return version{}, runtime.NewNotRegisteredErrForKind("keelson", name)
 	}
 	return v, nil
 }
 
-func (f family) New(name runtimeschema.GroupVersionKind) (runtime.Object, error) {
+func (f *family) New(name runtimeschema.GroupVersionKind) (runtime.Object, error) {
 	v, err := f.find(name)
 	if err != nil {
 		return nil, err
@@ -60,13 +74,13 @@ func (f family) New(name runtimeschema.GroupVersionKind) (runtime.Object, error)
 	return empty(v.Kind), nil
 }
 
-func (f family) Default(obj runtime.Object) {
+func (f *family) Default(obj runtime.Object) {
 	if v, err := f.find(obj.GetObjectKind().GroupVersionKind()); err == nil && v.Default != nil {
 		v.Default(obj.(kind.Object))
 	}
 }
 
-func (f family) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+func (f *family) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
 	v, err := f.find(obj.GetObjectKind().GroupVersionKind())
 	if err != nil {
 		return nil, err
@@ -84,7 +98,7 @@ func (f family) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOpt
 	return v.mergeType.FromStructured(obj, options...)
 }
 
-func (family) TypedToObject(value *typed.TypedValue) (runtime.Object, error) {
+func (*family) TypedToObject(value *typed.TypedValue) (runtime.Object, error) {
 	members, ok := value.AsValue().Unstructured().(map[string]any)
 	if !ok {
 		return nil, errors.New("the merged value is not an object")
@@ -93,9 +107,9 @@ func (family) TypedToObject(value *typed.TypedValue) (runtime.Object, error) {
 }
 
 // ConvertToVersion returns the Go struct of the target version: in itself, if it is that already.
-func (f family) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+func (s *scheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
 	name := in.GetObjectKind().GroupVersionKind()
-	from, err := f.find(name)
+	from, err := s.find(name)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +117,7 @@ func (f family) ConvertToVersion(in runtime.Object, target runtime.GroupVersione
 	if !ok {
 		return nil, fmt.Errorf("convert %s to %s: not a single version", name, target.Identifier())
 	}
-	to, err := f.find(wanted.WithKind(name.Kind))
+	to, err := s.find(wanted.WithKind(name.Kind))
 	if err != nil {
 		return nil, err
 	}
@@ -114,17 +128,10 @@ func (f family) ConvertToVersion(in runtime.Object, target runtime.GroupVersione
 			return nil, err
 		}
 	}
-	if from.Kind == to.Kind {
-		return obj, nil
+	if obj, err = kind.Convert(s.ctx, obj, from.Kind, to.Kind); err != nil {
+		s.unconverted = err
 	}
-	if from.Conversion != nil {
-		obj = from.Conversion.ToStored(obj)
-	}
-	if to.Conversion != nil {
-		obj = to.Conversion.FromStored(obj)
-	}
-	obj.GetObjectKind().SetGroupVersionKind(to.GroupVersionKind())
-	return obj, nil
+	return obj, err
 }
 
 // membersOf returns an object as a map that shares its values.
@@ -155,8 +162,8 @@ func fill(obj kind.Object, members map[string]any) error {
 
 // Convert and ConvertFieldLabel complete runtime.ObjectConvertor. The field manager calls neither.
 
-func (family) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+func (*family) Convert(_, _, _ any) error { return errors.ErrUnsupported }
 
-func (family) ConvertFieldLabel(runtimeschema.GroupVersionKind, string, string) (string, string, error) {
+func (*family) ConvertFieldLabel(runtimeschema.GroupVersionKind, string, string) (string, string, error) {
 	return "", "", errors.ErrUnsupported
 }

@@ -8,6 +8,7 @@
 package ownership
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -35,9 +36,9 @@ type Tracker struct {
 	// blank is the object that a create starts from.
 	blank kind.Object
 	// shape is nil if all updates need the library.
-	shape   *shape
-	walks   sync.Pool
-	library func() (*managedfields.FieldManager, error)
+	shape  *shape
+	walks  sync.Pool
+	family func() (*family, error)
 }
 
 // New returns the tracker for writes to k through a subresource: "", the name of one of its parts, or "scale".
@@ -51,7 +52,7 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 	}
 	t.apiVersion, t.blank = t.kind.APIVersion(), empty(t.kind)
 	// The merge types are read again if the library is needed, so that most trackers do not keep them.
-	t.library = sync.OnceValues(func() (*managedfields.FieldManager, error) { return newLibrary(t.kind, subresource, versions) })
+	t.family = sync.OnceValues(func() (*family, error) { return newFamily(versions, subresource) })
 	if t.kind.Definition != nil {
 		return t, nil
 	}
@@ -64,17 +65,20 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 	return t, nil
 }
 
-func newLibrary(k *kind.Kind, subresource string, versions []*kind.Kind) (*managedfields.FieldManager, error) {
-	types, err := newFamily(versions)
+// library returns the field manager for one write, whose conversions end with ctx.
+func (t *Tracker) library(ctx context.Context) (*library, error) {
+	f, err := t.family()
 	if err != nil {
 		return nil, err
 	}
-	filters := map[fieldpath.APIVersion]fieldpath.Filter{}
-	for _, version := range versions {
-		filters[fieldpath.APIVersion(version.APIVersion())] = fieldpath.NewExcludeSetFilter(unowned(version, subresource))
-	}
-	return managedfields.NewDefaultFieldManager(
-		types, types, types, types, k.GroupVersionKind(), k.GroupVersion, subresource, filters)
+	s := &scheme{family: f, ctx: ctx}
+	manager, err := managedfields.NewDefaultFieldManager(s, s, s, s, t.kind.GroupVersionKind(), t.kind.GroupVersion, t.subresource, f.filters)
+	return &library{manager, s}, err
+}
+
+type library struct {
+	*managedfields.FieldManager
+	*scheme
 }
 
 // unowned returns the fields that a write through a subresource cannot change, and so does not come to own.
@@ -113,18 +117,18 @@ func pathOf(dotted string) (path fieldpath.Path) {
 // Update sets obj's managedFields for a write, other than an apply, that turns live into obj. On a create live
 // is nil. Both have their apiVersion and kind set. A write never fails for its bookkeeping: if the fields cannot
 // be tracked, the record stays as it was.
-func (t *Tracker) Update(live, obj kind.Object, manager string) {
+func (t *Tracker) Update(ctx context.Context, live, obj kind.Object, manager string) {
 	if live == nil {
 		live = t.blank
 	}
-	entries, err := t.update(live, obj, manager)
+	entries, err := t.update(ctx, live, obj, manager)
 	if err != nil {
 		entries = slices.Clone(live.GetManagedFields())
 	}
 	obj.SetManagedFields(entries)
 }
 
-func (t *Tracker) update(live, obj kind.Object, manager string) (_ []metav1.ManagedFieldsEntry, err error) {
+func (t *Tracker) update(ctx context.Context, live, obj kind.Object, manager string) (_ []metav1.ManagedFieldsEntry, err error) {
 	defer refuseOnPanic(&err)
 	if entries, ok := t.updateDirectly(live, obj, manager); ok {
 		return entries, nil
@@ -132,7 +136,7 @@ func (t *Tracker) update(live, obj kind.Object, manager string) (_ []metav1.Mana
 	if err := checkWidth(live, obj); err != nil {
 		return nil, err
 	}
-	library, err := t.library()
+	library, err := t.library(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +149,9 @@ func (t *Tracker) update(live, obj kind.Object, manager string) (_ []metav1.Mana
 
 // Apply merges a manager's configuration into live, which is nil on a create, and returns a new, defaulted
 // object. It may change config, whose integers must be int64. An error is an API status.
-func (t *Tracker) Apply(live kind.Object, config map[string]any, manager string, force bool) (_ kind.Object, err error) {
+func (t *Tracker) Apply(
+	ctx context.Context, live kind.Object, config map[string]any, manager string, force bool,
+) (_ kind.Object, err error) {
 	defer refuseOnPanic(&err)
 	if live == nil {
 		live = t.blank
@@ -153,11 +159,14 @@ func (t *Tracker) Apply(live kind.Object, config map[string]any, manager string,
 	if err := checkWidth(live, config); err != nil {
 		return nil, err
 	}
-	library, err := t.library()
+	library, err := t.library(ctx)
 	if err != nil {
 		return nil, apierrors.NewInternalError(err)
 	}
 	merged, err := library.Apply(live, &unstructured.Unstructured{Object: config}, manager, force)
+	if library.unconverted != nil {
+		return nil, library.unconverted
+	}
 	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
 		return nil, status
 	}

@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -53,7 +54,7 @@ func apply(t *Tracker, live kind.Object, manager, members string, force bool) (k
 	if err := json.Unmarshal([]byte("{"+members+"}"), &config); err != nil {
 		panic(err)
 	}
-	obj, err := t.Apply(live, config, manager, force)
+	obj, err := t.Apply(context.Background(), live, config, manager, force)
 	if err == nil {
 		obj.SetUID("uid")
 	}
@@ -63,7 +64,7 @@ func apply(t *Tracker, live kind.Object, manager, members string, force bool) (k
 func update[T kind.Object](t *Tracker, live kind.Object, manager string, change func(T)) T {
 	obj := live.DeepCopyObject().(T)
 	change(obj)
-	t.Update(live, obj, manager)
+	t.Update(context.Background(), live, obj, manager)
 	return obj
 }
 
@@ -199,7 +200,7 @@ func TestKubectlTakesOverFromClientSideApply(t *testing.T) {
 	live.Annotations = map[string]string{
 		corev1.LastAppliedConfigAnnotation: `{"apiVersion":"v1","kind":"ConfigMap","data":{"a":"1"}}`,
 	}
-	tracker.Update(nil, live, "kubectl-client-side-apply")
+	tracker.Update(context.Background(), nil, live, "kubectl-client-side-apply")
 	if _, err := apply(tracker, live, "other", `"data":{"a":"2"}`, false); !apierrors.IsConflict(err) {
 		t.Errorf("another manager got %v", err)
 	}
@@ -229,14 +230,14 @@ func TestAVeryWideMapCanBeUpdatedButNotApplied(t *testing.T) {
 	for i := range maxWidth + 1 {
 		live.Data[fmt.Sprint(i)], data[fmt.Sprint(i)] = "", ""
 	}
-	if tracker.Update(nil, live, "m"); len(live.ManagedFields) != 1 {
+	if tracker.Update(context.Background(), nil, live, "m"); len(live.ManagedFields) != 1 {
 		t.Errorf("the create left %d entries", len(live.ManagedFields))
 	}
 	if _, err := apply(tracker, live, "n", `"immutable":true`, false); !apierrors.IsRequestEntityTooLargeError(err) {
 		t.Errorf("an apply to it got %v", err)
 	}
 	config := map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": data}
-	if _, err := tracker.Apply(nil, config, "n", false); !apierrors.IsRequestEntityTooLargeError(err) {
+	if _, err := tracker.Apply(context.Background(), nil, config, "n", false); !apierrors.IsRequestEntityTooLargeError(err) {
 		t.Errorf("an apply of it got %v", err)
 	}
 }

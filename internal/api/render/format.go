@@ -36,6 +36,9 @@ type Format struct {
 	Include metav1.IncludeObjectPolicy
 }
 
+// MetadataOnly reports whether the format shows nothing of an object but its metadata.
+func (f Format) MetadataOnly() bool { return f.As.Kind == asMetadata || f.As.Kind == asMetadataList }
+
 // Negotiate picks the format that an Accept header likes best among those that offered allows.
 func Negotiate(accept string, offered func(Format) bool) (Format, error) {
 	if accept == "" {

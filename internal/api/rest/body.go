@@ -1,10 +1,13 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"mime"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -132,11 +135,8 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 	if err != nil {
 		return nil, err
 	}
-	if err := checkType(k, obj); err != nil {
-		return nil, err
-	}
 	if custom, ok := obj.(*kind.Custom); ok {
-		unknown, err := k.Definition.Prune(custom)
+		unknown, err := prune(k, custom)
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +144,7 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 			found = append(found, fmt.Errorf("unknown field %q", path))
 		}
 	}
-	if err := w.weigh(append(flaws, found...), options); err != nil {
+	if err := cmp.Or(checkType(k, obj), w.weigh(append(flaws, found...), options)); err != nil {
 		return nil, err
 	}
 	obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
@@ -152,6 +152,21 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 		k.Default(obj)
 	}
 	return obj, nil
+}
+
+// prune removes from a custom object the fields that the version which it names does not have. A version of the
+// kind that is not defined has none.
+func prune(k *kind.Kind, obj *kind.Custom) (unknown []string, err error) {
+	named := obj.GroupVersionKind()
+	if named.Group != k.Group || named.Kind != k.Kind {
+		return nil, nil // checkType refuses it.
+	}
+	for _, version := range k.Definition.Versions {
+		if version.Version == named.Version {
+			return version.Definition.Prune(obj)
+		}
+	}
+	return slices.Sorted(maps.Keys(obj.Fields)), nil
 }
 
 // checkType refuses a body of another type than the path's. Only a custom object has to name its own.
@@ -210,7 +225,7 @@ func (w *write) identify(obj kind.Object) error {
 func (w *write) track(obj, old kind.Object, options writeOptions) error {
 	tracker, err := w.request.Endpoint.Tracker()
 	if err == nil {
-		tracker.Update(old, obj, options.manager)
+		tracker.Update(w.call.Context, old, obj, options.manager)
 	}
 	return err
 }

@@ -95,7 +95,13 @@ func (w *write) judge(part *kind.Part[kind.Object], obj, old kind.Object) error 
 	}
 	errs := validateMetadata(k, obj, old)
 	if part.Validate != nil {
-		errs = append(errs, part.Validate(obj, old)...)
+		for _, err := range part.Validate(obj, old) {
+			if err.Type == kind.Tolerated {
+				w.Warn(err.Detail)
+			} else {
+				errs = append(errs, err)
+			}
+		}
 	}
 	if len(errs) > 0 {
 		return invalid(k.StoredAs().GroupVersionKind().GroupKind(), obj.GetName(), errs)
@@ -120,11 +126,11 @@ func (w *write) generateName(prefix string) (name string) {
 
 func (w *write) vacant() error {
 	stored, taken, err := w.live()
-	if stored == nil || err != nil {
-		return err
+	if stored == nil {
+		return nil
 	}
 	exists := apierrors.NewAlreadyExists(w.request.resource(), w.call.Name)
-	if taken.GetDeletionTimestamp() != nil {
+	if err == nil && taken.GetDeletionTimestamp() != nil {
 		exists.ErrStatus.Message = "object is being deleted: " + exists.ErrStatus.Message
 	}
 	return exists

@@ -99,7 +99,7 @@ func (w *write) applied(current render.Item, in codec.Input, options writeOption
 		return nil, err
 	}
 	live, _ := current.Value.(kind.Object)
-	obj, err := tracker.Apply(live, config, options.manager, force)
+	obj, err := tracker.Apply(w.call.Context, live, config, options.manager, force)
 	if custom, ok := obj.(*kind.Custom); ok {
 		// The merge has refused unknown fields, but for those within an embedded object's metadata.
 		if _, err := w.call.Kind.Definition.Prune(custom); err != nil {

@@ -29,6 +29,9 @@ func (s *Service) get(ctx context.Context, r *Request) (Answer, error) {
 	if stored == nil {
 		return Answer{}, apierrors.NewNotFound(r.resource(), r.Name)
 	}
+	if stored, err = r.convert(ctx, stored); err != nil {
+		return Answer{}, err
+	}
 	if !r.Endpoint.IsScale() {
 		return Answer{Code: http.StatusOK, Item: render.Item{Stored: stored}}, nil
 	}
@@ -114,7 +117,7 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 
 	list := &render.List{Meta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(p.Revision, 10)}}
 	next := page{Revision: p.Revision}
-	for obj := range selector.scan(collection, p.From) {
+	for obj := range selector.scanConverted(ctx, collection, p.From, &err) {
 		if limit == 0 || int64(len(list.Items)) < limit {
 			list.Items = append(list.Items, obj)
 			continue
@@ -131,13 +134,16 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 		}
 		next.Left++
 	}
+	if err != nil {
+		return nil, err
+	}
 	if next.From.Name != "" {
 		list.Meta.Continue = next.token()
 	}
 	if next.Left > 0 {
 		list.Meta.RemainingItemCount = &next.Left
 	}
-	return list, nil
+	return list, r.convertAll(ctx, list.Items)
 }
 
 // expired offers a client whose pages have run out of date a way to go on without a common revision.

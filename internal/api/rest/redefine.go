@@ -1,16 +1,12 @@
 package rest
 
-import (
-	"errors"
-
-	"github.com/keelson-io/keelson/kind"
-)
+import "errors"
 
 // errRedefined ends a watch without a word. Its client resumes from its last event, under the new definition.
 var errRedefined = errors.New("the kind has been defined anew")
 
 // checkDefinition is called after reading events and before sending them. It fails if some may have been
-// written under another schema than the watch shows them in.
+// written under another definition than the watch shows them in.
 func (w *Watch) checkDefinition() error {
 	own := w.request.Endpoint
 	if own.Origin == nil {
@@ -21,15 +17,10 @@ func (w *Watch) checkDefinition() error {
 		return nil
 	}
 	current := w.service.sameEndpoint(w.request, view)
-	if current == nil || identity(current.Kind) != identity(own.Kind) {
+	if current == nil || current.Origin.Shape != own.Origin.Shape || current.Kind.Kind != own.Kind.Kind {
 		return errRedefined
 	}
 	return nil
-}
-
-// identity is all that decides how a custom kind shows an object.
-func identity(k *kind.Kind) [3]string {
-	return [3]string{k.Kind, k.Definition.Edition, k.StoredAs().Definition.Edition}
 }
 
 // undefined reports whether the definition of a custom kind is gone.

@@ -42,6 +42,8 @@ type Request struct {
 	Body        []byte
 	ContentType string
 	UserAgent   string
+	// MetadataOnly is set if the answer shows nothing of objects but their metadata.
+	MetadataOnly bool
 
 	// Warnings collects what the client is to be told, whether or not the request succeeds.
 	Warnings []string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -128,8 +129,12 @@ func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) 
 	if err == nil {
 		err = w.checkDefinition()
 	}
-	for i := 0; i < len(events) && err == nil; i++ {
-		err = w.send(sink, events[i])
+	if err == nil && w.request.converts() {
+		err = w.sendConverted(ctx, sink, events)
+	} else {
+		for i := 0; i < len(events) && err == nil; i++ {
+			err = w.send(sink, events[i])
+		}
 	}
 	clear(events)
 	return reached, err
@@ -163,7 +168,14 @@ func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
 		}
 		return w.revision, nil
 	}
-	for obj := range w.selector.scan(view.Collection(w.request.scope()), position{}) {
+	objects := slices.Collect(w.selector.scanConverted(ctx, view.Collection(w.request.scope()), position{}, &err))
+	if err == nil {
+		err = w.request.convertAll(ctx, objects)
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, obj := range objects {
 		if err := sink.Send(watch.Added, render.Item{Stored: obj}); err != nil {
 			return 0, err
 		}

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,9 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	if w.stored && stored != nil {
 		answer.Value.(kind.Object).SetResourceVersion(strconv.FormatInt(revision, 10))
 		if !r.Endpoint.IsScale() {
-			answer.Stored = stored
+			if answer.Stored, err = r.convert(ctx, stored); err != nil {
+				return Answer{}, err
+			}
 		}
 	}
 	for _, d := range w.deletes {
@@ -83,8 +86,12 @@ func (w *write) live() (*state.Object, kind.Object, error) {
 	if stored == nil {
 		return nil, nil, nil
 	}
-	obj, err := w.request.Endpoint.Codec.Decode(stored)
-	return stored, obj, err
+	shown := [...]*state.Object{stored}
+	if err := w.request.Endpoint.Codec.Convert(w.call.Context, shown[:]); err != nil {
+		return stored, nil, err
+	}
+	obj, err := w.request.Endpoint.Codec.Decode(shown[0])
+	return shown[0], obj, err
 }
 
 // store adds the request's own object to the transaction, unless that would change nothing.
@@ -99,8 +106,10 @@ var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
 func (w *write) put(e *catalog.Endpoint, obj kind.Object) (changed bool, err error) {
 	buffer := encodeBuffers.Get().(*[]byte)
 	defer encodeBuffers.Put(buffer)
-	content, err := e.Codec.Encode((*buffer)[:0], obj)
-	if err != nil {
+	content, err := e.Codec.Encode(w.call.Context, (*buffer)[:0], obj)
+	if status := apierrors.APIStatus(nil); errors.As(err, &status) || w.call.Context.Err() != nil {
+		return false, cmp.Or(err, w.call.Context.Err())
+	} else if err != nil {
 		return false, badRequest("the %s cannot be stored: %v", e.Kind.Kind, err)
 	}
 	*buffer = content.JSON
@@ -110,7 +119,8 @@ func (w *write) put(e *catalog.Endpoint, obj kind.Object) (changed bool, err err
 			fmt.Sprintf("the %s would take %d bytes, and the limit is %d; split it", e.Kind.Kind, len(content.JSON), maxStoredBytes))
 	}
 	key := w.Key(e.Resource, obj.GetNamespace(), obj.GetName())
-	if live := w.View.Get(key); live != nil && bytes.Equal(live.JSON(), content.JSON) {
+	// Writing an object back as it is moves it to the storage version.
+	if live := w.View.Get(key); live != nil && bytes.Equal(live.JSON(), content.JSON) && live.APIVersion() == content.APIVersion {
 		return false, nil
 	}
 	w.txn.Put(key, content)

@@ -44,7 +44,6 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		Validate: func(obj, old definition) field.ErrorList {
 			return append(validate(obj, old), validateSupport(obj, taken)...)
 		},
-		Warn:          warn,
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },
 		Parts:         []kind.Part[definition]{{Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"}}},
 		Terminate: func(obj definition) {
@@ -131,20 +130,5 @@ func validateSupport(obj definition, builtIn map[string]bool) (errs field.ErrorL
 	if group := obj.Spec.Group; group == ownGroup || strings.HasSuffix(group, "."+ownGroup) {
 		errs = append(errs, field.Invalid(spec.Child("group"), group, "is reserved; use a domain of your own"))
 	}
-	if needsWebhook(obj.Spec.Conversion) && len(obj.Status.StoredVersions) > 1 {
-		errs = append(errs, field.Forbidden(spec.Child("conversion", "strategy"),
-			"this server calls no conversion webhook, so objects cannot be stored in more than one version; keep the storage version"))
-	}
 	return errs
-}
-
-func needsWebhook(conversion *v1.CustomResourceConversion) bool {
-	return conversion != nil && conversion.Strategy == v1.WebhookConverter
-}
-
-func warn(obj, _ definition) []string {
-	if needsWebhook(obj.Spec.Conversion) && len(obj.Spec.Versions) > 1 {
-		return []string{"this server calls no conversion webhook, so only the storage version is served"}
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -57,8 +58,14 @@ func ReadOutline(stored []byte, revision int64) (*Outline, error) {
 // Terminating reports whether the definition's deletion has begun.
 func (o *Outline) Terminating() bool { return o.Metadata.DeletionTimestamp != nil }
 
+// Shape changes whenever the definition's spec does.
+func (o *Outline) Shape() [sha256.Size]byte {
+	spec, _ := json.Marshal(&o.Spec, json.Deterministic(true)) // It came from JSON.
+	return sha256.Sum256(spec)
+}
+
 // Kinds returns a kind for each version. Those that are not served are hidden.
-func (o *Outline) Kinds() []*kind.Kind {
+func (o *Outline) Kinds(post Post) []*kind.Kind {
 	kinds := make([]*kind.Kind, len(o.Spec.Versions))
 	var storage int
 	for i := range o.Spec.Versions {
@@ -66,9 +73,14 @@ func (o *Outline) Kinds() []*kind.Kind {
 			storage = i
 		}
 	}
+	var hook *v1.WebhookConversion
+	if conversion := o.Spec.Conversion; conversion != nil && conversion.Strategy == v1.WebhookConverter {
+		hook = conversion.Webhook
+	}
 	for i, k := range kinds {
+		k.Definition.Versions, k.Definition.Convert, k.Definition.Remote = kinds, converter{k, hook, post}.convert, hook != nil
 		if i != storage {
-			k.Conversion = &kind.Conversion{Stored: kinds[storage], ToStored: convertTo(kinds[storage]), FromStored: convertTo(k)}
+			k.Conversion = &kind.Conversion{Stored: kinds[storage]}
 		}
 	}
 	return kinds
@@ -86,12 +98,8 @@ func (o *Outline) kind(i int) *kind.Kind {
 	}
 	s := lazySchema(sync.OnceValues(func() (*compiled, error) { return compile(o.stored, i) }))
 	rules := rulesOf(&version.CustomResourceDefinitionVersion, s)
-	if version.Storage {
-		// The objects of a definition that is going must be within reach, to be deleted.
-		rules.Hidden = !version.Served && !o.Terminating()
-	} else {
-		rules.Hidden = !version.Served || needsWebhook(o.Spec.Conversion)
-	}
+	// The objects of a definition that is going must be within reach, to be deleted.
+	rules.Hidden = !version.Served && (!o.Terminating() || !slices.Contains(o.Status.StoredVersions, version.Name))
 	if version.Deprecated {
 		rules.Deprecation = fmt.Sprintf("%s %s is deprecated", names.GroupVersion, names.Kind)
 		if version.DeprecationWarning != nil {
@@ -103,16 +111,4 @@ func (o *Outline) kind(i int) *kind.Kind {
 	edition := sha256.Sum256(fmt.Append(nil, version.Name, version.Schema, version.SelectableFields))
 	k.Definition = &kind.Definition{Edition: base64.RawStdEncoding.EncodeToString(edition[:12]), Prune: s.prune, OpenAPI: s.openAPI}
 	return k
-}
-
-// convertTo returns the conversion between versions that differ in nothing but the fields that they have.
-func convertTo(k *kind.Kind) func(kind.Object) kind.Object {
-	return func(obj kind.Object) kind.Object {
-		converted := obj.DeepCopyObject().(*kind.Custom)
-		converted.SetGroupVersionKind(k.GroupVersionKind())
-		// The object was well-formed in its own version. What this one reads differently stays as it is.
-		_, _ = k.Definition.Prune(converted)
-		k.Default(converted)
-		return converted
-	}
 }

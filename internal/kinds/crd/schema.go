@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
+	"k8s.io/apiserver/pkg/warning"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/kind"
@@ -92,7 +93,12 @@ func (s lazySchema) setDefaults(obj *kind.Custom) {
 	}
 	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Fields, c.structure)
 	defaulting.Default(obj.Fields, c.structure)
-	maps.DeleteFunc(obj.Fields, func(name string, _ any) bool { return name == "apiVersion" || name == "kind" || name == "metadata" })
+	maps.DeleteFunc(obj.Fields, isCommon)
+}
+
+// isCommon reports whether a member is one of those that kind.Custom keeps apart from its Fields.
+func isCommon(name string, _ any) bool {
+	return name == "apiVersion" || name == "kind" || name == "metadata"
 }
 
 // whole returns an object as its schema sees it, which of the metadata is only the names.
@@ -143,8 +149,17 @@ func (s lazySchema) validate(obj, old *kind.Custom) field.ErrorList {
 		return append(errs, field.Invalid(nil, nil, "some validation rules were not checked because the object was invalid; "+
 			"mend the other errors first"))
 	}
-	broken, _ := rules.Validate(context.Background(), nil, c.structure, now, before, celconfig.RuntimeCELCostBudget, ratchet...)
-	return append(errs, broken...)
+	var ratcheted tolerated
+	ctx := warning.WithWarningRecorder(context.Background(), &ratcheted)
+	broken, _ := rules.Validate(ctx, nil, c.structure, now, before, celconfig.RuntimeCELCostBudget, ratchet...)
+	return slices.Concat(errs, broken, field.ErrorList(ratcheted))
+}
+
+// tolerated collects the rules that fail for a value that has not changed.
+type tolerated field.ErrorList
+
+func (t *tolerated) AddWarning(_, text string) {
+	*t = append(*t, &field.Error{Type: kind.Tolerated, Detail: text})
 }
 
 // misshapen reports an error that undoes what CEL rules take for granted: types, presence, and the sizes

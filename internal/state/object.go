@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,9 +57,12 @@ func unpack(c *storage.Change) (*Object, error) {
 	if c == nil || c.Deleted {
 		return nil, nil
 	}
-	if len(c.Body) > 0 && c.Body[0] > plainJSON {
+	if len(c.Body) > 0 && c.Body[0] == Sealed {
+		return nil, errors.New("the store is encrypted, and this server has no key; name its key file with --encryption-key-file")
+	}
+	if len(c.Body) > 0 && c.Body[0] > Sealed {
 		return nil, fmt.Errorf("%s %s/%s is stored in object format %d, and this program reads up to %d; use a newer keelson",
-			c.Resource, c.Namespace, c.Name, c.Body[0], plainJSON)
+			c.Resource, c.Namespace, c.Name, c.Body[0], Sealed)
 	}
 	labels, fields, indexOK := cutSized(string(c.Index))
 	envelope, typeOK := bytes.CutPrefix(c.Body, []byte{plainJSON})

@@ -1,0 +1,23 @@
+package sqlite
+
+import "context"
+
+// Scrub rebuilds the file, so that neither it nor the write-ahead log holds anything that Compact has
+// dropped. Reads and writes wait for it, and it needs free space for two more copies of the store.
+func (l *Log) Scrub(ctx context.Context) error {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if err := l.usable(ctx); err != nil {
+		return err
+	}
+	err := l.writer.exec(`VACUUM`)
+	if err == nil {
+		err = l.writer.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	}
+	if err != nil {
+		return l.unavailable("rebuild", err)
+	}
+	return nil
+}

@@ -21,12 +21,18 @@ type Config struct {
 	// StorageFor puts resources in stores of their own, each with its own revisions. A key is a resource as in
 	// storage.Scope, such as "events" or "widgets.example.com". The caller closes these stores too.
 	StorageFor map[string]storage.Log
+	// AbandonStorageFor names resources that are to do without the store that they have had of their own.
+	// Start refuses to lose sight of such a store otherwise. Nothing in it is deleted.
+	AbandonStorageFor []string
 	// DataDir, if set, is where the server writes admin.kubeconfig. Only one server at a time may use it.
 	// It needs Storage to be set too, so that no one takes a memory store for a durable one.
 	DataDir string
 
 	// Listen is the HOST:PORT to serve on. Port 0 picks a free one. The default is "127.0.0.1:0".
 	Listen string
+	// AdvertiseAddress is where pods reach this server, for the endpoints of the "kubernetes" Service. The
+	// default is the address that it listens on, or if that is unspecified the machine's first.
+	AdvertiseAddress netip.Addr
 	// TLSNames are DNS names and IP addresses for the serving certificate, besides the host that the
 	// server listens on, loopback, and the names of the "kubernetes" Service.
 	TLSNames []string
@@ -117,11 +123,17 @@ func (c *Config) servingNames(address netip.Addr) []string {
 			names = append(names, own.String())
 		}
 	}
+	if c.AdvertiseAddress.IsValid() {
+		names = append(names, c.AdvertiseAddress.String())
+	}
 	return append(names, c.TLSNames...)
 }
 
 // advertised returns the address at which other machines reach a server that listens on the given one.
-func advertised(listening netip.AddrPort) netip.AddrPort {
+func (c *Config) advertised(listening netip.AddrPort) netip.AddrPort {
+	if c.AdvertiseAddress.IsValid() && !c.AdvertiseAddress.IsUnspecified() {
+		return netip.AddrPortFrom(c.AdvertiseAddress.Unmap().WithZone(""), listening.Port())
+	}
 	if listening.Addr().IsUnspecified() {
 		if own := ownAddresses(); len(own) > 0 {
 			return netip.AddrPortFrom(own[0], listening.Port())

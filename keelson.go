@@ -81,7 +81,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 
-	store, err := state.Open(ctx, config.Storage, config.Logger, state.Options{})
+	store, err := state.Open(ctx, config.Storage, config.Logger, state.Options{Apart: config.apart()})
 	if err != nil {
 		return err
 	}
@@ -100,13 +100,21 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	hooks := new(webhook.Client)
 	s.life.onStop(hooks.Close)
 	service.Catalogs.ConvertThrough(hooks, store.View)
+	if err := config.checkStorageFor(served); err != nil {
+		return err
+	}
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
 	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
 	if err != nil {
 		return err
 	}
-	cluster := bootstrap.Cluster{AuthorityPEM: authority.CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: advertised(address)}
+	cluster := bootstrap.Cluster{
+		AuthorityPEM: authority.CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
+	}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
+		return err
+	}
+	if err := s.startApart(ctx, config, service); err != nil {
 		return err
 	}
 
@@ -118,6 +126,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	s.life.run(func(ctx context.Context) error { return s.renewAdmin(ctx, authority, config.Logger) })
+	s.life.run(func(ctx context.Context) error {
+		return bootstrap.Advertise(ctx, service, cluster.Address, config.Logger)
+	})
 	s.startControllers(controllers, config, handler, authority)
 	return nil
 }

@@ -33,6 +33,9 @@ type Call struct {
 	User        user.Info
 	DryRun      bool
 	Now         time.Time
+	// Apart is set if Kind's objects have a store of their own. The call can then write no other resource. In
+	// return, what a create learns from a List of Kind's objects holds against other creates that do the same.
+	Apart bool
 
 	Cluster
 }

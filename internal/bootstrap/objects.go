@@ -7,12 +7,11 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -40,48 +39,60 @@ type Cluster struct {
 	Address netip.AddrPort
 }
 
-// Objects creates those of the standard objects that are missing, through the ordinary rules.
+// Objects creates those of the standard objects that are missing, through the ordinary rules. Replicas may do so at once.
 func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Logger) error {
-	var namespaces []kind.Object
-	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
-		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	// A cluster that is in use must start whatever has been done to it: only its API can mend it.
+	inUse := s.Reader(0).Has("namespaces", "", metav1.NamespaceDefault)
+	excuse := func(err error) error {
+		if err != nil && inUse {
+			logger.Warn("a standard object is missing or out of date", "error", err)
+			return nil
+		}
+		return err
 	}
-	network := service.Initial(cluster.ServiceRanges, cluster.Address.Addr(), int(cluster.Address.Port()))
+
+	// The objects of a stage share their flushes. The second needs the first's namespaces and address range.
+	port := int(cluster.Address.Port())
+	first := service.Initial(cluster.ServiceRanges, port)[:1]
+	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
+		first = append(first, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
+	if err := excuse(createMissing(ctx, s, first)); err != nil {
+		return err
+	}
 	trust := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
 		Data:       map[string]string{"client-ca-file": string(cluster.AuthorityPEM)},
 	}
-
-	// A cluster that is in use must start whatever has been done to it: only its API can mend it.
-	inUse := s.Reader(0).Has("namespaces", "", metav1.NamespaceDefault)
-	// The objects of a stage share their flushes. The second needs the first's namespaces and address range.
-	for _, stage := range [][]kind.Object{
-		append(namespaces, network[0]),
-		slices.Concat(network[1:], scheduling.Initial(), authz.Standard(), []kind.Object{trust}),
-	} {
-		root := s.Reader(0)
-		writes, ctx := errgroup.WithContext(ctx)
-		for _, obj := range stage {
-			e, verb := endpointOf(root.Catalog, obj), "create"
-			if root.Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
-				if verb = "update"; !followsServer(obj) {
-					continue
-				}
-			}
-			writes.Go(func() error {
-				err := write(ctx, s, e, verb, obj)
-				if err != nil && inUse {
-					logger.Warn("a standard object is missing or out of date", "error", err)
-					return nil
-				}
-				return err
-			})
-		}
-		if err := writes.Wait(); err != nil {
-			return err
-		}
+	// Another replica's ranges may have been first.
+	own := service.Initial(ServiceRanges(s.Reader(0), cluster.ServiceRanges, logger), port)[1:]
+	if err := excuse(createMissing(ctx, s, slices.Concat(own, scheduling.Initial(), authz.Standard(), []kind.Object{trust}))); err != nil {
+		return err
 	}
-	return nil
+	// No pod could reach an address such as loopback. For replicas, see Advertise.
+	if s.Store.Shared() || !service.Reachable(cluster.Address.Addr()) {
+		return nil
+	}
+	return excuse(publish(ctx, s, s.Reader(0), []netip.AddrPort{cluster.Address}))
+}
+
+func createMissing(ctx context.Context, s *rest.Service, objects []kind.Object) error {
+	root := s.Reader(0)
+	var writes errgroup.Group
+	for _, obj := range objects {
+		e := endpointOf(root.Catalog, obj)
+		if root.Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
+			continue
+		}
+		writes.Go(func() error {
+			// Another replica's Service shows first as an address that is taken.
+			if err := write(ctx, s, e, "create", obj); err != nil && !s.Reader(0).Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
+				return err
+			}
+			return nil
+		})
+	}
+	return writes.Wait()
 }
 
 // Keep brings back the "kubernetes" Service and its address range as soon as they are deleted, until ctx ends.
@@ -92,11 +103,13 @@ func Keep(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Lo
 	for _, key := range keys {
 		defer s.Store.Notify(key, bell)()
 	}
+	var again <-chan time.Time // The store may have been away.
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-bell:
+		case <-again:
 		}
 		if !slices.ContainsFunc(keys, func(key storage.Key) bool { return s.Store.View().Get(key) == nil }) {
 			continue
@@ -104,16 +117,8 @@ func Keep(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Lo
 		if err := Objects(ctx, s, cluster, logger); err != nil {
 			return err
 		}
+		again = time.After(renewPeriod)
 	}
-}
-
-// followsServer reports whether an object says where this server is. The others are the administrator's to change.
-func followsServer(obj kind.Object) bool {
-	switch obj.(type) {
-	case *corev1.Endpoints, *discoveryv1.EndpointSlice: //nolint:staticcheck // Older clients still read Endpoints.
-		return true
-	}
-	return false
 }
 
 // ServiceRanges returns the ranges that are in force: those of the first start, or else the wanted ones.
@@ -146,12 +151,17 @@ func write(ctx context.Context, s *rest.Service, e *catalog.Endpoint, verb strin
 	if err != nil {
 		return err
 	}
-	r := &rest.Request{
-		Endpoint: e, Verb: verb, Namespace: obj.GetNamespace(), Name: obj.GetName(), Body: body, UserAgent: "keelson",
-		User: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}},
-	}
-	if _, err := s.Do(ctx, r); err != nil && !apierrors.IsAlreadyExists(err) {
+	r := request(e, verb, obj.GetNamespace(), obj.GetName())
+	r.Body = body
+	if _, err := s.Do(ctx, r); err != nil {
 		return fmt.Errorf("%s the standard %s %q: %w", verb, e.Kind.Kind, obj.GetName(), err)
 	}
 	return nil
+}
+
+func request(e *catalog.Endpoint, verb, namespace, name string) *rest.Request {
+	return &rest.Request{
+		Endpoint: e, Verb: verb, Namespace: namespace, Name: name, UserAgent: "keelson",
+		User: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}},
+	}
 }

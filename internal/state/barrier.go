@@ -23,10 +23,8 @@ const (
 	callLimit = 10 * time.Second
 )
 
-// errAway names no cause: clients get it before they are authenticated.
-func errAway() error {
-	return fmt.Errorf("%w: this server cannot confirm that it is up to date; try again, or try another replica", storage.ErrUnavailable)
-}
+// ErrAway says that the view is true, but perhaps of the past. It names no cause: clients get it before they are authenticated.
+var ErrAway = fmt.Errorf("%w: this server cannot confirm that it is up to date; try again, or try another replica", storage.ErrUnavailable)
 
 // barrier is how a server that shares its log knows that its view is the present. One question for the head
 // is under way at a time. Whoever arrives meanwhile waits for the next, because the answer to this one may
@@ -55,7 +53,7 @@ func newBarrier() *barrier {
 }
 
 // Sync returns once the view has every change that was durable when it was called, whichever server made it.
-// While the log is away it fails at once with storage.ErrUnavailable. On a log that is not shared it does nothing.
+// While the log is away it fails at once with ErrAway. On a log that is not shared it does nothing.
 func (s *Store) Sync(ctx context.Context) error {
 	b := s.barrier
 	if b == nil {
@@ -64,7 +62,7 @@ func (s *Store) Sync(ctx context.Context) error {
 	b.mu.Lock()
 	if b.contact.Err() != nil {
 		b.mu.Unlock()
-		return errAway()
+		return ErrAway
 	}
 	if b.next == nil {
 		b.next = &question{answered: make(chan struct{})}
@@ -173,8 +171,8 @@ func (b *barrier) fail(asked *question) {
 	b.mu.Lock()
 	b.lose()
 	b.mu.Unlock()
-	asked.answer(errAway())
-	b.take().answer(errAway())
+	asked.answer(ErrAway)
+	b.take().answer(ErrAway)
 }
 
 func (b *barrier) regain() {
@@ -210,7 +208,7 @@ func (s *Store) bound(ctx context.Context, limit time.Duration, calls func(conte
 	contact := b.contact
 	b.mu.Unlock()
 	if contact.Err() != nil {
-		return errAway()
+		return ErrAway
 	}
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -87,7 +87,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *Handler) serve(x *exchange) error {
-	x.route, x.cluster = parseRoute(x.r), h.service.Reader(rootWorkspace)
+	x.route = parseRoute(x.r)
+	if err := h.awaitPresent(x); err != nil {
+		return err
+	}
+	x.cluster = h.service.Reader(rootWorkspace)
 	who, err := h.identify(x)
 	if err != nil {
 		return err
@@ -96,6 +100,9 @@ func (h *Handler) serve(x *exchange) error {
 		return h.servePath(x)
 	}
 	if err := h.prepare(x, who); err != nil {
+		return err
+	}
+	if err := h.awaitResource(x); err != nil {
 		return err
 	}
 	if x.Verb == "watch" {

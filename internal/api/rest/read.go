@@ -104,6 +104,9 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.fence(ctx, r); err != nil {
+		return nil, err
+	}
 	view, err := s.reach(ctx, r, atLeast)
 	if err != nil {
 		return nil, err

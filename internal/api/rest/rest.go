@@ -109,7 +109,7 @@ func (s *Service) sameEndpoint(r *Request, view *state.View) *catalog.Endpoint {
 
 // reach returns a view that is at least as new as a revision, for a request to read from.
 func (s *Service) reach(ctx context.Context, r *Request, revision int64) (*state.View, error) {
-	view, err := s.Store.Reach(ctx, revision)
+	view, err := s.storeOf(r).Reach(ctx, revision)
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func (s *Service) Watch(r *Request) (*Watch, error) {
 
 // Run sends events until the time is up, the sink fails, or ctx or stop ends. After stop it ends in good order.
 func (w *Watch) Run(ctx, stop context.Context, sink Sink) {
-	if err := w.run(ctx, stop, sink); err != nil && ctx.Err() == nil && !errors.Is(err, errRedefined) {
+	if err := w.run(ctx, stop, sink); err != nil && ctx.Err() == nil && !errors.Is(err, errRedefined) && !errors.Is(err, state.ErrStranded) {
 		// If it was the sink that failed, there is no one left to tell.
 		_ = sink.Send(watch.Error, render.Item{Value: StatusOf(err)})
 	}
@@ -142,7 +142,7 @@ func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) 
 
 // catchUp sends the events up to now, and then a bookmark, which therefore overtakes none.
 func (w *Watch) catchUp(ctx context.Context, watcher *state.Watcher, sink Sink) error {
-	for now := w.service.Store.View().Revision; ; {
+	for now := w.service.storeOf(w.request).View().Revision; ; {
 		reached, err := w.forward(ctx, watcher, sink)
 		if err != nil {
 			return err
@@ -155,7 +155,7 @@ func (w *Watch) catchUp(ctx context.Context, watcher *state.Watcher, sink Sink) 
 
 // start sends the objects that exist, if they are wanted, and returns the revision to go on from.
 func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
-	view, err := w.service.Store.Reach(ctx, w.revision)
+	view, err := w.service.storeOf(w.request).Reach(ctx, w.revision)
 	if err == nil {
 		err = w.checkDefinition()
 	}

@@ -43,7 +43,8 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	var w *write
 	var answer Answer
 	earlierWarnings := len(r.Warnings)
-	stored, revision, err := s.Store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
+	store := s.storeOf(r)
+	stored, revision, err := store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
 		r.Warnings = r.Warnings[:earlierWarnings]
 		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn}
 		if err := s.rebind(r, txn.View); err != nil {
@@ -54,7 +55,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		}
 		w.call = kind.Call{
 			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
-			Context: ctx, User: r.User, DryRun: dryRun, Now: txn.Now, Cluster: w,
+			Context: ctx, User: r.User, DryRun: dryRun, Now: txn.Now, Apart: store.Apart(), Cluster: w,
 		}
 		if answer, err = attempt(w); dryRun {
 			txn.Discard()

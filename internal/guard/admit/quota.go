@@ -82,7 +82,8 @@ func (w *write) charge(c *kind.Call, q *corev1.ResourceQuota) error {
 	before := corev1.ResourceList{}
 	var exceeded []corev1.ResourceName
 	for _, name := range sortedNames(more) {
-		if _, counted := q.Status.Used[name]; !counted {
+		if _, counted := q.Status.Used[name]; !counted || c.Apart {
+			delete(charged.Status.Used, name)
 			if err := w.count(c, charged, name); err != nil {
 				return err
 			}
@@ -97,6 +98,9 @@ func (w *write) charge(c *kind.Call, q *corev1.ResourceQuota) error {
 		// Controllers copy this text into events and conditions, where tools look for it.
 		return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
 			q.Name, amounts(more, exceeded), amounts(before, exceeded), amounts(q.Spec.Hard, exceeded))
+	}
+	if c.Apart {
+		return nil // No transaction spans stores. The count holds instead, and the controller shows it.
 	}
 	return c.Put("resourcequotas", charged)
 }

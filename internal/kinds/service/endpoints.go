@@ -74,15 +74,15 @@ func checkEndpointAddresses(at check.At, addresses []corev1.EndpointAddress) {
 	}
 }
 
-// reachable reports whether an address means the same on every node. One that does not would let a Service
+// Reachable reports whether an address means the same on every node. One that does not would let a Service
 // lead to whatever listens on, or next to, the node that forwards to it.
-func reachable(address netip.Addr) bool {
+func Reachable(address netip.Addr) bool {
 	return address.IsValid() && !address.IsUnspecified() && !address.IsLoopback() &&
 		!address.IsLinkLocalUnicast() && !address.IsLinkLocalMulticast()
 }
 
 func checkReachable(at check.At, address string) {
-	if !reachable(check.LooseIP(address)) {
+	if !Reachable(check.LooseIP(address)) {
 		at.Invalid(address, "may not be an unspecified, loopback or link-local address")
 	}
 }

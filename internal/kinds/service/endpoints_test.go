@@ -3,6 +3,7 @@ package service
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -79,15 +80,20 @@ func TestAPoolHandsOutEveryNumberOnceAndTheReservedOnesLast(t *testing.T) {
 	}
 }
 
-func TestTheAPIsServiceHasEndpointsOnlyIfPodsCouldReachThem(t *testing.T) {
+func TestTheAPIsServiceHasASliceForEachFamilyAndPort(t *testing.T) {
 	for address, want := range map[string][]string{
-		"192.0.2.1": {"ServiceCIDR", "Service", "Endpoints", "EndpointSlice"},
-		"fd01::1":   {"ServiceCIDR", "Service", "Endpoints", "EndpointSlice"},
-		"127.0.0.1": {"ServiceCIDR", "Service"},
-		"::":        {"ServiceCIDR", "Service"},
+		"192.0.2.1:1 192.0.2.2:1":             {"ServiceCIDR", "Service", "Endpoints", "EndpointSlice"},
+		"[fd01::1]:1":                         {"ServiceCIDR", "Service", "Endpoints", "EndpointSlice"},
+		"192.0.2.1:1 192.0.2.1:2 192.0.2.2:1": {"ServiceCIDR", "Service", "Endpoints", "EndpointSlice", "EndpointSlice"},
+		"[fd01::1]:1 192.0.2.1:1":             {"ServiceCIDR", "Service", "Endpoints", "EndpointSlice", "EndpointSlice"},
+		"":                                    {"ServiceCIDR", "Service", "Endpoints"},
 	} {
 		var got []string
-		for _, obj := range Initial([]netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}, netip.MustParseAddr(address), 6443) {
+		var addresses []netip.AddrPort
+		for text := range strings.FieldsSeq(address) {
+			addresses = append(addresses, netip.MustParseAddrPort(text))
+		}
+		for _, obj := range append(Initial([]netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}, 6443), OwnEndpoints(addresses)...) {
 			got = append(got, obj.GetObjectKind().GroupVersionKind().Kind)
 			for _, k := range Kinds(utilnet.PortRange{}) {
 				if k.GroupVersionKind() != obj.GetObjectKind().GroupVersionKind() {

@@ -1,7 +1,11 @@
 package service
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -13,10 +17,9 @@ import (
 )
 
 // Initial returns what a server creates at its start, in order: the default ServiceCIDR with the given ranges,
-// of which there must be one or one for each family; the Service default/kubernetes at the first address of
-// the first; and its Endpoints and EndpointSlice, which lead to address and port. An address that endpoints
-// may not have, such as loopback, is one that no pod could reach: the Service then has no endpoints.
-func Initial(ranges []netip.Prefix, address netip.Addr, port int) []kind.Object {
+// of which there must be one or one for each family, and the Service default/kubernetes at the first address
+// of the first.
+func Initial(ranges []netip.Prefix, port int) []kind.Object {
 	cidr := &networkingv1.ServiceCIDR{
 		TypeMeta:   metav1.TypeMeta{APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "ServiceCIDR"},
 		ObjectMeta: metav1.ObjectMeta{Name: defaultName},
@@ -28,7 +31,7 @@ func Initial(ranges []netip.Prefix, address netip.Addr, port int) []kind.Object 
 	for _, prefix := range ranges {
 		cidr.Spec.CIDRs = append(cidr.Spec.CIDRs, prefix.Masked().String())
 	}
-	objects := []kind.Object{cidr, &corev1.Service{
+	return []kind.Object{cidr, &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: apiMeta(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
 		Spec: corev1.ServiceSpec{
@@ -36,10 +39,6 @@ func Initial(ranges []netip.Prefix, address netip.Addr, port int) []kind.Object 
 			Ports:     []corev1.ServicePort{{Name: apiPortName, Port: 443, TargetPort: intstr.FromInt(port)}},
 		},
 	}}
-	if address = address.Unmap().WithZone(""); reachable(address) {
-		objects = append(objects, apiEndpoints(address, int32(port))...)
-	}
-	return objects
 }
 
 const apiPortName = "https"
@@ -48,24 +47,49 @@ func apiMeta(labels map[string]string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: defaultName, Labels: labels}
 }
 
-func apiEndpoints(address netip.Addr, port int32) []kind.Object {
-	return []kind.Object{
-		&endpoints{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"},
-			ObjectMeta: apiMeta(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
-			Subsets: []endpointSubset{{
-				Addresses: []corev1.EndpointAddress{{IP: address.String()}},
-				Ports:     []corev1.EndpointPort{{Name: apiPortName, Port: port}},
-			}},
-		},
-		&discoveryv1.EndpointSlice{
-			TypeMeta:    metav1.TypeMeta{APIVersion: discoveryv1.SchemeGroupVersion.String(), Kind: "EndpointSlice"},
-			ObjectMeta:  apiMeta(map[string]string{discoveryv1.LabelServiceName: defaultName}),
-			AddressType: discoveryv1.AddressType(familyOf(address)),
-			Endpoints: []discoveryv1.Endpoint{{
-				Addresses: []string{address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
-			}},
-			Ports: []discoveryv1.EndpointPort{{Name: new(apiPortName), Port: &port}},
-		},
+// OwnEndpoints returns the Endpoints and EndpointSlices of default/kubernetes that lead to the addresses, whatever
+// their order. A slice has one family and one port, so replicas that differ in those need further slices.
+func OwnEndpoints(addresses []netip.AddrPort) []kind.Object {
+	addresses = slices.SortedFunc(slices.Values(addresses), func(a, b netip.AddrPort) int {
+		return cmp.Or(cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()), cmp.Compare(a.Port(), b.Port()), a.Compare(b))
+	})
+	all := &endpoints{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"},
+		ObjectMeta: apiMeta(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
 	}
+	slice := &discoveryv1.EndpointSlice{}
+	objects := []kind.Object{all}
+	for i, address := range addresses {
+		port, family := int32(address.Port()), discoveryv1.AddressType(familyOf(address.Addr()))
+		if i == 0 || slice.AddressType != family || *slice.Ports[0].Port != port {
+			slice = apiSlice(family, port, i > 0)
+			objects = append(objects, slice)
+			all.Subsets = append(all.Subsets, endpointSubset{Ports: []corev1.EndpointPort{{Name: apiPortName, Port: port}}})
+		}
+		subset := &all.Subsets[len(all.Subsets)-1]
+		subset.Addresses = append(subset.Addresses, corev1.EndpointAddress{IP: address.Addr().String()})
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{address.Addr().String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
+		})
+	}
+	return objects
+}
+
+// IsOwnSlice reports whether a slice of the namespace "default" is one that OwnEndpoints gives for some addresses.
+func IsOwnSlice(slice *discoveryv1.EndpointSlice) bool {
+	return slice.Labels[discoveryv1.LabelServiceName] == defaultName &&
+		(slice.Name == defaultName || strings.HasPrefix(slice.Name, defaultName+"-ipv"))
+}
+
+func apiSlice(family discoveryv1.AddressType, port int32, further bool) *discoveryv1.EndpointSlice {
+	slice := &discoveryv1.EndpointSlice{
+		TypeMeta:    metav1.TypeMeta{APIVersion: discoveryv1.SchemeGroupVersion.String(), Kind: "EndpointSlice"},
+		ObjectMeta:  apiMeta(map[string]string{discoveryv1.LabelServiceName: defaultName}),
+		AddressType: family,
+		Ports:       []discoveryv1.EndpointPort{{Name: new(apiPortName), Port: &port}},
+	}
+	if further {
+		slice.Name = fmt.Sprintf("%s-%s-%d", defaultName, strings.ToLower(string(family)), port)
+	}
+	return slice
 }

@@ -1,6 +1,7 @@
 package keelson
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -36,6 +37,8 @@ type Config struct {
 	// TLSNames are DNS names and IP addresses for the serving certificate, besides the host that the
 	// server listens on, loopback, and the names of the "kubernetes" Service.
 	TLSNames []string
+	// Certificate, if set, is presented to clients in place of one from the server's own authority.
+	Certificate *tls.Certificate
 
 	// ClientCAFile names a PEM file of further authorities whose client certificates are trusted. Changes to it are followed.
 	ClientCAFile string
@@ -68,6 +71,9 @@ func (c *Config) complete() error {
 	}
 	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
 		return fmt.Errorf("listen on %q: give HOST:PORT, such as 127.0.0.1:6443", c.Listen)
+	}
+	if c.Certificate != nil && (len(c.Certificate.Certificate) == 0 || c.Certificate.PrivateKey == nil) {
+		return errors.New("the Config's Certificate lacks its chain or its key; set it to what tls.LoadX509KeyPair returns")
 	}
 	if len(c.ServiceRanges) == 0 {
 		c.ServiceRanges = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -53,6 +54,7 @@ func (s *Server) issueAdmin(authority *pki.Authority) error {
 	if err != nil {
 		return err
 	}
+	admin.Authority = slices.Concat(admin.Authority, s.presented)
 	if s.kubeconfigPath != "" {
 		if err := replaceFile(s.kubeconfigPath, admin.Kubeconfig(s.url)); err != nil {
 			return fmt.Errorf("write the kubeconfig: %w", err)

@@ -38,6 +38,8 @@ type Server struct {
 	kubeconfigPath string
 	admin          atomic.Pointer[pki.Credentials]
 	life           *lifetime
+	// presented is the serving certificate in PEM, if the Config gave one.
+	presented []byte
 }
 
 // Start returns a server once it is ready for requests. The server runs until ctx ends or Stop is called.
@@ -121,7 +123,8 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	s.life.run(func(ctx context.Context) error { return bootstrap.Keep(ctx, service, cluster, config.Logger) })
 
 	handler := httpapi.New(service, authenticator, config.Logger)
-	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, serving.GetCertificate) })
+	certificate := s.present(config.Certificate, serving.GetCertificate)
+	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
 	if err := s.issueAdmin(authority); err != nil {
 		return err
 	}

@@ -25,6 +25,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
+	if code, named := runStandIn(ctx, os.Args); named {
+		os.Exit(code)
+	}
 
 	root := &cobra.Command{
 		Use:           "keelson",
@@ -32,7 +35,7 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand())
+	root.AddCommand(serveCommand(serve), envtestCommand())
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return

@@ -18,7 +18,8 @@ import (
 	"github.com/keelson-io/keelson/storage/sqlite"
 )
 
-func serveCommand() *cobra.Command {
+// serveCommand hands what its flags say to run, which is serve or wraps it.
+func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) error) *cobra.Command {
 	var config keelson.Config
 	var store string
 	var ranges []string
@@ -58,7 +59,7 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		config.Logger = newLogger(command.ErrOrStderr(), verbose)
-		if err := serve(command.Context(), config, open, command.OutOrStdout()); err != nil {
+		if err := run(command.Context(), config, open, command.OutOrStdout()); err != nil {
 			return failure{err}
 		}
 		return nil

@@ -1,7 +1,9 @@
-// Package servertest runs a whole server inside a test, and talks to it. Only tests import it.
+// Package servertest runs a whole server inside a test, and talks to it. Only tests import it, and package
+// keelsontest, which adds to it what the tests of an operator need.
 package servertest
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -30,7 +32,8 @@ func Start(t testing.TB, config keelson.Config) *Server {
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	}
-	server, err := keelson.Start(t.Context(), config)
+	// The test's context ends before its clean-up functions run, which may still need the server.
+	server, err := keelson.Start(context.WithoutCancel(t.Context()), config)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -52,6 +52,19 @@ func Open(ctx context.Context, path string) (*Log, error) {
 	return l, nil
 }
 
+// OpenUnsynced is Open for the data of a test. Its writes do not wait for the disk: they outlast the process, but a
+// crash of the machine may damage the file.
+func OpenUnsynced(ctx context.Context, path string) (*Log, error) {
+	l, err := Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.writer.exec(`PRAGMA synchronous = OFF`); err != nil {
+		return nil, errors.Join(fmt.Errorf("open store %q: %w", path, err), l.Close())
+	}
+	return l, nil
+}
+
 // claim takes the lock beside the file that path leads to, where SQLite also keeps the write-ahead log.
 func (l *Log) claim(path string) (err error) {
 	if l.path, err = filepath.Abs(path); err != nil {

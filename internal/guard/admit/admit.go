@@ -10,10 +10,9 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
-// Standard returns the rules in the order in which they run, without those named in disabled. quotasKept says
-// that a controller is known to give back what quotas are charged, so that they can hold from their creation.
-func Standard(disabled []string, quotasKept bool) ([]kind.Admission, error) {
-	optional := []kind.Admission{
+// optional returns the rules that can be switched off, in the order in which they run.
+func optional(quotasKept bool) []kind.Admission {
+	return []kind.Admission{
 		namespaceLifecycle(),
 		limitRanger(),
 		serviceAccount(),
@@ -34,17 +33,28 @@ func Standard(disabled []string, quotasKept bool) ([]kind.Admission, error) {
 		// Last, because it needs the most work and charges for what all the others let pass.
 		resourceQuota(quotasKept),
 	}
-	var names []string
-	rules := []kind.Admission{noEscalation()}
-	for _, rule := range optional {
+}
+
+// Names returns the sorted names of the rules that can be switched off.
+func Names() (names []string) {
+	for _, rule := range optional(false) {
 		names = append(names, rule.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Standard returns the rules in the order in which they run, without those named in disabled. quotasKept says
+// that a controller is known to give back what quotas are charged, so that they can hold from their creation.
+func Standard(disabled []string, quotasKept bool) ([]kind.Admission, error) {
+	rules := []kind.Admission{noEscalation()}
+	for _, rule := range optional(quotasKept) {
 		if !slices.Contains(disabled, rule.Name) {
 			rules = append(rules, rule)
 		}
 	}
 	for _, name := range disabled {
-		if !slices.Contains(names, name) {
-			slices.Sort(names)
+		if names := Names(); !slices.Contains(names, name) {
 			return nil, fmt.Errorf("cannot disable admission rule %q; choose from %s", name, strings.Join(names, ", "))
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/controller"
 	"github.com/keelson-io/keelson/internal/controller/aggregation"
+	"github.com/keelson-io/keelson/internal/controller/apiservices"
 	"github.com/keelson-io/keelson/internal/controller/definitions"
 	"github.com/keelson-io/keelson/internal/controller/expiry"
 	"github.com/keelson-io/keelson/internal/controller/furnish"
@@ -52,10 +53,10 @@ func (c *Config) controllers() ([]string, error) {
 	return controller.Choose(slices.Sorted(maps.Keys(builtInControllers(nil))), c.Controllers)
 }
 
-// startControllers runs the named controllers, and that of definitions, in the background: at once, or among
-// replicas while this one leads.
+// startControllers runs the named controllers, and those of definitions and APIServices, in the background: at
+// once, or among replicas while this one leads.
 func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *pki.Authority) {
-	chosen := []controller.Constructor{definitions.New}
+	chosen := []controller.Constructor{definitions.New, apiservices.New}
 	all := builtInControllers(authority)
 	for _, name := range names {
 		chosen = append(chosen, all[name])

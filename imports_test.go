@@ -39,7 +39,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/kinds":      {"kind", "internal/webhook", "internal/guard"},
 		"internal/api":        {"kind", "internal/webhook", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
-		"internal/controller": {"kind", "internal/quota", "internal/kinds/crd"},
+		"internal/controller": {"kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}
 	for _, p := range goList(t, "./cmd/keelson") {
 		from, own := strings.CutPrefix(p[0], module+"/")

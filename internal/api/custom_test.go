@@ -147,7 +147,7 @@ func TestADefinitionWhoseNamesAreTakenIsNotServed(t *testing.T) {
 	s.Must(201, "POST", definitions, strings.ReplaceAll(kilnDefinition, "kilns", "ovens"), asYAML)
 	s.Must(404, "GET", strings.Replace(kilns, "kilns", "ovens", 1), "")
 	next := open(t, s, definitions+"?watch=1&fieldSelector=metadata.name%3Dovens.pottery.example")
-	for next().At("object.status.conditions.0.reason") != "KindConflict" {
+	for next().At("object.status.conditions.0.reason") != "ListKindConflict" {
 	}
 	s.Must(200, "DELETE", definitions+"/kilns.pottery.example", "")
 	for next().At("object.status.conditions.1.status") != "True" {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/kinds/admissionregistration"
+	"github.com/keelson-io/keelson/internal/kinds/apiregistration"
 	"github.com/keelson-io/keelson/internal/kinds/apps"
 	"github.com/keelson-io/keelson/internal/kinds/autoscaling"
 	"github.com/keelson-io/keelson/internal/kinds/batch"
@@ -44,6 +45,7 @@ type Options struct {
 func All(o Options) []*kind.Kind {
 	all := slices.Concat(
 		admissionregistration.Kinds(),
+		apiregistration.Kinds(),
 		apps.Kinds(),
 		autoscaling.Kinds(),
 		batch.Kinds(),

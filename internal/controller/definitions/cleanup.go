@@ -3,12 +3,14 @@ package definitions
 import (
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/controller"
+	"github.com/keelson-io/keelson/internal/kinds/crd"
 )
 
 // maxCleanUps is how many definitions can wait for their objects' finalizers at once. Each has a watch.
@@ -29,13 +31,23 @@ func (r *registrar) cleanUp(ctx context.Context, name string) error {
 		GroupResource: schema.GroupResource{Group: def.Spec.Group, Resource: def.Spec.Names.Plural},
 		Version:       version, Namespaced: def.Spec.Scope == v1.NamespaceScoped,
 	}
-	// A definition whose names were never granted is not served, and has no objects.
 	left, err := r.DeleteAll(ctx, resource, "", pathOf(name), def.UID)
+	// If the converter has gone first, each object can still be deleted in the version that it is stored in.
+	for _, stored := range def.Status.StoredVersions {
+		if controller.IgnoreNotFound(err) != nil && stored != version {
+			resource.Version = stored
+			left, err = r.DeleteAll(ctx, resource, "", pathOf(name), def.UID)
+		}
+	}
+	// A definition whose names were never granted is not served, and has no objects.
 	if controller.IgnoreNotFound(err) != nil {
 		return err
 	}
 	if len(left) > 0 {
 		r.doomed.Add(name)
+		if status, changed := crd.Waiting(def, time.Now()); changed {
+			return controller.IgnoreNotFound(r.SetStatus(ctx, pathOf(name), def.ResourceVersion, status))
+		}
 		return r.AwaitEmpty(ctx, resource.Path("", ""))
 	}
 	seen := &controller.Meta{UID: def.UID, ResourceVersion: def.ResourceVersion}

@@ -77,7 +77,7 @@ func (c converter) convert(ctx context.Context, objects []custom) ([]custom, err
 	answers, err := c.ask(ctx, objects)
 	for i := 0; i < len(objects) && err == nil; i++ {
 		if converted[i], err = c.accept(objects[i], answers[i]); err != nil {
-			err = fmt.Errorf("it returned an invalid object at index %d: %w", i, err)
+			err = fmt.Errorf("it returned an invalid object for %q: %w", objects[i].Name, err)
 		}
 	}
 	switch {

@@ -18,36 +18,47 @@ type claim struct {
 	isType      bool
 }
 
-// claims returns the names in a list, each with the reason that a conflict over it is reported under.
-func claims(group string, names *v1.CustomResourceDefinitionNames) map[claim]string {
-	all := map[claim]string{}
-	for _, name := range names.ShortNames {
-		all[claim{group, name, false}] = "ShortNamesConflict"
-	}
-	all[claim{group, names.Singular, false}] = "SingularConflict"
-	all[claim{group, names.Plural, false}] = "PluralConflict"
-	all[claim{group, names.ListKind, true}] = "ListKindConflict"
-	all[claim{group, names.Kind, true}] = "KindConflict"
-	return all
-}
-
 // registry holds the names that have been given out.
 type registry map[claim]bool
 
 func (r registry) take(group string, names *v1.CustomResourceDefinitionNames) {
-	for c := range claims(group, names) {
-		r[c] = c.name != ""
+	for _, name := range append([]string{names.Plural, names.Singular}, names.ShortNames...) {
+		r[claim{group, name, false}] = name != ""
+	}
+	for _, name := range []string{names.Kind, names.ListKind} {
+		r[claim{group, name, true}] = name != ""
 	}
 }
 
-// conflict returns a name that is wanted but taken, and the reason to report.
-func (r registry) conflict(group string, names *v1.CustomResourceDefinitionNames) (name, reason string) {
-	for c, why := range claims(group, names) {
-		if r[c] && (reason == "" || cmp.Or(cmp.Compare(why, reason), cmp.Compare(c.name, name)) < 0) {
-			name, reason = c.name, why
+// grant returns the names that a definition has once it is given those of the wanted ones that are free. If some
+// are not, it also returns the last of them, and the reason to report. Short names go all together or not at all.
+func (r registry) grant(
+	group string, wanted, had *v1.CustomResourceDefinitionNames,
+) (has v1.CustomResourceDefinitionNames, name, reason string) {
+	free := func(why string, isType bool, names ...string) bool {
+		i := slices.IndexFunc(names, func(name string) bool { return r[claim{group, name, isType}] })
+		if i >= 0 {
+			name, reason = names[i], why
 		}
+		return i < 0
 	}
-	return name, reason
+	has = *wanted
+	if !free("PluralConflict", false, wanted.Plural) {
+		has.Plural = had.Plural
+	}
+	if !free("SingularConflict", false, wanted.Singular) {
+		has.Singular = had.Singular
+	}
+	if !free("ShortNamesConflict", false, wanted.ShortNames...) {
+		has.ShortNames = had.ShortNames
+	}
+	if !free("KindConflict", true, wanted.Kind) {
+		has.Kind = had.Kind
+	}
+	if !free("ListKindConflict", true, wanted.ListKind) {
+		has.ListKind = had.ListKind
+	}
+	return has, name, reason
 }
 
 // InForce returns the definitions to serve, in their order: the established ones, and those not yet judged
@@ -66,17 +77,15 @@ func InForce(outlines []*Outline) []*Outline {
 	}
 	slices.SortFunc(pending, func(a, b *Outline) int { return cmp.Compare(a.Revision, b.Revision) })
 	for _, o := range pending {
-		if _, reason := taken.conflict(o.Spec.Group, &o.Spec.Names); reason != "" {
-			refused[o] = true
-		} else {
-			taken.take(o.Spec.Group, &o.Spec.Names)
-		}
+		granted, _, reason := taken.grant(o.Spec.Group, &o.Spec.Names, &o.Status.AcceptedNames)
+		taken.take(o.Spec.Group, &granted)
+		refused[o] = reason != ""
 	}
 	return slices.DeleteFunc(slices.Clone(outlines), func(o *Outline) bool { return refused[o] })
 }
 
 // Settle returns the status that a definition should have, given the names that the others have been granted.
-// Its names are granted all together or not at all, and once established it stays so.
+// It is established once it has all its names, and then stays so.
 func Settle(def *v1.CustomResourceDefinition, others []*v1.CustomResourceDefinition, now time.Time) (
 	status v1.CustomResourceDefinitionStatus, changed bool,
 ) {
@@ -87,8 +96,8 @@ func Settle(def *v1.CustomResourceDefinition, others []*v1.CustomResourceDefinit
 		}
 	}
 	status = *def.Status.DeepCopy()
-	if name, reason := taken.conflict(def.Spec.Group, &def.Spec.Names); reason == "" {
-		status.AcceptedNames = def.Spec.Names
+	granted, name, reason := taken.grant(def.Spec.Group, &def.Spec.Names, &def.Status.AcceptedNames)
+	if status.AcceptedNames = granted; reason == "" {
 		setCondition(&status, now, v1.NamesAccepted, v1.ConditionTrue, "NoConflicts", "no other definition has these names")
 		setCondition(&status, now, v1.Established, v1.ConditionTrue, "InitialNamesAccepted", "the kind is served")
 	} else {
@@ -108,7 +117,16 @@ func Settle(def *v1.CustomResourceDefinition, others []*v1.CustomResourceDefinit
 	return status, !equality.Semantic.DeepEqual(status, def.Status)
 }
 
-func findCondition(status *v1.CustomResourceDefinitionStatus, what v1.CustomResourceDefinitionConditionType) *v1.CustomResourceDefinitionCondition {
+// Waiting returns the status of a definition whose deletion waits for its objects, and whether that is news.
+func Waiting(def *v1.CustomResourceDefinition, now time.Time) (status v1.CustomResourceDefinitionStatus, changed bool) {
+	status = *def.Status.DeepCopy()
+	setCondition(&status, now, v1.Terminating, v1.ConditionTrue, "InstanceDeletionInProgress", "its objects wait for their finalizers")
+	return status, !equality.Semantic.DeepEqual(status, def.Status)
+}
+
+func findCondition(
+	status *v1.CustomResourceDefinitionStatus, what v1.CustomResourceDefinitionConditionType,
+) *v1.CustomResourceDefinitionCondition {
 	for i := range status.Conditions {
 		if status.Conditions[i].Type == what {
 			return &status.Conditions[i]

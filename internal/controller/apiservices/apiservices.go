@@ -1,0 +1,154 @@
+// Package apiservices keeps an APIService for each group and version that the server serves, and the Available
+// condition of all. Elsewhere the API server does this, so it cannot be switched off. No request depends on these
+// objects, so a start does not wait for them.
+package apiservices
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+
+	"github.com/keelson-io/keelson/internal/controller"
+	"github.com/keelson-io/keelson/internal/kinds/apiregistration"
+)
+
+const (
+	collection = "/apis/" + v1.GroupName + "/v1/apiservices"
+
+	// managedLabel marks the APIServices that the server has made. One without it is left as it is.
+	managedLabel = "kube-aggregator.kubernetes.io/automanaged"
+	// The spec of a built-in version is the administrator's to change; that of a custom one is put back.
+	builtIn, custom = "onstart", "true"
+)
+
+type keeper struct {
+	controller.Env
+	// The queue has one key: a pass over all costs two requests.
+	*controller.Queue[struct{}]
+}
+
+// New returns the controller of APIServices.
+func New(env controller.Env) controller.Controller {
+	k := &keeper{Env: env}
+	k.Queue = controller.NewQueue(env.Logger, controller.Work[struct{}]{Task: "keep the APIServices", Do: k.keep, Workers: 1, Paced: true})
+	return k
+}
+
+func (k *keeper) Watches(r *controller.Resource) bool {
+	return r.IsDefinitions() || r.Is(v1.GroupName, "apiservices")
+}
+
+func (k *keeper) Observe(e *controller.Event) {
+	if e.Type != controller.Reset && e.Type != controller.Existing {
+		k.Add(struct{}{})
+	}
+}
+
+func (k *keeper) keep(ctx context.Context, _ struct{}) error {
+	// The objects are read first, so that none is judged by a discovery that is older than itself.
+	var existing []*v1.APIService
+	if err := controller.List(ctx, k.Client, collection, func(s *v1.APIService) { existing = append(existing, s) }); err != nil {
+		return err
+	}
+	wanted, err := k.wanted(ctx)
+	if err != nil {
+		return err
+	}
+	var writes errgroup.Group
+	writes.SetLimit(2 * controller.ParallelWrites)
+	for _, s := range existing {
+		local := wanted[s.Name]
+		delete(wanted, s.Name)
+		writes.Go(func() error { return ignoreRace(k.mend(ctx, s, local)) })
+	}
+	for _, s := range wanted {
+		writes.Go(func() error { return ignoreRace(k.Create(ctx, collection, s)) })
+	}
+	return writes.Wait()
+}
+
+// ignoreRace passes over a write that lost to another, whose event brings a new pass.
+func ignoreRace(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return controller.IgnoreNotFound(err)
+}
+
+// mend makes the first change that an APIService needs. local is nil if the server does not serve its version.
+func (k *keeper) mend(ctx context.Context, s, local *v1.APIService) error {
+	path := collection + "/" + url.PathEscape(s.Name)
+	switch managed := s.Labels[managedLabel]; {
+	case local == nil && (managed == builtIn || managed == custom) && s.DeletionTimestamp == nil:
+		return k.Delete(ctx, path, &controller.Meta{UID: s.UID, ResourceVersion: s.ResourceVersion}, "")
+	case local != nil && managed == custom && !equality.Semantic.DeepEqual(s.Spec, local.Spec):
+		s.Spec = local.Spec
+		return k.Update(ctx, path, s)
+	}
+	if status, changed := apiregistration.Status(s, time.Now()); changed {
+		return k.SetStatus(ctx, path, s.ResourceVersion, status)
+	}
+	return nil
+}
+
+// wanted returns the local APIServices by name.
+func (k *keeper) wanted(ctx context.Context) (map[string]*v1.APIService, error) {
+	var served metav1.APIGroupList
+	if err := k.Get(ctx, "/apis", &served); err != nil {
+		return nil, err
+	}
+	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
+	wanted, ranks := map[string]*v1.APIService{}, builtInRanks()
+	for _, group := range append(served.Groups, core) {
+		for _, version := range group.Versions {
+			name, managed := version.Version+"."+group.Name, builtIn
+			r, known := ranks[name]
+			if !known {
+				r, managed = rank{1000, 100}, custom
+			}
+			wanted[name] = &v1.APIService{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{managedLabel: managed}},
+				Spec:       v1.APIServiceSpec{Group: group.Name, Version: version.Version, GroupPriorityMinimum: r.group, VersionPriority: r.version},
+			}
+		}
+	}
+	delete(wanted, "v1."+v1.GroupName)
+	return wanted, nil
+}
+
+// rank is the priorities of a group and of a version in it.
+type rank struct{ group, version int32 }
+
+// builtInRanks has the figures that kube-apiserver gives, by which others place their own.
+func builtInRanks() map[string]rank {
+	return map[string]rank{
+		"v1.":                             {18000, 1},
+		"v1.apps":                         {17800, 15},
+		"v1.events.k8s.io":                {17750, 15},
+		"v1.authentication.k8s.io":        {17700, 15},
+		"v1.authorization.k8s.io":         {17600, 15},
+		"v1.autoscaling":                  {17500, 15},
+		"v2.autoscaling":                  {17500, 30},
+		"v1.batch":                        {17400, 15},
+		"v1.certificates.k8s.io":          {17300, 15},
+		"v1.networking.k8s.io":            {17200, 15},
+		"v1.policy":                       {17100, 15},
+		"v1.rbac.authorization.k8s.io":    {17000, 15},
+		"v1.storage.k8s.io":               {16800, 15},
+		"v1.admissionregistration.k8s.io": {16700, 15},
+		"v1.apiextensions.k8s.io":         {16700, 15},
+		"v1.scheduling.k8s.io":            {16600, 15},
+		"v1.coordination.k8s.io":          {16500, 15},
+		"v1.node.k8s.io":                  {16300, 15},
+		"v1.discovery.k8s.io":             {16200, 15},
+		"v1.resource.k8s.io":              {16200, 21},
+		"v1.flowcontrol.apiserver.k8s.io": {16100, 21},
+		"v1.storagemigration.k8s.io":      {15800, 15},
+	}
+}

@@ -34,10 +34,12 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/filelock":   {},
 		"internal/quota":      {"kind"},
 		"internal/state":      {"storage"},
+		"internal/backup":     {"storage", "internal/state"},
+		"internal/transfer":   {"internal/api/codec"},
 		"internal/webhook":    {"kind"},
 		"internal/guard":      {"kind", "internal/configfile", "internal/webhook", "internal/quota"},
 		"internal/kinds":      {"kind", "internal/webhook", "internal/guard"},
-		"internal/api":        {"kind", "internal/webhook", "storage", "internal/state", "internal/guard", "internal/kinds/crd"},
+		"internal/api":        {"kind", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
 		"internal/controller": {"kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}

@@ -123,6 +123,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	s.life.run(func(ctx context.Context) error { return bootstrap.Keep(ctx, service, cluster, config.Logger) })
 
 	handler := httpapi.New(service, authenticator, config.Logger)
+	handler.Handle(config.bulkPaths(service)...)
 	certificate := s.present(config.Certificate, serving.GetCertificate)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
 	if err := s.issueAdmin(authority); err != nil {

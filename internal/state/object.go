@@ -57,6 +57,9 @@ func unpack(c *storage.Change) (*Object, error) {
 	if c == nil || c.Deleted {
 		return nil, nil
 	}
+	if c.Resource == RestoreResource {
+		return nil, ErrUnfinished
+	}
 	if len(c.Body) > 0 && c.Body[0] == Sealed {
 		return nil, errors.New("the store is encrypted, and this server has no key; name its key file with --encryption-key-file")
 	}

@@ -1,0 +1,100 @@
+package backup
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+)
+
+// arrange returns what each of the stores is to hold, the main one last. A resource may gain a store of its own
+// in a restore, or lose it.
+func (b *Backup) arrange(into Stores) (sections []section) {
+	own := map[string]section{}
+	for _, s := range b.sections {
+		own[s.store] = s
+	}
+	main := own[Main]
+	for _, name := range into.names() {
+		s, had := own[name]
+		switch {
+		case name == Main:
+			// Where a resource had a store of its own, what the main store has of it was hidden. It stays so, or is left out.
+			s.entries = only(s.entries, func(resource string) bool {
+				_, had := own[resource]
+				return resource == Main || had == (into[resource] != nil)
+			})
+			for _, other := range b.sections {
+				if into[other.store] == nil {
+					s.head, s.entries = max(s.head, other.head), interleave(s.entries, other.entries)
+				}
+			}
+		case !had:
+			s = section{store: name, head: main.head, entries: only(main.entries, func(resource string) bool { return resource == name })}
+		}
+		s.entries = tidy(s.entries)
+		sections = append(sections, s)
+	}
+	return sections
+}
+
+func only(all entries, wanted func(resource string) bool) entries {
+	return func(yield func(entry, error) bool) {
+		for e, err := range all {
+			if (err != nil || wanted(e.Resource)) && !yield(e, err) {
+				return
+			}
+		}
+	}
+}
+
+// interleave joins the entries of two logs by their times. A horizon has none, and so stays behind its change.
+func interleave(first, second entries) entries {
+	return func(yield func(entry, error) bool) {
+		next, stop := iter.Pull2(second)
+		defer stop()
+		other, otherErr, more := next()
+		for e, err := range first {
+			for ; more && err == nil && other.Recorded.Before(e.Recorded); other, otherErr, more = next() {
+				if !yield(other, otherErr) {
+					return
+				}
+			}
+			if !yield(e, err) {
+				return
+			}
+		}
+		for more && yield(other, otherErr) {
+			other, otherErr, more = next()
+		}
+	}
+}
+
+// tidy gives entries the one form in which they are compared: horizons with no change between them are sorted,
+// and those before the first change, which say nothing, are left out.
+func tidy(all entries) entries {
+	return func(yield func(entry, error) bool) {
+		var horizons []entry
+		flush := func() bool {
+			slices.SortFunc(horizons, func(a, b entry) int {
+				return cmp.Or(cmp.Compare(a.Workspace, b.Workspace), cmp.Compare(a.Resource, b.Resource))
+			})
+			for ; len(horizons) > 0; horizons = horizons[1:] {
+				if !yield(horizons[0], nil) {
+					return false
+				}
+			}
+			return true
+		}
+		begun := false
+		for e, err := range all {
+			if err != nil || !e.horizon {
+				if begun = true; !flush() || !yield(e, err) {
+					return
+				}
+			} else if begun {
+				horizons = append(horizons, e)
+			}
+		}
+		flush()
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/kinds/crd"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
@@ -21,8 +22,12 @@ import (
 
 const leases = "leases.coordination.k8s.io"
 
-// checkStorageFor refuses what cannot have a store of its own.
-func (c *Config) checkStorageFor(builtIn []*kind.Kind) error {
+// checkStorageFor refuses what cannot have a store of its own, before any store is touched.
+func (c *Config) checkStorageFor() error {
+	if len(c.StorageFor)+len(c.AbandonStorageFor) == 0 {
+		return nil
+	}
+	builtIn := kinds.All(kinds.Options{})
 	for _, resource := range c.AbandonStorageFor {
 		if err := checkResourceName(resource, builtIn); err != nil {
 			return fmt.Errorf("--abandon-storage-for %q: %w", resource, err)

@@ -75,6 +75,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	if err := config.checkStorageFor(); err != nil {
+		return err
+	}
 	if err := s.claim(config.DataDir); err != nil {
 		return err
 	}
@@ -102,9 +105,6 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	hooks := new(webhook.Client)
 	s.life.onStop(hooks.Close)
 	service.Catalogs.ConvertThrough(hooks, store.View)
-	if err := config.checkStorageFor(served); err != nil {
-		return err
-	}
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
 	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
 	if err != nil {

@@ -90,6 +90,17 @@ func TestAWriteThatChangesNothingMakesNoRevision(t *testing.T) {
 	expect(t, s.Must(200, "GET", deployments, ""), "metadata.resourceVersion", version(old))
 }
 
+func TestACreateIsRefusedForItsResourceVersionLastAndNotInADryRun(t *testing.T) {
+	s := start(t)
+	copied := func(name string) string { return `{"metadata":{"name":"` + name + `","resourceVersion":"5"}}` }
+	expect(t, s.Must(201, "POST", secrets+"?dryRun=All", copied("a")), "metadata.resourceVersion", "5")
+	s.Must(422, "POST", secrets, copied("A_"))
+	s.Must(404, "POST", "/api/v1/namespaces/none/secrets", copied("a"))
+	s.Must(201, "POST", secrets, `{"metadata":{"name":"a"}}`)
+	s.Must(400, "POST", secrets, copied("a"))
+	s.Must(409, "POST", secrets+"?dryRun=All", copied("a"))
+}
+
 func TestADryRunAnswersAsTheWriteWouldAndStoresNothing(t *testing.T) {
 	s := start(t)
 	expect(t, s.Must(201, "POST", deployments+"?dryRun=All", deployment), "spec.replicas", "1", "metadata.resourceVersion", "")

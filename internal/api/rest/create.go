@@ -23,10 +23,6 @@ func (s *Service) create(ctx context.Context, r *Request) (Answer, error) {
 		if r.Endpoint.Body.Do != nil {
 			return w.act(obj, options)
 		}
-		// A version marks an object that was read from a server, and is most likely meant for an update.
-		if version, err := strconv.ParseUint(obj.GetResourceVersion(), 10, 64); err == nil && version != 0 {
-			return Answer{}, badRequest("resourceVersion should not be set on objects to be created; remove it, or update the object")
-		}
 		forgetServerFields(obj)
 		if err := w.track(obj, nil, options); err != nil {
 			return Answer{}, err
@@ -68,6 +64,11 @@ func (w *write) create(obj kind.Object) (Answer, error) {
 		return Answer{}, err
 	}
 
+	// A version marks an object that was read from a server, and is most likely meant for an update. Clients
+	// try such copies in dry runs, and expect every other refusal to come first.
+	if version, _ := strconv.ParseUint(obj.GetResourceVersion(), 10, 64); version != 0 && w.request.Verb == "create" && !w.call.DryRun {
+		return Answer{}, badRequest("resourceVersion should not be set on objects to be created; remove it, or update the object")
+	}
 	if err := w.vacant(); err != nil {
 		return Answer{}, err
 	}

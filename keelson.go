@@ -22,6 +22,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/bootstrap"
 	"github.com/keelson-io/keelson/internal/guard/admit"
+	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds"
@@ -67,7 +68,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"))
+	webhooks := new(webhook.Client)
+	s.life.onStop(webhooks.Close)
+	caller := hooks.Caller{Client: webhooks, Logger: config.Logger}
+	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"), caller)
 	if err != nil {
 		return err
 	}
@@ -102,9 +106,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	service := &rest.Service{
 		Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), Authorizer: guards.authorizer,
 	}
-	hooks := new(webhook.Client)
-	s.life.onStop(hooks.Close)
-	service.Catalogs.ConvertThrough(hooks, store.View)
+	service.Catalogs.ConvertThrough(webhooks, store.View)
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
 	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
 	if err != nil {

@@ -9,7 +9,8 @@ type Admission struct {
 	// Resources limits the rule to these resources, named as in Reader, and their subresources.
 	// With none it sees every write.
 	Resources []string
-	// Mutate may change obj.
+	// Mutate may change obj, and nothing else. If a webhook or a policy then changes obj, it runs once more, and
+	// must not repeat its own changes.
 	Mutate func(c *Call, obj, old Object) error
 	// Validate sees obj as it will be stored, and must not change it.
 	Validate func(c *Call, obj, old Object) error

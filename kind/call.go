@@ -66,8 +66,8 @@ type Cluster interface {
 	Put(resource string, obj Object) error
 	// Remove erases an object, if it exists, whatever its finalizers.
 	Remove(resource, namespace, name string)
-	// Delete does what a DELETE request would, rules and admission included, in a transaction of its own
-	// after the call's has been stored. It is for actions. An error is the client's answer.
+	// Delete does what a DELETE request would, with every rule but webhooks and policies, in a transaction of
+	// its own after the call's has been stored. It is for actions. An error is the client's answer.
 	Delete(resource, namespace, name string, options *metav1.DeleteOptions)
 
 	// Authorize says what the server would decide about a request, and why. With an error, which is fit to be
@@ -79,6 +79,8 @@ type Cluster interface {
 
 	// Warn sends the client a warning.
 	Warn(text string)
+	// Annotate adds to the request's event in the audit log. A key has a domain, as in "example.com/reason".
+	Annotate(key, value string)
 }
 
 // Get is Reader.Get for a known Go type.

@@ -39,7 +39,7 @@ type Cluster struct {
 	Address netip.AddrPort
 }
 
-// Objects creates those of the standard objects that are missing, through the ordinary rules. Replicas may do so at once.
+// Objects creates those of the standard objects that are missing, through the ordinary rules but no webhook or policy. Replicas may do so at once.
 func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Logger) error {
 	// A cluster that is in use must start whatever has been done to it: only its API can mend it.
 	inUse := s.Reader(0).Has("namespaces", "", metav1.NamespaceDefault)
@@ -161,7 +161,7 @@ func write(ctx context.Context, s *rest.Service, e *catalog.Endpoint, verb strin
 
 func request(e *catalog.Endpoint, verb, namespace, name string) *rest.Request {
 	return &rest.Request{
-		Endpoint: e, Verb: verb, Namespace: namespace, Name: name, UserAgent: "keelson",
+		Endpoint: e, Verb: verb, Namespace: namespace, Name: name, UserAgent: "keelson", Exempt: true,
 		User: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}},
 	}
 }

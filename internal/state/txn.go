@@ -21,6 +21,29 @@ type Txn struct {
 
 	author Author
 	txn    storage.Txn
+
+	store *Store
+	// unlock is set while the writer has its turn at its keys.
+	unlock  func()
+	yielded bool
+}
+
+// Yield lets the other writers of the transaction's keys pass. An attempt calls it before it waits for another
+// process, which may well be one of them.
+func (t *Txn) Yield() {
+	t.yielded = true
+	if t.unlock != nil {
+		t.unlock()
+		t.unlock = nil
+	}
+}
+
+// Advance makes View the latest, unless a key that the transaction requires has changed. The attempt must not
+// rest on anything else that it has read.
+func (t *Txn) Advance() {
+	if latest := t.store.View(); t.holdsIn(latest) {
+		t.View = latest
+	}
 }
 
 // Require makes the transaction depend on a key that it only reads. For a key in another store, see Fence.
@@ -83,11 +106,13 @@ func revisionOf(obj *Object) int64 {
 // revision, which is 0 if attempt wrote nothing. An error of attempt is returned as it is. After any other
 // error the outcome is unknown.
 func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) error) (*Object, int64, error) {
-	for locked := false; ; {
+	t := new(Txn)
+	defer t.Yield()
+	for {
 		if err := ctx.Err(); err != nil {
 			return nil, 0, err
 		}
-		t := &Txn{View: s.View(), Now: time.Now(), author: author}
+		*t = Txn{View: s.View(), Now: time.Now(), author: author, store: s, unlock: t.unlock}
 		if s.apart != nil {
 			if err := s.beginApart(ctx, t); err != nil {
 				return nil, 0, err
@@ -101,16 +126,18 @@ func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) er
 		}
 		// The log's conditions alone keep writes correct. The locks make the writers of a busy key take
 		// turns, so that each needs two attempts and none starves.
-		if !locked {
-			unlock, err := s.locks.lock(ctx, t.txn.Changes)
-			if err != nil {
+		if t.unlock == nil {
+			var err error
+			if t.unlock, err = s.locks.lock(ctx, t.txn.Changes); err != nil {
 				return nil, 0, err
 			}
-			defer unlock()
-			locked = true
 		}
 		if !t.holdsIn(s.View()) {
 			continue
+		}
+		// A change is recorded as of when it is made, not as of before a long wait.
+		for i := 0; t.yielded && i < len(t.txn.Changes); i++ {
+			t.txn.Changes[i].Recorded = time.Now()
 		}
 		revisions, err := s.submit(ctx, t.txn)
 		if errors.Is(err, storage.ErrConflict) {

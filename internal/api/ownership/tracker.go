@@ -65,6 +65,9 @@ func New(k *kind.Kind, subresource string, versions []*kind.Kind) (*Tracker, err
 	return t, nil
 }
 
+// MergeTypes returns what converts the tracked kind's objects, in any version, to values that can be merged.
+func (t *Tracker) MergeTypes() (managedfields.TypeConverter, error) { return t.family() }
+
 // library returns the field manager for one write, whose conversions end with ctx.
 func (t *Tracker) library(ctx context.Context) (*library, error) {
 	f, err := t.family()

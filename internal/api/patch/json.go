@@ -22,6 +22,14 @@ const (
 	maxShiftedItems = 200_000_000
 )
 
+// Misfit is the error for an operation that cannot be carried out, after those before it were.
+type Misfit struct {
+	apierrors.StatusError
+	Index int
+}
+
+func (m *Misfit) Unwrap() error { return &m.StatusError }
+
 // JSON applies a JSON patch (RFC 6902). As in Kubernetes, a negative index counts from the end of its list,
 // replace may name an absent member, and test and copy read an absent member as null.
 func JSON(current, patch []byte) ([]byte, error) {
@@ -36,10 +44,10 @@ func JSON(current, patch []byte) ([]byte, error) {
 	doc := document{root: root}
 	for i, op := range operations {
 		if err := doc.perform(op); err != nil {
-			return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
+			return nil, &Misfit{Index: i, StatusError: apierrors.StatusError{ErrStatus: metav1.Status{
 				Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
 				Message: fmt.Sprintf("operation %d of the JSON patch (%.20v %.200v) failed: %v", i+1, op["op"], op["path"], err),
-			}}
+			}}}
 		}
 	}
 	return encode(doc.root, len(current)+len(patch))

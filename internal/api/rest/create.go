@@ -45,11 +45,6 @@ func (w *write) create(obj kind.Object) (Answer, error) {
 	if err := w.mutate(obj, nil); err != nil {
 		return Answer{}, err
 	}
-
-	stampNew(obj, w.call.Now)
-	if obj.GetName() == "" && obj.GetGenerateName() != "" {
-		obj.SetName(w.generateName(obj.GetGenerateName()))
-	}
 	w.call.Name = obj.GetName()
 	if k.Part("status") != nil && !k.StatusOnCreate {
 		keepStatus(obj, nil)

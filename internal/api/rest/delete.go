@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -52,14 +53,23 @@ func (s *Service) deleteCollection(ctx context.Context, r *Request) (Answer, err
 	}
 	deletes, ctx := errgroup.WithContext(ctx)
 	deletes.SetLimit(parallelDeletes)
+	each := *r
+	each.Warnings, each.Annotations = nil, nil
+	var reporting sync.Mutex
 	for _, obj := range list.Items {
-		one := *r
-		one.Name, one.Warnings = obj.Name, nil
+		one := each
+		one.Name = obj.Name
 		deletes.Go(func() (err error) {
 			// The handler's recovery does not reach this goroutine.
 			defer func() {
 				if cause := recover(); cause != nil {
 					err = fmt.Errorf("deleting %q panicked: %v", one.Name, cause)
+				}
+				reporting.Lock()
+				defer reporting.Unlock()
+				r.Warnings = append(r.Warnings, one.Warnings...)
+				for key, value := range one.Annotations {
+					r.annotate(key, value)
 				}
 			}()
 			if _, err := (&deletion{service: s, request: &one, options: options}).run(ctx); !apierrors.IsNotFound(err) {
@@ -125,7 +135,7 @@ func (d *deletion) run(ctx context.Context) (Answer, error) {
 // seeing the mark even if the period is zero; such an object is returned, to be removed next.
 func (d *deletion) attempt(w *write) (answer Answer, marked kind.Object, err error) {
 	k := w.call.Kind
-	w.call.Operation = kind.Delete
+	w.call.Operation, w.deleteOptions = kind.Delete, d.options
 	_, old, err := w.live()
 	if err != nil {
 		return Answer{}, nil, err

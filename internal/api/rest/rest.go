@@ -37,6 +37,8 @@ type Request struct {
 	Verb            string
 	Namespace, Name string
 	User            user.Info
+	// Exempt hides a write from webhooks and policies. It is for those that the server must be able to make.
+	Exempt bool
 
 	Query       url.Values
 	Body        []byte
@@ -47,6 +49,8 @@ type Request struct {
 
 	// Warnings collects what the client is to be told, whether or not the request succeeds.
 	Warnings []string
+	// Annotations collects what admission adds to the audit log.
+	Annotations map[string]string
 }
 
 // Answer is the outcome of a request: a list if List is set, and otherwise the Item.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/storage"
@@ -36,17 +37,24 @@ type write struct {
 	// stored is set if the last change of the transaction stores the answer's object.
 	stored  bool
 	deletes []*deletion
+
+	// The rest is admission's. Only the precedent outlives the attempt.
+	deleteOptions *metav1.DeleteOptions
+	round         match.Round
+	yielded       bool
+	precedent     *precedent
 }
 
 // transact runs attempts at a write until one is stored or fails. The request keeps the warnings of the last.
 func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt func(*write) (Answer, error)) (Answer, error) {
 	var w *write
+	var earlier *precedent
 	var answer Answer
 	earlierWarnings := len(r.Warnings)
 	store := s.storeOf(r)
 	stored, revision, err := store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
 		r.Warnings = r.Warnings[:earlierWarnings]
-		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn}
+		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn, precedent: earlier}
 		if err := s.rebind(r, txn.View); err != nil {
 			return err
 		}
@@ -60,6 +68,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		if answer, err = attempt(w); dryRun {
 			txn.Discard()
 		}
+		earlier = w.precedent
 		return err
 	})
 	if err != nil {
@@ -156,6 +165,7 @@ func (w *write) Remove(resource, namespace, name string) {
 func (w *write) Delete(resource, namespace, name string, options *metav1.DeleteOptions) {
 	r := &Request{
 		Workspace: w.Workspace, Endpoint: w.Catalog.Stored(resource), Verb: "delete", Namespace: namespace, Name: name, User: w.call.User,
+		Exempt: true, // Webhooks and policies have seen the action.
 	}
 	if options == nil {
 		options = &metav1.DeleteOptions{}
@@ -177,6 +187,16 @@ func (w *write) Permissions(who user.Info, namespace string) ([]rbacv1.PolicyRul
 // Warn implements kind.Cluster.
 func (w *write) Warn(text string) { w.request.Warnings = append(w.request.Warnings, text) }
 
+// Annotate implements kind.Cluster.
+func (w *write) Annotate(key, value string) { w.request.annotate(key, value) }
+
+func (r *Request) annotate(key, value string) {
+	if r.Annotations == nil {
+		r.Annotations = map[string]string{}
+	}
+	r.Annotations[key] = value
+}
+
 // requireNamespace keeps a create from landing in a namespace that is gone, or whose deletion has begun since.
 func (w *write) requireNamespace() error {
 	if w.call.Namespace == "" {
@@ -186,47 +206,6 @@ func (w *write) requireNamespace() error {
 	w.txn.Require(storage.Key{Scope: storage.Scope{Workspace: w.Workspace, Resource: namespaces}, Name: w.call.Namespace})
 	_, err := w.Get(namespaces, "", w.call.Namespace)
 	return err
-}
-
-// mutate runs mutating admission, and fills in the defaults of what it added.
-func (w *write) mutate(obj, old kind.Object) error {
-	e, ran := w.request.Endpoint, false
-	for i := range e.Admission {
-		if mutate := e.Admission[i].Mutate; mutate != nil {
-			if err := mutate(&w.call, obj, old); err != nil {
-				return w.refusal(err, obj)
-			}
-			ran = true
-		}
-	}
-	if ran && obj != nil && e.Body.Default != nil {
-		e.Body.Default(obj)
-	}
-	return nil
-}
-
-// admit runs validating admission.
-func (w *write) admit(obj, old kind.Object) error {
-	admission := w.request.Endpoint.Admission
-	for i := range admission {
-		if validate := admission[i].Validate; validate != nil {
-			if err := validate(&w.call, obj, old); err != nil {
-				return w.refusal(err, obj)
-			}
-		}
-	}
-	return nil
-}
-
-func (w *write) refusal(err error, obj kind.Object) error {
-	if status := apierrors.APIStatus(nil); errors.As(err, &status) {
-		return err
-	}
-	name := w.call.Name
-	if name == "" && obj != nil {
-		name = obj.GetGenerateName()
-	}
-	return apierrors.NewForbidden(w.request.resource(), name, err)
 }
 
 // commit lets the kind add to the transaction of an object that is created, updated or removed.

@@ -1,5 +1,6 @@
 // Package admit holds the admission rules that a stock cluster has on: those that tie a write to other
-// objects, or to who makes it. The rules keep no state, so one set serves every workspace.
+// objects, or to who makes it. It also gives webhooks and policies their place among them. The rules keep
+// nothing but what they derive from a revision, so one set serves every workspace.
 package admit
 
 import (
@@ -7,11 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
+	"github.com/keelson-io/keelson/internal/guard/admit/policy"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // optional returns the rules that can be switched off, in the order in which they run.
-func optional(quotasKept bool) []kind.Admission {
+func optional(quotasKept bool, caller hooks.Caller) []kind.Admission {
 	return []kind.Admission{
 		namespaceLifecycle(),
 		limitRanger(),
@@ -30,6 +33,10 @@ func optional(quotasKept bool) []kind.Admission {
 		trustBundleAttestation(),
 		certificateSubjects(),
 		defaultIngressClass(),
+		policy.Mutating(),
+		caller.Mutating(),
+		policy.Validating(),
+		caller.Validating(),
 		// Last, because it needs the most work and charges for what all the others let pass.
 		resourceQuota(quotasKept),
 	}
@@ -37,7 +44,7 @@ func optional(quotasKept bool) []kind.Admission {
 
 // Names returns the sorted names of the rules that can be switched off.
 func Names() (names []string) {
-	for _, rule := range optional(false) {
+	for _, rule := range optional(false, hooks.Caller{}) {
 		names = append(names, rule.Name)
 	}
 	slices.Sort(names)
@@ -46,9 +53,9 @@ func Names() (names []string) {
 
 // Standard returns the rules in the order in which they run, without those named in disabled. quotasKept says
 // that a controller is known to give back what quotas are charged, so that they can hold from their creation.
-func Standard(disabled []string, quotasKept bool) ([]kind.Admission, error) {
-	rules := []kind.Admission{noEscalation()}
-	for _, rule := range optional(quotasKept) {
+func Standard(disabled []string, quotasKept bool, caller hooks.Caller) ([]kind.Admission, error) {
+	rules := []kind.Admission{noEscalation(), policy.ParamAccess()}
+	for _, rule := range optional(quotasKept, caller) {
 		if !slices.Contains(disabled, rule.Name) {
 			rules = append(rules, rule)
 		}

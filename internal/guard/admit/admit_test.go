@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/guard/admit"
+	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
 	"github.com/keelson-io/keelson/internal/servertest"
 )
 
@@ -134,7 +135,7 @@ func (o outcome) warns(texts ...string) {
 
 func TestOnlyTheOptionalRulesCanBeDisabled(t *testing.T) {
 	for _, name := range []string{"serviceaccount", "RBAC", ""} {
-		_, err := admit.Standard([]string{name}, true)
+		_, err := admit.Standard([]string{name}, true, hooks.Caller{})
 		if err == nil || !strings.Contains(err.Error(), "ResourceQuota, RuntimeClass") {
 			t.Errorf("%q: got %v", name, err)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/guard/admit"
+	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
 	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/servertest"
 	"github.com/keelson-io/keelson/internal/state"
@@ -34,7 +35,7 @@ func BenchmarkPodCreate(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	rules, err := admit.Standard(nil, true)
+	rules, err := admit.Standard(nil, true, hooks.Caller{})
 	if err != nil {
 		b.Fatal(err)
 	}

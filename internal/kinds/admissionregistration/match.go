@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/expression"
 	"github.com/keelson-io/keelson/internal/kinds/check"
 )
 
@@ -109,13 +110,13 @@ func checkResources(at check.At, resources []string) {
 func checkMatchConditions(at check.At, conditions []v1.MatchCondition, hasParams bool) {
 	at.MaxItems(len(conditions), maxMatchConditions)
 	seen := check.Unique[string]{}
-	scope := &scope{params: hasParams}
+	scope := newScope(hasParams)
 	check.Each(at, conditions, func(at check.At, c v1.MatchCondition) {
 		at.Field("name").Needs(c.Name, content.IsLabelKey)
 		if c.Name != "" {
 			seen.Check(at.Field("name"), c.Name)
 		}
-		scope.check(at.Field("expression"), c.Expression, asCondition)
+		scope.check(at.Field("expression"), c.Expression, expression.Condition)
 	})
 }
 

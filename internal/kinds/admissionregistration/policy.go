@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/util/jsonpath"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/expression"
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -82,8 +83,8 @@ func checkShared(at check.At, spec v1.ValidatingAdmissionPolicySpec) *scope {
 		checkMatch(at, match)
 		at.Field("resourceRules").Present(len(match.ResourceRules) > 0)
 	}
-	scope := &scope{params: spec.ParamKind != nil}
-	checkMatchConditions(at.Field("matchConditions"), spec.MatchConditions, scope.params)
+	scope := newScope(spec.ParamKind != nil)
+	checkMatchConditions(at.Field("matchConditions"), spec.MatchConditions, scope.Params)
 	check.Each(at.Field("variables"), spec.Variables, func(at check.At, v v1.Variable) {
 		if at.Field("name").Present(strings.TrimSpace(v.Name) != "") {
 			at.Field("name").Is(v.Name, isIdentifier)
@@ -137,17 +138,17 @@ func checkValidatingPolicy(at check.At, policy, _ *validatingPolicy) {
 			at.Field("valueExpression").Required(fmt.Sprintf("an expression of at most %d bytes", maxAnnotationExpression))
 			return
 		}
-		scope.check(at.Field("valueExpression"), a.ValueExpression, asAnnotation)
+		scope.check(at.Field("valueExpression"), a.ValueExpression, expression.Annotation)
 	})
 }
 
 func (s *scope) checkValidation(at check.At, v v1.Validation) {
-	s.check(at.Field("expression"), v.Expression, asCondition)
+	s.check(at.Field("expression"), v.Expression, expression.Condition)
 	if message := strings.TrimSpace(v.Message); v.Message != "" && message == "" || strings.ContainsAny(message, "\r\n") {
 		at.Field("message").Invalid(v.Message, "must be one line of text")
 	}
 	if strings.TrimSpace(v.MessageExpression) != "" {
-		s.check(at.Field("messageExpression"), v.MessageExpression, asMessage)
+		s.check(at.Field("messageExpression"), v.MessageExpression, expression.Message)
 	} else if v.MessageExpression != "" {
 		at.Field("messageExpression").Invalid(v.MessageExpression, "is blank; leave it out instead")
 	}
@@ -196,14 +197,14 @@ func (s *scope) checkMutation(at check.At, m v1.Mutation) {
 	switch m.PatchType {
 	case v1.PatchTypeApplyConfiguration:
 		if apply.Present(m.ApplyConfiguration != nil) {
-			s.check(apply.Field("expression"), m.ApplyConfiguration.Expression, asApplyConfiguration)
+			s.check(apply.Field("expression"), m.ApplyConfiguration.Expression, expression.ApplyConfiguration)
 		}
 		if m.JSONPatch != nil {
 			patch.Invalid(m.JSONPatch, stray)
 		}
 	case v1.PatchTypeJSONPatch:
 		if patch.Present(m.JSONPatch != nil) {
-			s.check(patch.Field("expression"), m.JSONPatch.Expression, asJSONPatch)
+			s.check(patch.Field("expression"), m.JSONPatch.Expression, expression.JSONPatch)
 		}
 		if m.ApplyConfiguration != nil {
 			apply.Invalid(m.ApplyConfiguration, stray)

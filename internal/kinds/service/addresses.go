@@ -72,14 +72,14 @@ func (n network) offers(address netip.Addr) bool {
 }
 
 // pick returns a free address of a family, if there is one.
-func (n network) pick(r kind.Reader, family corev1.IPFamily) (netip.Addr, bool) {
+func (n network) pick(r kind.Reader, s *corev1.Service, family corev1.IPFamily) (netip.Addr, bool) {
 	for _, prefix := range n.ranges {
 		if familyOf(prefix.Addr()) != family {
 			continue
 		}
 		// Of a larger range of IPv6 only the start is used, which is plenty.
 		size := uint64(1) << min(prefix.Addr().BitLen()-prefix.Bits(), 62)
-		offset, found := newPool(size, 16, 256).pick(func(offset uint64) bool {
+		offset, found := newPool(size, 16, 256).pick(diceOf(s), func(offset uint64) bool {
 			address := nth(prefix, offset)
 			return n.offers(address) && !r.Has(addressResource, "", address.String())
 		})
@@ -114,7 +114,7 @@ func assignAddresses(at check.At, r kind.Reader, s, old *corev1.Service, network
 				at.Invalid(spec.ClusterIPs, fmt.Sprintf("%s is already allocated", address))
 			}
 		default:
-			address, found := network.pick(r, family)
+			address, found := network.pick(r, s, family)
 			if !found {
 				at.Invalid(spec.ClusterIPs, fmt.Sprintf("no %s address is free; add a ServiceCIDR, or delete a Service", family))
 				return

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/keelson-io/keelson/internal/kinds/ruletest"
@@ -66,15 +68,15 @@ func TestIPAddress(t *testing.T) {
 func TestAPoolHandsOutEveryNumberOnceAndTheReservedOnesLast(t *testing.T) {
 	for size, reserved := range map[uint64]uint64{1: 0, 16: 0, 17: 16, 512: 32, 5000: 256} {
 		p, taken := newPool(size, 16, 256), make([]bool, size)
-		free := func(n uint64) bool { return !taken[n] }
+		dice, free := diceOf(&corev1.Service{}), func(n uint64) bool { return !taken[n] }
 		for i := range size {
-			n, found := p.pick(free)
+			n, found := p.pick(dice, free)
 			if !found || taken[n] || (n < reserved) != (i >= size-reserved) {
 				t.Fatalf("pick %d of %d gave %d, %v", i, size, n, found)
 			}
 			taken[n] = true
 		}
-		if n, found := p.pick(free); found {
+		if n, found := p.pick(dice, free); found {
 			t.Errorf("a full pool of %d gave %d", size, n)
 		}
 	}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,7 @@ type portClaims struct {
 	view    kind.Reader
 	allowed utilnet.PortRange
 	claimed sets.Set[int32]
+	dice    *rand.Rand
 }
 
 func (c *portClaims) free(port int32) bool {
@@ -60,7 +62,7 @@ func (c *portClaims) claim(at check.At, port int32) {
 // pick takes any free port, or reports that there is none and returns 0.
 func (c *portClaims) pick(at check.At) int32 {
 	port := func(offset uint64) int32 { return int32(c.allowed.Base) + int32(offset) }
-	offset, found := newPool(uint64(c.allowed.Size), 32, 128).pick(func(offset uint64) bool { return c.free(port(offset)) })
+	offset, found := newPool(uint64(c.allowed.Size), 32, 128).pick(c.dice, func(offset uint64) bool { return c.free(port(offset)) })
 	if !found {
 		at.Invalid(0, fmt.Sprintf("no node port in %s is free; delete a Service, or widen the range", c.allowed))
 		return 0
@@ -75,7 +77,7 @@ func assignNodePorts(at check.At, r kind.Reader, s, old *corev1.Service, allowed
 	if !onNodes(s) {
 		return
 	}
-	claims := portClaims{view: r, allowed: allowed, claimed: sets.New[int32]()}
+	claims := portClaims{view: r, allowed: allowed, claimed: sets.New[int32](), dice: diceOf(s)}
 	nodePort := func(i int) check.At { return at.Field("ports").Index(i).Field("nodePort") }
 	owned := sets.New[int32]()
 	if old != nil && onNodes(old) {

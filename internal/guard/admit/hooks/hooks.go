@@ -1,0 +1,151 @@
+// Package hooks is the two admission rules that call the webhooks of MutatingWebhookConfigurations and
+// ValidatingWebhookConfigurations.
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
+	"github.com/keelson-io/keelson/internal/webhook"
+	"github.com/keelson-io/keelson/kind"
+)
+
+const (
+	// maxAnswerBytes has room for a patch, in base64, that replaces the largest object whole.
+	maxAnswerBytes = 12 << 20
+	// logInterval is how often the log tells of one webhook's ignored failures.
+	logInterval = time.Minute
+)
+
+// Caller is what both rules need to reach webhooks.
+type Caller struct {
+	Client *webhook.Client
+	Logger *slog.Logger
+}
+
+// hook is one webhook of a configuration.
+type hook struct {
+	configuration, name string
+	matcher             *match.Matcher
+	conditions          match.Conditions
+
+	target webhook.Target
+	limits webhook.Limits
+	// version is that of AdmissionReview.
+	version string
+
+	mutating, reinvoked, failsOpen bool
+	// lastLogged is in Unix seconds.
+	lastLogged atomic.Int64
+}
+
+// newHook takes the fields that both kinds of webhook have.
+func newHook(configuration string, spec v1.ValidatingWebhook) *hook {
+	resources := &v1.MatchResources{
+		MatchPolicy: spec.MatchPolicy, NamespaceSelector: spec.NamespaceSelector, ObjectSelector: spec.ObjectSelector,
+		// A webhook without rules is for nothing, which an empty rule says.
+		ResourceRules: make([]v1.NamedRuleWithOperations, max(len(spec.Rules), 1)),
+	}
+	for i, rule := range spec.Rules {
+		resources.ResourceRules[i].RuleWithOperations = rule
+	}
+	h := &hook{
+		configuration: configuration, name: spec.Name,
+		matcher: match.New(resources), conditions: match.NewConditions(spec.MatchConditions, false),
+		target:    webhook.Target{URL: ptr.Deref(spec.ClientConfig.URL, ""), CABundle: spec.ClientConfig.CABundle},
+		limits:    webhook.Limits{Timeout: time.Duration(ptr.Deref(spec.TimeoutSeconds, 10)) * time.Second, AnswerBytes: maxAnswerBytes},
+		failsOpen: ptr.Deref(spec.FailurePolicy, v1.Fail) == v1.Ignore,
+	}
+	if s := spec.ClientConfig.Service; s != nil {
+		h.target.Service = &webhook.Service{Namespace: s.Namespace, Name: s.Name, Port: ptr.Deref(s.Port, 443), Path: ptr.Deref(s.Path, "")}
+	}
+	for _, version := range slices.Backward(spec.AdmissionReviewVersions) {
+		if version == "v1" || version == "v1beta1" {
+			h.version = version
+		}
+	}
+	return h
+}
+
+// step returns a rule's function, which calls run if there is any configuration that may see the write.
+func step[S kind.Object](
+	configurations *match.Derived[S, []*hook], run func(r *match.Request, hooks [][]*hook) error,
+) func(c *kind.Call, obj, old kind.Object) error {
+	return func(c *kind.Call, obj, old kind.Object) error {
+		hooks, err := configurations.All(c)
+		// No webhook sees the objects that configure admission, so a broken one can always be removed.
+		if len(hooks) == 0 || c.Kind.Group == v1.GroupName {
+			return err
+		}
+		if r := match.NewRequest(c, obj, old); r != nil {
+			return run(r, hooks)
+		}
+		return nil
+	}
+}
+
+// subject returns the request as the webhook wants it, or nil if it is not for this webhook.
+func (h *hook) subject(r *match.Request) (*match.Subject, error) {
+	version, err := h.matcher.Match(r)
+	if version == nil {
+		return nil, err
+	}
+	s, err := r.In(version)
+	if err != nil {
+		return nil, err
+	}
+	switch holds, err := h.conditions.Hold(s, nil); {
+	case holds:
+		return s, nil
+	case h.failsOpen:
+		return nil, nil
+	default:
+		return nil, err
+	}
+}
+
+// callError is a call that gave no usable answer. A failure policy is about these errors alone.
+type callError struct {
+	stage string
+	cause error
+}
+
+func (e *callError) Error() string { return e.stage + ": " + e.cause.Error() }
+
+func invalidAnswer(format string, args ...any) error {
+	return &callError{"received invalid webhook response", fmt.Errorf(format, args...)}
+}
+
+// settle returns what the client is told of a webhook's error, if anything. An ignored one is noted under key.
+func (c Caller) settle(r *match.Request, h *hook, key string, err error) error {
+	var failed *callError
+	switch {
+	case !errors.As(err, &failed):
+		return err
+	case errors.Is(r.Context.Err(), context.Canceled):
+		return apierrors.NewTimeoutError("the request was cancelled", 0)
+	case !h.failsOpen:
+		return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.name, err))
+	}
+	r.Annotate(key, h.name)
+	if now, last := time.Now().Unix(), h.lastLogged.Load(); now-last >= int64(logInterval.Seconds()) && h.lastLogged.CompareAndSwap(last, now) {
+		// An answer may repeat the object, which may be a Secret.
+		cause := "its answer is not a valid AdmissionReview"
+		if unreached := (*url.Error)(nil); errors.As(failed.cause, &unreached) {
+			cause = unreached.Error()
+		}
+		c.Logger.Warn("a webhook failed, and is ignored", "configuration", h.configuration, "webhook", h.name, "cause", cause)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package match
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/keelson-io/keelson/kind"
+)
+
+// Derived holds a T for each object of a resource. It goes by the revision that a reader shows, so a change is
+// in force for the next request, and the Ts of other objects outlive it.
+type Derived[S kind.Object, T any] struct {
+	resource string
+	derive   func(S) T
+
+	mu     sync.Mutex // held to derive
+	latest atomic.Pointer[generation[T]]
+}
+
+type generation[T any] struct {
+	revision  int64
+	values    []T
+	byVersion map[string]T
+}
+
+// Derive returns the cache for a resource, named as in kind.Reader. derive must be quick, and leave compiling
+// to a value's first use.
+func Derive[S kind.Object, T any](resource string, derive func(S) T) *Derived[S, T] {
+	d := &Derived[S, T]{resource: resource, derive: derive}
+	d.latest.Store(&generation[T]{})
+	return d
+}
+
+// All returns the values in the order of their objects' names. The slice is shared.
+func (d *Derived[S, T]) All(cluster kind.Reader) ([]T, error) {
+	revision := cluster.Revision(d.resource)
+	if last := d.latest.Load(); last.revision == revision {
+		return last.values, nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	last := d.latest.Load()
+	if last.revision == revision {
+		return last.values, nil
+	}
+	objects, err := kind.List[S](cluster, d.resource, "")
+	if err != nil {
+		return nil, err
+	}
+	next := &generation[T]{revision: revision, byVersion: map[string]T{}}
+	for _, obj := range objects {
+		value, known := last.byVersion[obj.GetResourceVersion()]
+		if !known {
+			value = d.derive(obj)
+		}
+		next.values, next.byVersion[obj.GetResourceVersion()] = append(next.values, value), value
+	}
+	// A request that still has an older view must not push out what all later ones need.
+	if revision > last.revision {
+		d.latest.Store(next)
+	}
+	return next.values, nil
+}

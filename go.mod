@@ -3,6 +3,7 @@ module github.com/keelson-io/keelson
 go 1.26.0
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/blang/semver/v4 v4.0.0
 	github.com/coder/websocket v1.8.15
 	github.com/go-json-experiment/json v1.27.2

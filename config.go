@@ -40,8 +40,17 @@ type Config struct {
 	// Certificate, if set, is presented to clients in place of one from the server's own authority.
 	Certificate *tls.Certificate
 
-	// ClientCAFile names a PEM file of further authorities whose client certificates are trusted. Changes to it are followed.
-	ClientCAFile string
+	// ClientCAFile names a PEM file of further authorities whose client certificates are trusted, TokenFile a CSV file
+	// of tokens and their users, and AuthenticationConfigFile an AuthenticationConfiguration. Changes to them are followed.
+	ClientCAFile, TokenFile, AuthenticationConfigFile string
+	// DisableBootstrapTokens refuses bootstrap tokens, and DisableAnonymous refuses requests without credentials.
+	DisableBootstrapTokens, DisableAnonymous bool
+	// AuthorizationModes are the authorizers in the order in which they are asked, of Node, RBAC, Webhook, AlwaysAllow
+	// and AlwaysDeny. The default is Node, RBAC, and Webhook if AuthorizationWebhook has a file.
+	AuthorizationModes   []string
+	AuthorizationWebhook AuthorizationWebhook
+	// Audit, if set, has requests written to an audit log.
+	Audit Audit
 
 	// ServiceRanges are where Services get their addresses: one range, or one for each IP family. They
 	// count on the first start, and are then kept as a ServiceCIDR. The default is 10.96.0.0/12.

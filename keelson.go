@@ -75,7 +75,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	guards, err := config.guards()
+	guards, err := s.guards(config)
 	if err != nil {
 		return err
 	}
@@ -127,6 +127,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	handler := httpapi.New(service, authenticator, config.Logger)
 	handler.Handle(config.bulkPaths(service)...)
 	certificate := s.present(config.Certificate, serving.GetCertificate)
+	handler.Audit(guards.audit)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
 	if err := s.issueAdmin(authority); err != nil {
 		return err

@@ -117,6 +117,7 @@ func (f *feed) strand(stranded bool) {
 }
 
 func (f *feed) show(view *View) {
+	view.feed = f
 	f.view.Store(view)
 	close(f.advance)
 	f.advance = make(chan struct{})

@@ -15,6 +15,8 @@ type View struct {
 	scopes   *btree.BTreeG[Collection]
 	// elsewhere returns the view that has a resource, or nil for this one. It is nil if the server has one store.
 	elsewhere func(resource string) *View
+	// feed is the one that shows the view, if any does.
+	feed *feed
 }
 
 // Collection is the objects of one scope at one revision, in list order.

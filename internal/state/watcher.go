@@ -29,6 +29,8 @@ type Watcher struct {
 	buffer   []*Event
 	// bell marks a watcher that only signals, and that no one reads.
 	bell bool
+	// alarm, if set, is what the bell rings.
+	alarm *Alarm
 
 	// Guarded by the feed. While behind is false nothing of interest has happened since the cursor, which
 	// therefore moves with the view: an idle watcher never falls out of the ring.
@@ -140,6 +142,9 @@ func wakeAll(watchers []*Watcher, cursor int64) {
 }
 
 func (w *Watcher) wake(cursor int64, crowd int) {
+	if w.alarm != nil {
+		w.alarm.rung.Store(true)
+	}
 	if !w.behind {
 		w.behind, w.cursor = !w.bell, cursor
 		w.crowd.Store(int32(crowd))

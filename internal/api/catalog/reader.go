@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
@@ -88,3 +89,11 @@ func (r *Reader) Has(resource, namespace, name string) bool {
 
 // Revision implements kind.Reader.
 func (r *Reader) Revision(resource string) int64 { return r.View.Collection(r.scope(resource)).Changed }
+
+// Touched implements authz.Journal.
+func (r *Reader) Touched(resource string, after, through int64) (objects []types.NamespacedName, known bool) {
+	known = r.View.Touched(r.scope(resource), after, through, func(namespace, name string) {
+		objects = append(objects, types.NamespacedName{Namespace: namespace, Name: name})
+	})
+	return objects, known
+}

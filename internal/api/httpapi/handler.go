@@ -18,11 +18,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/audit"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 )
 
@@ -34,6 +34,8 @@ type Handler struct {
 	service       *rest.Service
 	authenticator *authn.Authenticator
 	logger        *slog.Logger
+	// audit is nil unless the server audits.
+	audit *audit.Log
 
 	paths     []path
 	described atomic.Pointer[description]
@@ -70,16 +72,21 @@ type exchange struct {
 	renderer render.Renderer
 	// code is the answer's status code, and 0 until that has been sent.
 	code int
+
+	began time.Time
+	trail trail
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	began := time.Now()
-	x := &exchange{w: w, r: r}
+	x := &exchange{w: w, r: r, began: time.Now()}
+	if h.audit != nil {
+		defer h.endAudit(x)
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			h.recovered(x, cause)
 		}
-		h.metrics.observe(x, time.Since(began))
+		h.metrics.observe(x, time.Since(x.began))
 	}()
 	if err := h.serve(x); err != nil {
 		h.fail(x, err)
@@ -125,22 +132,6 @@ func (h *Handler) serve(x *exchange) error {
 	// The request may have come under a newer definition of its kind.
 	x.renderer.Endpoint = x.request.Endpoint
 	return x.answer(answer)
-}
-
-// identify returns the user that the request acts as, provided that they may make it.
-func (h *Handler) identify(x *exchange) (user.Info, error) {
-	caller, err := h.authenticator.Authenticate(x.r, x.cluster)
-	if err != nil {
-		h.logger.Debug("refused credentials", "from", x.r.RemoteAddr, "error", err)
-		return nil, apierrors.NewUnauthorized("Unauthorized")
-	}
-	check := func(a authorizer.Attributes) error {
-		return h.service.Authorizer.Authorize(x.r.Context(), x.cluster, a).Refusal(a)
-	}
-	if x.User, err = authn.Impersonate(x.r, caller.User, check); err != nil {
-		return nil, err
-	}
-	return x.User, check(&x.AttributesRecord)
 }
 
 // prepare finds the request's endpoint and the format of its answer.
@@ -212,6 +203,7 @@ func (h *Handler) recovered(x *exchange, cause any) {
 	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
 		panic(cause)
 	}
+	x.trail.panicked = true
 	h.logger.Error("a request panicked", "method", x.r.Method, "path", x.r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
 	h.fail(x, errors.New("the server has a fault; its log has the details"))
 }

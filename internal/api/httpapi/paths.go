@@ -101,13 +101,14 @@ type codeNoter struct {
 func (n codeNoter) WriteHeader(code int) {
 	if code >= http.StatusOK || code == http.StatusSwitchingProtocols {
 		n.x.code = code
+		n.x.auditStart(code)
 	}
 	n.ResponseWriter.WriteHeader(code)
 }
 
 func (n codeNoter) Write(data []byte) (int, error) {
 	if n.x.code == 0 {
-		n.x.code = http.StatusOK
+		n.WriteHeader(http.StatusOK)
 	}
 	return n.ResponseWriter.Write(data)
 }

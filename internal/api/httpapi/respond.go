@@ -52,6 +52,9 @@ func (x *exchange) negotiate(offered func(render.Format) bool) (render.Format, e
 func isBrowser(userAgent string) bool { return strings.HasPrefix(userAgent, "Mozilla/") }
 
 func (x *exchange) answer(a rest.Answer) error {
+	if x.trail.record != nil {
+		x.auditAnswer(a)
+	}
 	buffer := buffers.Get().(*[]byte)
 	defer recycle(buffer)
 	out := body{x: x, code: a.Code}

@@ -12,10 +12,14 @@ import (
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/kind"
 )
 
 func (h *Handler) serveWatch(x *exchange) error {
-	w, err := h.service.Watch(&x.request)
+	w, err := h.service.Watch(&x.request, func(cluster kind.Reader) (time.Time, error) {
+		v, err := h.judge(x, cluster)
+		return v.until, err
+	})
 	if err != nil {
 		return err
 	}

@@ -47,15 +47,19 @@ type Watch struct {
 	options  *internalversion.ListOptions
 	selector *selector
 	revision int64
+	permit   Permit
+	standing *standing
 }
 
-// Watch checks a watch request. What goes wrong later is told in an event.
-func (s *Service) Watch(r *Request) (*Watch, error) {
+// Watch checks a watch request. What goes wrong later is told in an event, as is the loss of its permit.
+func (s *Service) Watch(r *Request, permit Permit) (*Watch, error) {
 	options, selector, err := r.listOptions()
 	if err != nil {
 		return nil, err
 	}
-	w := &Watch{service: s, request: r, options: options, selector: selector, Timeout: usualWatchTime + rand.N(usualWatchTime)}
+	w := &Watch{
+		service: s, request: r, options: options, selector: selector, permit: permit, Timeout: usualWatchTime + rand.N(usualWatchTime),
+	}
 	if seconds := options.TimeoutSeconds; seconds != nil && *seconds != 0 {
 		w.Timeout = time.Duration(min(max(*seconds, 0), int64(longestWatch.Seconds()))) * time.Second
 	}
@@ -79,6 +83,8 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 	}
 	watcher := w.service.Store.Watch(w.request.scope(), w.selector.interest(), after)
 	defer watcher.Stop()
+	w.standing = newStanding(w, watcher)
+	defer w.standing.release()
 	if origin := w.request.Endpoint.Origin; origin != nil {
 		defer watcher.WakeOn(origin.Key)()
 	}
@@ -127,6 +133,9 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 func (w *Watch) forward(ctx context.Context, watcher *state.Watcher, sink Sink) (int64, error) {
 	events, reached, err := watcher.Next(ctx)
 	if err == nil {
+		err = w.standing.check()
+	}
+	if err == nil {
 		err = w.checkDefinition()
 	}
 	if err == nil && w.request.converts() {
@@ -167,6 +176,10 @@ func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
 			return view.Revision, nil
 		}
 		return w.revision, nil
+	}
+	// The view may be later than the one in which the request was allowed.
+	if _, err := w.permit(w.service.Reader(w.request.Workspace)); err != nil {
+		return 0, err
 	}
 	objects := slices.Collect(w.selector.scanConverted(ctx, view.Collection(w.request.scope()), position{}, &err))
 	if err == nil {

@@ -1,12 +1,11 @@
-// Package authn says who is calling: by client certificate, by service account token, and by
-// impersonation. It also issues the tokens. It reads the cluster and never changes it or a request.
+// Package authn says who is calling: by client certificate, by token, and by impersonation. It also issues
+// the tokens of service accounts. It reads the cluster and never changes it or a request.
 //
 // A signature is checked once, for a connection or a token. What can change afterwards, which is the time
 // and the objects that a token depends on, is checked for every request.
 package authn
 
 import (
-	"context"
 	"crypto/ecdsa"
 	"crypto/x509"
 	"encoding/base64"
@@ -70,12 +69,10 @@ func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (Iden
 	if err = errors.Join(certificateErr, err); err != nil {
 		return Identity{}, err
 	}
+	if !a.sources.admitsAnonymous(r.URL.Path, a.now()) {
+		return Identity{}, errors.New("the request has no credentials")
+	}
 	return Identity{User: &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}}, nil
-}
-
-// Review says whose a token of any kind is. It must be meant for one of the audiences; none stand for the server's own.
-func (a *Authenticator) Review(_ context.Context, token string, audiences []string, cluster kind.Reader) (Identity, error) {
-	return a.accountToken(token, audiences, cluster)
 }
 
 // bearerToken returns the token that a request brings, or "".

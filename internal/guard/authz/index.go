@@ -3,128 +3,208 @@ package authz
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
+	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/tidwall/btree"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/keelson-io/keelson/kind"
 )
 
+// Journal is a kind.Reader that knows of recent changes. With one, a changed binding costs the same however many others there are.
+type Journal interface {
+	// Touched returns the objects that changed after one value of Revision and up to another, if that is still known.
+	Touched(resource string, after, through int64) (objects []types.NamespacedName, known bool)
+}
+
+// subject is a user or a group as the bindings of one namespace name it, or those of the cluster with "".
+type subject struct {
+	namespace, name string
+	isGroup         bool
+}
+
 // grant is what a decision needs of a binding. Roles are looked up when they are used, so that changing
-// one rebuilds nothing.
+// one changes no index.
 type grant struct {
-	kind, name string
-	role       rbacv1.RoleRef
-
-	wording sync.Once
-	words   string
+	types.NamespacedName
+	role     rbacv1.RoleRef
+	subjects []subject
 }
 
-// reason is worded on first use: most bindings are indexed many times for each time that they decide.
-func (g *grant) reason() string {
-	g.wording.Do(func() {
-		g.words = fmt.Sprintf("RBAC: allowed by %s %q of %s %q", g.kind, g.name, g.role.Kind, g.role.Name)
-	})
-	return g.words
+func grantOf(binding kind.Object) *grant {
+	g := &grant{NamespacedName: types.NamespacedName{Namespace: binding.GetNamespace(), Name: binding.GetName()}}
+	var named []rbacv1.Subject
+	switch b := binding.(type) {
+	case *rbacv1.RoleBinding:
+		g.role, named = b.RoleRef, b.Subjects
+	case *rbacv1.ClusterRoleBinding:
+		g.role, named = b.RoleRef, b.Subjects
+	}
+	for _, s := range named {
+		if s.Kind == rbacv1.ServiceAccountKind {
+			s.Name = serviceaccount.MakeUsername(cmp.Or(s.Namespace, g.Namespace), s.Name)
+		}
+		g.subjects = append(g.subjects, subject{g.Namespace, s.Name, s.Kind == rbacv1.GroupKind})
+	}
+	return g
 }
 
-// index finds the bindings of one scope, a namespace or the cluster, by subject. It never changes.
+// index finds the bindings of one resource by subject, as they were at a revision. It never changes, and
+// shares all but the changed paths of its trees with the index that it was made from.
 type index struct {
-	users, groups map[string][]*grant
-}
-
-// edition holds the indexes that have been needed at one revision of a binding resource.
-type edition struct {
 	revision int64
-	scopes   map[string]index
+	seed     maphash.Seed
+	// bySubject has the grants in the order of their names, under a hash so that a search compares no strings.
+	// Subjects whose hashes collide share a list.
+	bySubject *btree.Map[uint64, []*held]
+	byName    *btree.Map[string, *grant]
 }
 
-// indexCache keeps the two newest editions, because requests that began just before a change still ask for the older one.
+// held is a grant as one of its subjects has it.
+type held struct {
+	by subject
+	*grant
+	words atomic.Pointer[string]
+}
+
+// reason is worded on first use, since most bindings never decide anything. Readers of audit logs search for this wording.
+func (h *held) reason() string {
+	if words := h.words.Load(); words != nil {
+		return *words
+	}
+	binding, to := fmt.Sprintf("ClusterRoleBinding %q", h.Name), fmt.Sprintf("User %q", h.by.name)
+	if h.Namespace != "" {
+		binding = fmt.Sprintf("RoleBinding %q", h.Name+"/"+h.Namespace)
+	}
+	if h.by.isGroup {
+		to = fmt.Sprintf("Group %q", h.by.name)
+	} else if namespace, name, err := serviceaccount.SplitUsername(h.by.name); err == nil {
+		to = fmt.Sprintf("ServiceAccount %q", name+"/"+namespace)
+	}
+	words := fmt.Sprintf("RBAC: allowed by %s of %s %q to %s", binding, h.role.Kind, h.role.Name, to)
+	h.words.Store(&words)
+	return words
+}
+
+// candidates returns the grants of a subject, and perhaps of others.
+func (x *index) candidates(s subject) []*held {
+	found, _ := x.bySubject.Get(maphash.Comparable(x.seed, s))
+	return found
+}
+
+// set puts a binding in place of the one of that name, or only removes that if binding is nil.
+func (x *index) set(name types.NamespacedName, binding kind.Object) {
+	if old, ok := x.byName.Delete(name.String()); ok {
+		for _, s := range old.subjects {
+			x.put(s, slices.DeleteFunc(slices.Clone(x.candidates(s)), func(h *held) bool { return h.grant == old }))
+		}
+	}
+	if binding == nil {
+		return
+	}
+	g := grantOf(binding)
+	x.byName.Set(name.String(), g)
+	for _, s := range g.subjects {
+		others := x.candidates(s)
+		at, _ := slices.BinarySearchFunc(others, g.Name, func(h *held, name string) int { return cmp.Compare(h.Name, name) })
+		x.put(s, slices.Concat(others[:at], []*held{{by: s, grant: g}}, others[at:]))
+	}
+}
+
+func (x *index) put(s subject, grants []*held) {
+	if hash := maphash.Comparable(x.seed, s); len(grants) == 0 {
+		x.bySubject.Delete(hash)
+	} else {
+		x.bySubject.Set(hash, grants)
+	}
+}
+
+// indexCache keeps the two newest indexes of a binding resource, because requests that began just before a
+// change still ask for the older one.
 type indexCache struct {
 	resource string
 
-	// building lets one request build an index while those that need the same wait for it, and no one else.
-	building sync.Mutex
-	mu       sync.RWMutex
-	editions [2]edition
+	// building lets one request make an index while those that need the same wait for it.
+	building         sync.Mutex
+	newest, previous atomic.Pointer[index]
 }
 
-// index returns the index of a scope as it is in cluster.
-func (c *indexCache) index(cluster kind.Reader, scope string) (index, error) {
+// index returns the index of the bindings in cluster.
+func (c *indexCache) index(cluster kind.Reader) (*index, error) {
 	revision := cluster.Revision(c.resource)
-	if found, ok := c.lookup(revision, scope); ok {
+	if found := c.lookup(revision); found != nil {
 		return found, nil
 	}
 	c.building.Lock()
 	defer c.building.Unlock()
-	if found, ok := c.lookup(revision, scope); ok {
+	if found := c.lookup(revision); found != nil {
 		return found, nil
 	}
-	bindings, err := cluster.List(c.resource, scope)
+	newest := c.newest.Load()
+	made, err := c.derive(newest, cluster, revision)
+	if made == nil && err == nil {
+		made, err = c.build(cluster, revision)
+	}
+	if err == nil && (newest == nil || revision > newest.revision) {
+		c.previous.Store(newest)
+		c.newest.Store(made)
+	}
+	return made, err
+}
+
+func (c *indexCache) lookup(revision int64) *index {
+	for _, x := range [...]*index{c.newest.Load(), c.previous.Load()} {
+		if x != nil && x.revision == revision {
+			return x
+		}
+	}
+	return nil
+}
+
+// derive makes the index of a later or an earlier revision by reading only the bindings that differ. It
+// returns nil if there is no telling which those are.
+func (c *indexCache) derive(from *index, cluster kind.Reader, revision int64) (*index, error) {
+	journal, ok := cluster.(Journal)
+	if !ok || from == nil {
+		return nil, nil
+	}
+	touched, known := journal.Touched(c.resource, min(from.revision, revision), max(from.revision, revision))
+	if !known {
+		return nil, nil
+	}
+	made := &index{revision: revision, seed: from.seed, bySubject: from.bySubject.Copy(), byName: from.byName.Copy()}
+	for _, name := range touched {
+		binding, err := cluster.Get(c.resource, name.Namespace, name.Name)
+		if err != nil && cluster.Has(c.resource, name.Namespace, name.Name) {
+			return nil, err
+		}
+		made.set(name, binding)
+	}
+	return made, nil
+}
+
+func (c *indexCache) build(cluster kind.Reader, revision int64) (*index, error) {
+	bindings, err := cluster.List(c.resource, "")
 	if err != nil {
-		return index{}, err
+		return nil, err
 	}
-	built := newIndex(bindings)
-	// Any caller can name any namespace; those that do not exist must not fill the cache.
-	if scope == "" || len(bindings) > 0 || cluster.Has("namespaces", "", scope) {
-		c.keep(revision, scope, built)
+	// Small nodes make the path that a change copies short.
+	const degree = 8
+	made := &index{
+		revision: revision, seed: maphash.MakeSeed(),
+		bySubject: btree.NewMap[uint64, []*held](degree), byName: btree.NewMap[string, *grant](degree),
 	}
-	return built, nil
-}
-
-func (c *indexCache) lookup(revision int64, scope string) (index, bool) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for _, e := range c.editions {
-		if e.revision == revision && e.scopes != nil {
-			found, ok := e.scopes[scope]
-			return found, ok
+	for _, binding := range bindings {
+		g := grantOf(binding)
+		made.byName.Set(g.String(), g)
+		for _, s := range g.subjects {
+			made.put(s, append(made.candidates(s), &held{by: s, grant: g}))
 		}
 	}
-	return index{}, false
-}
-
-func (c *indexCache) keep(revision int64, scope string, built index) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if newest := c.editions[0]; newest.scopes == nil || revision > newest.revision {
-		c.editions = [2]edition{{revision: revision, scopes: map[string]index{}}, newest}
-	}
-	for _, e := range c.editions {
-		if e.revision == revision && e.scopes != nil {
-			e.scopes[scope] = built
-		}
-	}
-}
-
-func newIndex(bindings []kind.Object) index {
-	if len(bindings) == 0 {
-		return index{}
-	}
-	built := index{users: make(map[string][]*grant, len(bindings)), groups: map[string][]*grant{}}
-	for _, obj := range bindings {
-		switch b := obj.(type) {
-		case *rbacv1.RoleBinding:
-			built.add("RoleBinding", b, b.RoleRef, b.Subjects)
-		case *rbacv1.ClusterRoleBinding:
-			built.add("ClusterRoleBinding", b, b.RoleRef, b.Subjects)
-		}
-	}
-	return built
-}
-
-func (x index) add(kindName string, binding kind.Object, role rbacv1.RoleRef, subjects []rbacv1.Subject) {
-	g := &grant{kind: kindName, name: binding.GetName(), role: role}
-	for _, subject := range subjects {
-		switch subject.Kind {
-		case rbacv1.UserKind:
-			x.users[subject.Name] = append(x.users[subject.Name], g)
-		case rbacv1.GroupKind:
-			x.groups[subject.Name] = append(x.groups[subject.Name], g)
-		case rbacv1.ServiceAccountKind:
-			name := serviceaccount.MakeUsername(cmp.Or(subject.Namespace, binding.GetNamespace()), subject.Name)
-			x.users[name] = append(x.users[name], g)
-		}
-	}
+	return made, nil
 }

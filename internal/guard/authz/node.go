@@ -136,11 +136,15 @@ func (n node) mayChangePod(r *request) bool {
 // anyPod reports whether a pod of the node passes a test, in a namespace or in all with "". Mirror pods do not
 // count, because the node writes them itself.
 func (n node) anyPod(namespace string, test func(*corev1.Pod) bool) bool {
-	bound, _ := n.cluster.Select("pods", namespace, nodeField, n.name)
-	return slices.ContainsFunc(bound, func(obj kind.Object) bool {
-		pod, ok := obj.(*corev1.Pod)
-		return ok && !IsMirror(pod) && test(pod)
-	})
+	cluster, witness := unwitnessed(n.cluster)
+	bound, _ := cluster.Select("pods", namespace, nodeField, n.name)
+	for _, obj := range bound {
+		if pod, ok := obj.(*corev1.Pod); ok && !IsMirror(pod) && test(pod) {
+			witness.restOn("pods", pod.Name)
+			return true
+		}
+	}
+	return false
 }
 
 // uses reports whether a pod of the node refers to an object.

@@ -16,22 +16,33 @@ const (
 	clusterRoleBindings = "clusterrolebindings." + rbacv1.GroupName
 )
 
-// rbac answers by roles and bindings.
-type rbac struct {
+// roleAuthorizer answers by roles and bindings.
+type roleAuthorizer struct {
 	clusterWide, namespaced indexCache
 }
 
-func newRBAC() *rbac {
-	return &rbac{clusterWide: indexCache{resource: clusterRoleBindings}, namespaced: indexCache{resource: roleBindings}}
+func newRoleAuthorizer() *roleAuthorizer {
+	return &roleAuthorizer{clusterWide: indexCache{resource: clusterRoleBindings}, namespaced: indexCache{resource: roleBindings}}
 }
 
 // allows gives as the reason the binding that allows a request, or what could not be read.
-func (r *rbac) allows(cluster kind.Reader, who user.Info, request *request) (allowed bool, reason string) {
-	err := r.visit(cluster, who, request.namespace, func(g *grant, rules []rbacv1.PolicyRule) bool {
-		if request.allowedBy(rules) {
-			allowed, reason = true, g.reason()
+func (r *roleAuthorizer) allows(cluster kind.Reader, who user.Info, request *request) (allowed bool, reason string) {
+	cluster, witness := unwitnessed(cluster)
+	err := r.visit(cluster, who, request.namespace, func(h *held, rules []rbacv1.PolicyRule) bool {
+		if !request.allowedBy(rules) {
+			return true
 		}
-		return !allowed
+		allowed, reason = true, h.reason()
+		bindingResource, roleResource := clusterRoleBindings, clusterRoles
+		if h.Namespace != "" {
+			bindingResource = roleBindings
+		}
+		if h.role.Kind == "Role" {
+			roleResource = roles
+		}
+		witness.restOn(bindingResource, h.Name)
+		witness.restOn(roleResource, h.role.Name)
+		return false
 	})
 	if !allowed && err != nil {
 		reason = fmt.Sprintf("RBAC: %v", err)
@@ -40,12 +51,12 @@ func (r *rbac) allows(cluster kind.Reader, who user.Info, request *request) (all
 }
 
 // permissions leaves out what cannot be read.
-func (r *rbac) permissions(cluster kind.Reader, who user.Info, namespace string) []rbacv1.PolicyRule {
+func (r *roleAuthorizer) permissions(cluster kind.Reader, who user.Info, namespace string) []rbacv1.PolicyRule {
 	var all []rbacv1.PolicyRule
 	seen := map[*grant]bool{}
-	_ = r.visit(cluster, who, namespace, func(g *grant, rules []rbacv1.PolicyRule) bool {
-		if !seen[g] {
-			seen[g] = true
+	_ = r.visit(cluster, who, namespace, func(h *held, rules []rbacv1.PolicyRule) bool {
+		if !seen[h.grant] {
+			seen[h.grant] = true
 			all = append(all, rules...)
 		}
 		return true
@@ -55,29 +66,33 @@ func (r *rbac) permissions(cluster kind.Reader, who user.Info, namespace string)
 
 // visit calls more for each binding that names the user or one of its groups, until it returns false. It
 // goes on past what it cannot read, such as a missing role, and returns the last such error.
-func (r *rbac) visit(cluster kind.Reader, who user.Info, namespace string, more func(*grant, []rbacv1.PolicyRule) bool) error {
+func (r *roleAuthorizer) visit(cluster kind.Reader, who user.Info, namespace string, more func(*held, []rbacv1.PolicyRule) bool) error {
 	var problem error
-	visitGrants := func(grants []*grant) bool {
-		for _, g := range grants {
-			rules, err := RoleRules(cluster, g.role, namespace)
+	visitSubject := func(bound *index, s subject) bool {
+		for _, h := range bound.candidates(s) {
+			if h.by != s {
+				continue
+			}
+			rules, err := RoleRules(cluster, h.role, namespace)
 			if err != nil {
 				problem = err
-			} else if !more(g, rules) {
+			} else if !more(h, rules) {
 				return false
 			}
 		}
 		return true
 	}
 	visitScope := func(cache *indexCache, scope string) bool {
-		bound, err := cache.index(cluster, scope)
+		bound, err := cache.index(cluster)
 		if err != nil {
 			problem = err
+			return true
 		}
-		if !visitGrants(bound.users[who.GetName()]) {
+		if !visitSubject(bound, subject{scope, who.GetName(), false}) {
 			return false
 		}
 		for _, group := range who.GetGroups() {
-			if !visitGrants(bound.groups[group]) {
+			if !visitSubject(bound, subject{scope, group, true}) {
 				return false
 			}
 		}

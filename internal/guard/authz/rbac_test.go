@@ -2,7 +2,6 @@ package authz
 
 import (
 	"cmp"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -171,17 +170,6 @@ func TestMastersAreAllowedWithoutReadingTheCluster(t *testing.T) {
 	}
 }
 
-func TestNamespacesThatDoNotExistAreNotRemembered(t *testing.T) {
-	rbac, who := newRBAC(), &user.DefaultInfo{Name: "ann"}
-	cluster := new(snapshot.Cluster).With("namespaces", &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "7"}})
-	for i := range 100 {
-		rbac.permissions(cluster, who, fmt.Sprint(i))
-	}
-	if kept := len(rbac.namespaced.editions[0].scopes); kept != 1 {
-		t.Errorf("%d namespaces are indexed, want 1", kept)
-	}
-}
-
 func TestARefusalHasTheWordsThatClientsKnow(t *testing.T) {
 	ann := &user.DefaultInfo{Name: "ann"}
 	for want, a := range map[string]authorizer.AttributesRecord{
@@ -197,37 +185,5 @@ func TestARefusalHasTheWordsThatClientsKnow(t *testing.T) {
 		if got := forbidden(a, "").Error(); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
 		}
-	}
-}
-
-func BenchmarkAuthorize(b *testing.B) {
-	bind := func(name string) (metav1.ObjectMeta, []rbacv1.Subject) {
-		return metav1.ObjectMeta{Name: name}, []rbacv1.Subject{{Kind: "User", Name: name}}
-	}
-	edit := rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"}
-	for _, unrelated := range []int{0, 10_000} {
-		var wide, local []kind.Object
-		for i := range unrelated + 1 {
-			meta, subjects := bind(fmt.Sprint("wide-", i))
-			wide = append(wide, &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: edit})
-			meta, subjects = bind(fmt.Sprint("local-", i))
-			meta.Namespace = "n"
-			local = append(local, &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: edit})
-		}
-		cluster := standardCluster().With(clusterRoleBindings, wide...).With(roleBindings, local...)
-		a := &authorizer.AttributesRecord{
-			User: &user.DefaultInfo{Name: "local-0", Groups: []string{user.AllAuthenticated}},
-			Verb: "create", ResourceRequest: true, Resource: "pods", Namespace: "n",
-		}
-		b.Run(fmt.Sprint("unrelated=", unrelated), func(b *testing.B) {
-			rbac := New()
-			rbac.Authorize(b.Context(), cluster, a)
-			b.ReportAllocs()
-			for b.Loop() {
-				if !rbac.Authorize(b.Context(), cluster, a).Allowed() {
-					b.Fatal("refused")
-				}
-			}
-		})
 	}
 }

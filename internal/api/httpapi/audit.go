@@ -1,0 +1,102 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+
+	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/audit"
+	"github.com/keelson-io/keelson/kind"
+)
+
+// trail is what an exchange holds while the server audits.
+type trail struct {
+	begun bool
+	// record is nil if the policy wants none.
+	record   *audit.Record
+	panicked bool
+}
+
+// Audit makes a Handler that is not yet serving write to a log, unless that is nil.
+func (h *Handler) Audit(log *audit.Log) { h.audit = log }
+
+func (h *Handler) beginAudit(x *exchange, v verdict) {
+	id, attributes := audit.ID(x.r), x.AttributesRecord
+	x.w.Header().Set(auditv1.HeaderAuditID, id)
+	attributes.User = v.caller
+	record := h.audit.Begin(x.r, id, attributes, x.began)
+	if x.trail.begun, x.trail.record = true, record; record == nil {
+		return
+	}
+	x.noteCode()
+	if v.acting != nil && v.acting != v.caller {
+		record.Impersonated(v.acting)
+	}
+	if v.asked {
+		record.Decided(v.answer.Allowed(), v.answer.Reason)
+	}
+}
+
+// auditStart is called as the status line is sent.
+func (x *exchange) auditStart(code int) {
+	if record := x.trail.record; record != nil && (x.Verb == "watch" && code == http.StatusOK || code == http.StatusSwitchingProtocols) {
+		record.Started(code)
+	}
+}
+
+// auditAnswer takes the answer as whole objects in JSON, whichever form the client gets.
+func (x *exchange) auditAnswer(a rest.Answer) {
+	record := x.trail.record
+	if status, ok := a.Value.(*metav1.Status); ok {
+		record.AnsweredStatus(status)
+		return
+	}
+	if created, ok := a.Value.(kind.Object); ok && x.Verb == "create" {
+		record.Named(created.GetName())
+	}
+	if !record.WantsAnswer() {
+		return
+	}
+	bounded := func(text []byte) ([]byte, error) {
+		if len(text) > audit.MaxObjectBytes {
+			return nil, errors.New("too large")
+		}
+		return text, nil
+	}
+	var text []byte
+	var err error
+	if renderer := (render.Renderer{Endpoint: x.request.Endpoint}); a.List != nil {
+		text, err = renderer.AppendList(nil, a.List, bounded)
+	} else {
+		text, err = renderer.AppendObject(nil, a.Item)
+	}
+	if err != nil {
+		record.Truncated()
+		return
+	}
+	record.Answered(text)
+}
+
+// endAudit also runs for an answer that is broken off, and for a request that never came before the guards.
+func (h *Handler) endAudit(x *exchange) {
+	if !x.trail.begun {
+		h.beginAudit(x, verdict{})
+	}
+	record := x.trail.record
+	if record == nil {
+		return
+	}
+	record.Annotated(x.request.Annotations)
+	if x.trail.panicked {
+		record.Panicked()
+		return
+	}
+	if body := x.request.BodyJSON(); body != nil {
+		record.Received(body)
+	}
+	record.Completed(max(x.code, http.StatusOK))
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -67,6 +68,8 @@ func plainBytes(s *subject) {
 		}
 	}
 	s.append(batch...)
+	// Some kinds put no limit on the length of a name. This one does not compress.
+	s.append(write(key("roles", fmt.Sprint(rand.New(rand.NewPCG(1, 1)).Perm(2000))), 0, "body"))
 	s.append(write(key("secrets", "large"), 0, strings.Repeat("\x00\xff23456", 150_000)))
 	s.checkAll()
 	s.restart()
@@ -110,6 +113,19 @@ func farBehind(s *subject) {
 	s.churn("small", 1500, "body")
 	s.churn("large", 100, strings.Repeat("x", 50_000))
 	s.checkAll()
+	s.restart()
+	s.checkAll()
+}
+
+// wideTransaction is as a Service with hundreds of node ports, each of which it claims by a key.
+func wideTransaction(s *subject) {
+	for _, change := range []func(storage.Key) storage.Txn{func(k storage.Key) storage.Txn { return s.put(k, "body") }, s.remove} {
+		var wide storage.Txn
+		for i := range 500 {
+			wide = join(wide, change(key("ports", fmt.Sprint(i))))
+		}
+		s.wantWritten(s.append(s.put(key("pods", "a"), "before"), wide, wide, s.put(key("pods", "b"), "after")), true, true, false, true)
+	}
 	s.restart()
 	s.checkAll()
 }

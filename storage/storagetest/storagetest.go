@@ -11,6 +11,7 @@ import (
 // Driver is what the suite needs to know of a driver.
 type Driver struct {
 	// New makes an empty store, and returns the function that opens it. The suite closes what it opens.
+	// If the Log is Shared, the suite has several open at a time, and opens some at once.
 	New func(t *testing.T) (open func() (storage.Log, error))
 	// Durable says that a store keeps its content when it is closed and opened again.
 	Durable bool
@@ -28,6 +29,7 @@ func Run(t *testing.T, driver Driver) {
 		{"keys and bodies are plain bytes", plainBytes},
 		{"times are kept to the microsecond and never run backwards", times},
 		{"a follower that is far behind gets whole transactions", farBehind},
+		{"a transaction may change hundreds of keys", wideTransaction},
 		{"versions come with what they replaced", versions},
 		{"compaction keeps exactly what the retention asks for", retentionLimits},
 		{"the head outlives its own compaction", compactedHead},
@@ -41,6 +43,12 @@ func Run(t *testing.T, driver Driver) {
 		{"one of several racing writers wins", racingWriters},
 		{"readers see no holes under appends and compaction", concurrentReaders},
 		{"random operations agree with a model", randomOperations},
+		{"handles that are opened at once share one new store", openedAtOnce},
+		{"a handle follows, and conflicts with, the changes of another", othersChanges},
+		{"handles that compact at once keep what one would", othersCompaction},
+		{"a handle learns that another has rebased the log", othersRebase},
+		{"busy handles all get their turn, in one order", busyHandles},
+		{"random operations on several handles agree with a model", randomHandles},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newSubject(t, driver)) })
 	}

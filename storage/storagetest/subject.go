@@ -20,6 +20,7 @@ type subject struct {
 	driver Driver
 	open   func() (storage.Log, error)
 	log    storage.Log
+	others []storage.Log // further handles on a shared store
 	model  *model
 }
 
@@ -27,12 +28,21 @@ func newSubject(t *testing.T, driver Driver) *subject {
 	s := &subject{T: t, driver: driver, open: driver.New(t)}
 	log, err := s.open()
 	s.must(err)
-	s.log = log
-	t.Cleanup(func() { s.must(s.log.Close()) })
-	base, err := s.log.Head(t.Context())
+	s.begin(log)
+	return s
+}
+
+// begin takes charge of the handles on an empty store.
+func (s *subject) begin(log storage.Log, others ...storage.Log) {
+	s.log, s.others = log, others
+	s.Cleanup(func() {
+		for _, log := range append(s.others, s.log) {
+			s.must(log.Close())
+		}
+	})
+	base, err := s.log.Head(s.Context())
 	s.must(err)
 	s.model = newModel(base)
-	return s
 }
 
 func (s *subject) must(err error) {
@@ -196,6 +206,11 @@ func (s *subject) checkHorizons() {
 func (s *subject) checkFollow(after int64) {
 	s.Helper()
 	if after < s.model.highestHorizon() {
+		// Until it next asks the store, a handle cannot know of another's compaction.
+		if len(s.others) > 0 {
+			_, err := s.log.Head(s.Context())
+			s.must(err)
+		}
 		_, err := s.log.Follow(s.Context(), after)
 		s.wantError(fmt.Sprintf("Follow after %d", after), err, storage.ErrCompacted)
 		return

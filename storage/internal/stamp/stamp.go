@@ -32,3 +32,8 @@ func (h *Head) Next(c storage.Change) storage.Change {
 func Time(microseconds int64) time.Time {
 	return time.UnixMicro(microseconds).UTC()
 }
+
+// Ceiling returns the first microsecond that is not before a time.
+func Ceiling(t time.Time) int64 {
+	return t.Add(time.Microsecond - 1).UnixMicro()
+}

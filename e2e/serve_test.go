@@ -37,7 +37,7 @@ func TestSIGTERMEndsOpenWatchesAndExitsCleanly(t *testing.T) {
 func TestBadFlagsAreExplainedBeforeAnythingIsCreated(t *testing.T) {
 	t.Parallel()
 	for flag, want := range map[string]string{
-		"--storage=mysql":                    "sqlite or memory",
+		"--storage=mysql":                    "must be sqlite, ",
 		"--service-cluster-ip-range=10.0.0.": "10.96.0.0/12",
 		"--colour":                           "unknown flag",
 		"--data-dir=":                        "name a folder",

@@ -7,15 +7,11 @@ import (
 	"io"
 	"log/slog"
 	"net/netip"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-io/keelson"
-	"github.com/keelson-io/keelson/storage"
-	"github.com/keelson-io/keelson/storage/memory"
-	"github.com/keelson-io/keelson/storage/sqlite"
 )
 
 // serveCommand hands what its flags say to run, which is serve or wraps it.
@@ -35,7 +31,7 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	}
 	flags := command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", "keelson-data", "`folder` for the database and admin.kubeconfig")
-	flags.StringVar(&store, "storage", "sqlite", "where to keep the data: sqlite, or memory to lose it at exit")
+	flags.StringVar(&store, "storage", "sqlite", "where to keep the data: "+storeForms)
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:6443", "`HOST:PORT` to serve on; port 0 picks a free one")
 	flags.StringSliceVar(&config.TLSNames, "tls-san", nil, "further DNS `names` and IP addresses for the serving certificate")
 	flags.StringSliceVar(&ranges, "service-cluster-ip-range", []string{"10.96.0.0/12"},
@@ -51,35 +47,20 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 		if config.DataDir == "" {
 			return errors.New("--data-dir is empty; name a folder")
 		}
-		open, err := storeOpener(store, config.DataDir)
+		config.Logger = newLogger(command.ErrOrStderr(), verbose)
+		open, err := storeOpener("--storage", store, config.DataDir, config.Logger)
 		if err != nil {
 			return err
 		}
 		if config.ServiceRanges, err = parseRanges(ranges); err != nil {
 			return err
 		}
-		config.Logger = newLogger(command.ErrOrStderr(), verbose)
 		if err := run(command.Context(), config, open, command.OutOrStdout()); err != nil {
 			return failure{err}
 		}
 		return nil
 	}
 	return command
-}
-
-type opener func(context.Context) (storage.Log, error)
-
-func storeOpener(name, dataDir string) (opener, error) {
-	switch name {
-	case "sqlite":
-		return func(ctx context.Context) (storage.Log, error) {
-			return sqlite.Open(ctx, filepath.Join(dataDir, "keelson.db"))
-		}, nil
-	case "memory":
-		return func(context.Context) (storage.Log, error) { return memory.New(), nil }, nil
-	}
-	// The value is not repeated: a database's URL may hold a password.
-	return nil, errors.New("--storage must be sqlite or memory")
 }
 
 func parseRanges(given []string) ([]netip.Prefix, error) {

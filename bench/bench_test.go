@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"compress/flate"
 	"io"
 	"regexp"
 	"runtime"
@@ -18,7 +19,7 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	}
 	var out bytes.Buffer
 	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 " +
-		"-watchers 5 -writes 3 -rate 1000 -rest 0")
+		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2")
 	if err := run(t.Context(), append(args, "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
@@ -26,10 +27,27 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	for _, w := range workloads() {
 		rows = append(rows, w.title+", JSON, µs", w.title+", protobuf, µs")
 	}
+	for _, w := range customWorkloads() {
+		rows = append(rows, w.title+", JSON, µs")
+	}
+	rows = append(rows, "resident memory added by 2 large definitions, with discovery and OpenAPI, MB")
 	for _, row := range rows {
 		if !regexp.MustCompile(`\| ` + row + ` \| [0.]*[1-9]`).Match(out.Bytes()) {
 			t.Errorf("no figure for %q in:\n%s", row, &out)
 		}
+	}
+}
+
+func TestALargeDefinitionHasTheMeasuresOfGatewayAPIs(t *testing.T) {
+	definition := largeDefinition(7)
+	var packed bytes.Buffer
+	w, _ := flate.NewWriter(&packed, flate.BestSpeed)
+	if _, err := w.Write(definition); err != nil || w.Close() != nil {
+		t.Fatal(err)
+	}
+	size, rules := len(definition), bytes.Count(definition, []byte(`"rule"`))
+	if size < 61_000 || size > 65_000 || rules != 26 || packed.Len() < size/4 {
+		t.Errorf("it has %d bytes, %d when deflated, and %d rules", size, packed.Len(), rules)
 	}
 }
 

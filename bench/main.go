@@ -3,7 +3,7 @@
 //
 //	go run ./bench -reference DIR
 //
-// In each round, for each encoding, each server starts on an empty data directory with its default
+// In each round, for each trial, each server starts on an empty data directory with its default
 // settings, takes the workloads in order, and is killed. The servers take turns at going first.
 package main
 
@@ -31,6 +31,7 @@ type options struct {
 	encodings, workloads          []string
 
 	objects, callers, connections, lone int
+	definitions                         int
 	watchers, writes, rate              int
 	rest                                time.Duration
 
@@ -61,7 +62,8 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.rounds, "rounds", 3, "how many times to measure everything")
 	encodings := flags.String("encodings", "json,protobuf", "the clients' encodings")
 	chosen := flags.String("workloads", strings.Join(workloadNames(), ","), "what to measure")
-	flags.IntVar(&o.objects, "objects", 5000, "how many ConfigMaps, and how many Pods")
+	flags.IntVar(&o.objects, "objects", 5000, "how many ConfigMaps, how many Pods, and how many custom resources")
+	flags.IntVar(&o.definitions, "definitions", 500, "how many large definitions have their memory measured")
 	flags.IntVar(&o.callers, "callers", 64, "how many requests are under way at once")
 	flags.IntVar(&o.connections, "connections", 8, "how many HTTP/2 connections the callers and watchers share")
 	flags.IntVar(&o.lone, "lone", 200, "how many objects the lone caller works on; 0 for no lone caller")
@@ -87,7 +89,7 @@ func (o *options) check() error {
 		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
 	case o.reference == "" && o.only != keelsonSide:
 		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
-	case min(o.rounds, o.objects, o.callers, o.connections, o.watchers, o.writes, o.rate, o.profileSeconds) < 1:
+	case min(o.rounds, o.objects, o.definitions, o.callers, o.connections, o.watchers, o.writes, o.rate, o.profileSeconds) < 1:
 		return errors.New("counts must be at least 1")
 	case o.lone < 0 || max(o.objects, o.lone, o.writes) > mostObjects:
 		return fmt.Errorf("-objects, -lone and -writes must be from 0 to %d", mostObjects)
@@ -125,14 +127,14 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	}
 	all := &results{}
 	for round := range o.rounds {
-		for _, encoding := range o.encodings {
+		for _, t := range slices.DeleteFunc(trials(o.encodings), func(t trial) bool { return !t.chosen(o) }) {
 			for _, side := range sides {
 				began := time.Now()
-				if err := runSession(ctx, o, side, encoding, all); err != nil {
-					return fmt.Errorf("%s, %s: %w", side, encoding, err)
+				if err := t.run(ctx, o, side, all); err != nil {
+					return fmt.Errorf("%s, %s: %w", side, t.name, err)
 				}
 				took := time.Since(began).Round(time.Second)
-				fmt.Fprintf(progress, "round %d of %d, %s, %s: %v\n", round+1, o.rounds, encoding, side, took)
+				fmt.Fprintf(progress, "round %d of %d, %s, %s: %v\n", round+1, o.rounds, t.name, side, took)
 			}
 		}
 		slices.Reverse(sides)

@@ -42,12 +42,12 @@ func (r *results) add(side string, m measure, value float64) {
 func (r *results) print(w io.Writer, o *options) {
 	fmt.Fprintf(w, `Medians of %d rounds on %d cores, with the range in brackets. A ratio above 1 is in Keelson's favour.
 
-- %d ConfigMaps and %d Pods; %d callers on %d HTTP/2 connections with TLS, as the administrator, with no compression.
+- %d objects of each kind; %d callers on %d HTTP/2 connections with TLS, as the administrator, with no compression.
 - Lists are consistent reads. A list by label returns one Pod in %d.
 - %d watchers each get %d writes, %d a second. CPU per event includes the writes' own.
 - An event's latency runs from the sending of its write to its delivery.
 - The reference's CPU and memory are those of kube-apiserver plus etcd. The load generator runs on the same cores.
-`, o.rounds, runtime.NumCPU(), o.objects, o.objects, o.callers, o.connections, shards, o.watchers, o.writes, o.rate)
+`, o.rounds, runtime.NumCPU(), o.objects, o.callers, o.connections, shards, o.watchers, o.writes, o.rate)
 	for _, table := range []string{cpuTable, throughputTable, latencyTable, loneTable, footprintTable} {
 		rows := slices.DeleteFunc(slices.Clone(r.order), func(m measure) bool { return m.table != table })
 		if len(rows) > 0 {

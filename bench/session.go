@@ -24,9 +24,15 @@ type session struct {
 	server  *launch.Server
 	client  *client
 	results *results
+	idle    memory
+
+	load []workload
+	// footprint is set if the server's start and memory are recorded.
+	footprint bool
 }
 
-func runSession(ctx context.Context, o *options, side, encodingName string, all *results) error {
+// runSession starts a server, lets it rest, and hands it to use with a client.
+func runSession(ctx context.Context, o *options, side, encodingName string, all *results, use func(*session) error) error {
 	dir, err := os.MkdirTemp(o.dir, side)
 	if err != nil {
 		return err
@@ -42,17 +48,25 @@ func runSession(ctx context.Context, o *options, side, encodingName string, all 
 		return err
 	}
 	defer s.server.Kill()
-	s.record(measure{footprintTable, "time to ready, first start", "ms", 12}, milliseconds(s.server.Ready))
 	time.Sleep(o.rest)
-	if err := s.recordMemory("idle"); err != nil {
+	if s.idle, err = readMemory(s.server.PIDs); err != nil {
 		return err
 	}
 	if s.client, err = connect(ctx, s.server.Config, encodingName, o.connections); err != nil {
 		return err
 	}
 	defer s.client.close()
+	return use(s)
+}
+
+func (s *session) runLoad(ctx context.Context) error {
+	if !s.footprint {
+		return s.runWorkloads(ctx)
+	}
+	s.record(measure{footprintTable, "time to ready, first start", "ms", 12}, milliseconds(s.server.Ready))
+	s.recordMemory("idle", s.idle)
 	stopSampling := samplePeak(s.server.PIDs)
-	err = s.runWorkloads(ctx)
+	err := s.runWorkloads(ctx)
 	peak, peakErr := stopSampling()
 	s.record(measure{footprintTable, "resident memory at peak", "MB", 0}, peak.resident)
 	s.record(measure{footprintTable, "anonymous memory at peak", "MB", 0}, peak.anonymous)
@@ -63,18 +77,22 @@ func (s *session) runWorkloads(ctx context.Context) error {
 	if err := s.createNamespaces(ctx); err != nil {
 		return err
 	}
-	for _, w := range workloads() {
-		needed := slices.ContainsFunc(workloads(), func(other workload) bool { return other.needs == w.name && s.chose(other) })
+	for _, w := range s.load {
+		needed := slices.ContainsFunc(s.load, func(other workload) bool { return other.needs == w.name && s.chose(other) })
 		if s.chose(w) || needed {
 			if err := s.runWorkload(ctx, w, false); err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 		}
 	}
-	if err := s.recordMemory("loaded"); err != nil {
-		return err
+	if s.footprint {
+		loaded, err := readMemory(s.server.PIDs)
+		if err != nil {
+			return err
+		}
+		s.recordMemory("loaded", loaded)
 	}
-	for _, w := range workloads() {
+	for _, w := range s.load {
 		if s.chose(w) && s.lone > 0 && w.requests != nil {
 			if err := s.runWorkload(ctx, w, true); err != nil {
 				return fmt.Errorf("%s by a lone caller: %w", w.name, err)
@@ -104,6 +122,11 @@ func (s *session) createNamespaces(ctx context.Context) error {
 func (s *session) runWorkload(ctx context.Context, w workload, lone bool) error {
 	if w.requests == nil {
 		return s.watch(ctx, w)
+	}
+	if w.setUp != nil && !lone {
+		if err := w.setUp(ctx, s); err != nil {
+			return err
+		}
 	}
 	requests, callers := w.requests(s, lone), s.callers
 	if lone {
@@ -169,11 +192,9 @@ func (s *session) startProfile(ctx context.Context, w workload, lone bool) func(
 	}
 }
 
-func (s *session) recordMemory(when string) error {
-	m, err := readMemory(s.server.PIDs)
+func (s *session) recordMemory(when string, m memory) {
 	s.record(measure{footprintTable, "resident memory, " + when, "MB", 5}, m.resident)
 	s.record(measure{footprintTable, "anonymous memory, " + when, "MB", 0}, m.anonymous)
-	return err
 }
 
 func (s *session) record(m measure, value float64) { s.results.add(s.side, m, value) }

@@ -1,6 +1,9 @@
 package main
 
-import "net/http"
+import (
+	"context"
+	"net/http"
+)
 
 // Many callers work in the main namespace. The lone caller creates in its own, so that lists keep their size.
 const mainNamespace, loneNamespace, watchedNamespace = "bench", "bench-lone", "bench-watched"
@@ -11,6 +14,8 @@ type workload struct {
 	needs string
 	// target is how many times less CPU Keelson should take, or 0.
 	target float64
+	// setUp, if set, runs first and is not measured.
+	setUp func(context.Context, *session) error
 	// requests are made before the clock starts. It is nil for the watch.
 	requests func(s *session, lone bool) []request
 }
@@ -25,14 +30,6 @@ func workloads() []workload {
 		{name: "list-label", title: "list of Pods by label", needs: "pod-create", requests: listPodsByLabel},
 		{name: "watch", title: "watch event", target: 3},
 	}
-}
-
-func workloadNames() []string {
-	var names []string
-	for _, w := range workloads() {
-		names = append(names, w.name)
-	}
-	return names
 }
 
 func collection(namespace, resource string) string {

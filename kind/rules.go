@@ -80,6 +80,8 @@ type Traits struct {
 	OrphanWarning string
 	// Deprecation, if set, is a warning for every request.
 	Deprecation string
+	// Compressed keeps large objects compressed, in memory too. Each read then pays for unpacking.
+	Compressed bool
 	// Hidden keeps the kind out of the API: only rules read and write its objects.
 	Hidden bool
 }

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
@@ -23,7 +22,7 @@ type Object struct {
 	Namespace, Name string
 	Revision        int64
 
-	// body is the apiVersion after its length, and then the JSON.
+	// body is the change's, with its envelope.
 	body           []byte
 	labels, fields Pairs
 	forms          atomic.Pointer[[]*slot]
@@ -34,6 +33,8 @@ type Content struct {
 	// APIVersion is the group and version that JSON is written in.
 	APIVersion string
 	JSON       []byte
+	// Compress is set for an object that may be large, and is seldom read.
+	Compress bool
 	// Labels and Fields are what selectors match.
 	Labels, Fields map[string]string
 }
@@ -42,8 +43,13 @@ type Content struct {
 // and the fields.
 func (c Content) pack() (body, index []byte) {
 	body = append(make([]byte, 0, 3+len(c.APIVersion)+len(c.JSON)), plainJSON)
-	body = binary.AppendUvarint(body, uint64(len(c.APIVersion)))
-	body = append(append(body, c.APIVersion...), c.JSON...)
+	body = append(binary.AppendUvarint(body, uint64(len(c.APIVersion))), c.APIVersion...)
+	if c.Compress && len(c.JSON) >= leastDeflated {
+		body[0] = deflatedJSON
+		body = appendDeflated(body, c.JSON)
+	} else {
+		body = append(body, c.JSON...)
+	}
 
 	var scratch [512]byte
 	labels := appendPairs(scratch[:0], c.Labels)
@@ -63,32 +69,41 @@ func unpack(c *storage.Change) (*Object, error) {
 	if len(c.Body) > 0 && c.Body[0] == Sealed {
 		return nil, errors.New("the store is encrypted, and this server has no key; name its key file with --encryption-key-file")
 	}
-	if len(c.Body) > 0 && c.Body[0] > Sealed {
+	if len(c.Body) > 0 && c.Body[0] > deflatedJSON {
 		return nil, fmt.Errorf("%s %s/%s is stored in object format %d, and this program reads up to %d; use a newer keelson",
-			c.Resource, c.Namespace, c.Name, c.Body[0], Sealed)
+			c.Resource, c.Namespace, c.Name, c.Body[0], deflatedJSON)
 	}
 	labels, fields, indexOK := cutSized(string(c.Index))
-	envelope, typeOK := bytes.CutPrefix(c.Body, []byte{plainJSON})
-	_, _, bodyOK := cutSized(envelope)
-	if !indexOK || !typeOK || !bodyOK {
+	if !indexOK || !isIntact(c.Body) {
 		return nil, fmt.Errorf("%s %s/%s is damaged at revision %d; restore the store from a backup",
 			c.Resource, c.Namespace, c.Name, c.Revision)
 	}
 	return &Object{
 		Namespace: c.Namespace, Name: c.Name, Revision: c.Revision,
-		body: envelope, labels: Pairs(labels), fields: Pairs(fields),
+		body: c.Body, labels: Pairs(labels), fields: Pairs(fields),
 	}, nil
+}
+
+func isIntact(body []byte) bool {
+	if len(body) == 0 {
+		return false
+	}
+	_, data, ok := cutSized(body[1:])
+	return ok && (body[0] == plainJSON || body[0] == deflatedJSON && inflate(data) != nil)
 }
 
 // JSON returns the bytes that were stored. They are shared and must not be modified.
 func (o *Object) JSON() []byte {
-	_, data, _ := cutSized(o.body)
+	_, data, _ := cutSized(o.body[1:])
+	if o.body[0] == deflatedJSON {
+		return inflate(data)
+	}
 	return data
 }
 
 // APIVersion returns the group and version that JSON is written in.
 func (o *Object) APIVersion() string {
-	version, _, _ := cutSized(o.body)
+	version, _, _ := cutSized(o.body[1:])
 	return string(version)
 }
 
@@ -96,7 +111,7 @@ func (o *Object) APIVersion() string {
 func (o *Object) With(content Content) *Object {
 	body, index := content.pack()
 	labels, fields, _ := cutSized(string(index))
-	return &Object{Namespace: o.Namespace, Name: o.Name, Revision: o.Revision, body: body[1:], labels: Pairs(labels), fields: Pairs(fields)}
+	return &Object{Namespace: o.Namespace, Name: o.Name, Revision: o.Revision, body: body, labels: Pairs(labels), fields: Pairs(fields)}
 }
 
 // Labels returns the object's labels.

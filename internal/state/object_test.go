@@ -44,12 +44,27 @@ func FuzzContentSurvivesPacking(f *testing.F) {
 	})
 }
 
+func TestALargeObjectIsKeptCompressedAndDamageToItIsFound(t *testing.T) {
+	data := []byte(strings.Repeat(`{"description":"long"}`, 1000))
+	var c storage.Change
+	c.Body, c.Index = Content{APIVersion: "a/v1", JSON: data, Compress: true}.pack()
+	obj, err := unpack(&c)
+	if err != nil || string(obj.JSON()) != string(data) || obj.APIVersion() != "a/v1" || cap(obj.body) > len(data)/10 {
+		t.Fatalf("got %d bytes for %d, and %v", cap(c.Body), len(data), err)
+	}
+	c.Body = c.Body[:len(c.Body)/2]
+	if _, err := unpack(&c); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("half of it gave %v", err)
+	}
+}
+
 func FuzzDamagedBytesAreRefusedOrHarmless(f *testing.F) {
+	f.Add([]byte{deflatedJSON, 0, 0xff, 0xff, 0xff, 0x7f, 1}, []byte{0})
 	f.Add([]byte{plainJSON, 200}, []byte{0})
 	f.Add([]byte{plainJSON, 0}, []byte{2, 0xff, 0xff, 0xff})
 	f.Fuzz(func(t *testing.T, body, index []byte) {
 		obj, err := unpack(&storage.Change{Body: body, Index: index})
-		if err == nil && len(obj.JSON())+len(obj.Labels().Get("a"))+len(obj.Field("b")) > len(body)+len(index) {
+		if err == nil && body[0] == plainJSON && len(obj.JSON())+len(obj.Labels().Get("a"))+len(obj.Field("b")) > len(body)+len(index) {
 			t.Error("the object holds more than was stored")
 		}
 	})

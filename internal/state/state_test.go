@@ -323,12 +323,12 @@ func TestANewerObjectFormatIsRefusedByName(t *testing.T) {
 	log := memory.New()
 	txn := storage.Txn{
 		Conditions: []storage.Condition{{Key: key("", "a")}},
-		Changes:    []storage.Change{{Key: key("", "a"), Body: []byte{Sealed + 1, 0}, Index: []byte{0}}},
+		Changes:    []storage.Change{{Key: key("", "a"), Body: []byte{deflatedJSON + 1, 0}, Index: []byte{0}}},
 	}
 	if _, err := log.Append(t.Context(), []storage.Txn{txn}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(t.Context(), log, slog.Default(), Options{}); err == nil || !strings.Contains(err.Error(), "object format 3") {
+	if _, err := Open(t.Context(), log, slog.Default(), Options{}); err == nil || !strings.Contains(err.Error(), "object format 4") {
 		t.Errorf("got %v", err)
 	}
 }

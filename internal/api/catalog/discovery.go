@@ -13,11 +13,13 @@ import (
 // Groups returns the API groups, with the core group, whose name is empty, among them.
 func (c *Catalog) Groups() []metav1.APIGroup {
 	var groups []metav1.APIGroup
+	places := map[string]int{}
 	for _, e := range c.served {
 		served := metav1.GroupVersionForDiscovery{GroupVersion: e.Kind.APIVersion(), Version: e.Kind.Version}
-		i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == e.Kind.Group })
-		if i < 0 {
+		i, known := places[e.Kind.Group]
+		if !known {
 			i, groups = len(groups), append(groups, metav1.APIGroup{Name: e.Kind.Group})
+			places[e.Kind.Group] = i
 		}
 		if !slices.Contains(groups[i].Versions, served) {
 			groups[i].Versions = append(groups[i].Versions, served)
@@ -91,7 +93,12 @@ func responseKind(e *Endpoint) *metav1.GroupVersionKind {
 }
 
 func (c *Catalog) within(gv schema.GroupVersion) []*Endpoint {
-	within := slices.DeleteFunc(slices.Clone(c.served), func(e *Endpoint) bool { return e.Kind.GroupVersion != gv })
+	var within []*Endpoint
+	for _, e := range c.served {
+		if e.Kind.GroupVersion == gv {
+			within = append(within, e)
+		}
+	}
 	slices.SortFunc(within, func(a, b *Endpoint) int { return cmp.Compare(a.Kind.Plural, b.Kind.Plural) })
 	return within
 }

@@ -111,7 +111,7 @@ func (s *Source) derive(scope storage.Scope, definitions state.Collection) *deri
 
 // define returns nil for bytes that are no definition, which validation keeps out of the store.
 func (s *Source) define(scope storage.Scope, stored *state.Object) *definition {
-	outline, err := crd.ReadOutline(stored.JSON(), stored.Revision)
+	outline, err := crd.ReadOutline(stored.JSON, stored.Revision)
 	if err != nil {
 		return nil
 	}

@@ -76,7 +76,7 @@ func (c *Codec) Encode(ctx context.Context, buffer []byte, obj kind.Object) (sta
 
 // contentOf encodes an object in its own version.
 func contentOf(buffer []byte, k *kind.Kind, obj kind.Object) (state.Content, error) {
-	content := state.Content{APIVersion: k.APIVersion(), Labels: obj.GetLabels(), Fields: map[string]string{}}
+	content := state.Content{APIVersion: k.APIVersion(), Compress: k.Compressed, Labels: obj.GetLabels(), Fields: map[string]string{}}
 	if k.Definition != nil {
 		content.Fields[editionField] = k.Definition.Edition
 	}
@@ -155,12 +155,12 @@ func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte
 // AppendMetadata appends an object's "metadata" member and a closing brace.
 func (c *Codec) AppendMetadata(dst []byte, stored *state.Object) ([]byte, error) {
 	// Only a converter changes the metadata of a custom object, and that has been asked by now.
-	bare := stored.JSON()
-	if c.kind.Definition == nil {
-		var err error
-		if bare, err = c.bare(stored); err != nil {
-			return dst, err
-		}
+	var bare []byte
+	var err error
+	if c.kind.Definition != nil {
+		bare = stored.JSON()
+	} else if bare, err = c.bare(stored); err != nil {
+		return dst, err
 	}
 	const start = len(opening) - 1
 	return append(appendMembers(dst, bare[:start+objectEnd(bare[start:])], stored.Revision), '}'), nil

@@ -51,7 +51,7 @@ func aggregatedType() schema.GroupVersionKind {
 type description struct {
 	catalog   *catalog.Catalog
 	discovery func() map[string]document
-	openAPI   http.Handler
+	openAPI   *openapi.Documents
 }
 
 func (h *Handler) describe(c *catalog.Catalog) *description {
@@ -61,7 +61,11 @@ func (h *Handler) describe(c *catalog.Catalog) *description {
 		for _, e := range c.Served() {
 			kinds = append(kinds, e.Kind)
 		}
-		d = &description{c, sync.OnceValue(func() map[string]document { return discover(c, h.patterns()) }), openapi.New(kinds, apiRelease)}
+		documents := openapi.New(kinds, apiRelease)
+		if d != nil {
+			documents = d.openAPI.For(kinds)
+		}
+		d = &description{c, sync.OnceValue(func() map[string]document { return discover(c, h.patterns()) }), documents}
 		h.described.Store(d)
 	}
 	return d

@@ -16,7 +16,6 @@ const kindExtension = "x-kubernetes-group-version-kind"
 
 // definitions returns, by name, every definition that the operations lead to.
 func definitions(dialect schema.Dialect, all []operation) (object, error) {
-	kinds := kindsByDefinition(all)
 	roots := []string{schema.ObjectMeta, schema.ListMeta}
 	for _, op := range all {
 		roots = append(roots, op.body, op.answer)
@@ -25,6 +24,12 @@ func definitions(dialect schema.Dialect, all []operation) (object, error) {
 	if err != nil {
 		return nil, err
 	}
+	return complete(dialect, all, known)
+}
+
+// complete adds to generated definitions those that the operations' kinds bring or lack, and marks all with their kinds.
+func complete(dialect schema.Dialect, all []operation, known map[string]string) (object, error) {
+	kinds := kindsByDefinition(all)
 	for _, op := range all {
 		if custom := op.subject.custom; custom != nil && known[op.subject.definition] == "" {
 			text, err := custom.OpenAPI(dialect.Version(), string(dialect)+schema.ObjectMeta)

@@ -1,15 +1,14 @@
 // Package openapi serves the OpenAPI v2 and v3 documents of a set of kinds. It writes the paths, and takes the
 // definitions from package schema.
 //
-// A document is built when it is first asked for, and only its compressed bytes are kept.
+// A document is built when it is first asked for, and only its compressed bytes are kept. What has been built
+// is known by a hash of what it was built of, and so serves on when other kinds change.
 package openapi
 
 import (
 	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,7 +35,9 @@ const (
 
 // Documents answers requests for /openapi/v2, /openapi/v3 and the documents that the latter lists.
 type Documents struct {
-	byPath func() map[string]*document
+	version string
+	kept    *kept
+	byPath  func() map[string]*document
 }
 
 type document struct {
@@ -48,73 +49,84 @@ type document struct {
 
 // form is a document in one media type.
 type form struct {
-	media   string
-	gzipped func() ([]byte, error)
+	media  string
+	chunks func() ([]chunk, error)
 }
 
 // New returns the documents for kinds, which must not change afterwards. version is that of the API.
 func New(kinds []*kind.Kind, version string) *Documents {
-	return &Documents{byPath: sync.OnceValue(func() map[string]*document { return listDocuments(kinds, version) })}
+	return (&Documents{version: version, kept: &kept{}}).For(kinds)
 }
 
-func listDocuments(kinds []*kind.Kind, version string) map[string]*document {
+// For returns the documents for other kinds. They share with d what has been built for the kinds that both have.
+func (d *Documents) For(kinds []*kind.Kind) *Documents {
+	next := &Documents{version: d.version, kept: d.kept}
+	next.byPath = sync.OnceValue(func() map[string]*document { return next.list(kinds) })
+	return next
+}
+
+func (d *Documents) list(kinds []*kind.Kind) map[string]*document {
 	var visible []*kind.Kind
-	groups := map[string][]*kind.Kind{}
+	groups, hashes, seed := map[string][]*kind.Kind{}, map[*kind.Kind]string{}, fmt.Sprint(schema.Digest(), d.version)
 	for _, k := range kinds {
 		if !k.Hidden {
-			visible = append(visible, k)
-			groups[prefix(k)] = append(groups[prefix(k)], k)
+			visible, groups[prefix(k)], hashes[k] = append(visible, k), append(groups[prefix(k)], k), fingerprint(seed, k)
 		}
 	}
 	documents, index := map[string]*document{}, object{}
-	seed, whole := fmt.Sprint(schema.Digest(), version), sha256.New()
-	for _, k := range visible {
-		path, group := pathV3+prefix(k), groups[prefix(k)]
-		if documents[path] != nil {
-			continue
-		}
-		hash := fingerprint(seed, group)
-		fmt.Fprintln(whole, hash)
-		index[prefix(k)[1:]] = object{"serverRelativeURL": path + "?hash=" + hash}
-		v3 := func() (object, error) { return renderV3(group, version) }
-		forms := []form{newForm(mediaJSON, v3, encodeJSON), newForm(mediaProtobufV3, v3, encodeProtobufV3)}
-		documents[path] = &document{hash, forms}
+	for path, group := range groups {
+		hash := hashOf(group, hashes)
+		index[path[1:]] = object{"serverRelativeURL": pathV3 + path + "?hash=" + hash}
+		render := func() (object, error) { return renderV3(group, d.version) }
+		documents[pathV3+path] = &document{hash, []form{
+			d.form(hash, mediaJSON, render, encodeJSON), d.form(hash, mediaProtobufV3, render, encodeProtobufV3),
+		}}
 	}
-	hash := fmt.Sprintf("%X", whole.Sum(nil))
-	v2 := func() (object, error) { return renderV2(visible, version) }
-	forms := []form{newForm(mediaJSON, v2, encodeJSON), newForm(mediaProtobufV2, v2, encodeProtobufV2)}
-	documents[pathV2] = &document{hash, forms}
+	hash, v2 := hashOf(visible, hashes), newV2(visible, hashes, d.version, d.kept)
+	documents[pathV2] = &document{hash, []form{{mediaJSON, v2.json}, {mediaProtobufV2, v2.protobuf}}}
 	listing := func() (object, error) { return object{"paths": index}, nil }
-	documents[pathV3] = &document{hash, []form{newForm(mediaJSON, listing, encodeJSON)}}
+	documents[pathV3] = &document{hash, []form{d.form(pathV3+hash, mediaJSON, listing, encodeJSON)}}
 	return documents
 }
 
-func fingerprint(seed string, kinds []*kind.Kind) string {
+// fingerprint changes with anything that the documents say about a kind.
+func fingerprint(seed string, k *kind.Kind) string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, seed)
-	for _, k := range kinds {
-		if k.Definition != nil {
-			fmt.Fprintln(hash, k.Definition.Edition)
-		}
+	fmt.Fprintln(hash, seed, k.GroupVersionKind())
+	if k.Definition != nil {
+		fmt.Fprintln(hash, k.Definition.Edition)
 	}
-	for _, op := range operations(kinds) {
+	for _, op := range operations([]*kind.Kind{k}) {
 		fmt.Fprintln(hash, op.path, op.id, op.subject.definition, op.answer)
+	}
+	return string(hash.Sum(nil))
+}
+
+func hashOf(kinds []*kind.Kind, fingerprints map[*kind.Kind]string) string {
+	hash := sha256.New()
+	for _, k := range kinds {
+		fmt.Fprint(hash, fingerprints[k])
 	}
 	return fmt.Sprintf("%X", hash.Sum(nil))
 }
 
-func newForm(media string, render func() (object, error), encode func(io.Writer, object) error) form {
-	return form{media, sync.OnceValues(func() ([]byte, error) {
-		doc, err := render()
-		if err != nil {
-			return nil, err
-		}
-		var packed bytes.Buffer
-		// The level is valid. Higher ones take several times as long to save a sixth.
-		w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
-		err = errors.Join(encode(w, doc), w.Close())
-		return bytes.Clone(packed.Bytes()), err
-	})}
+func (d *Documents) form(hash, media string, render func() (object, error), encode func(io.Writer, object) error) form {
+	return form{media, func() ([]chunk, error) {
+		return d.kept.document(media+hash, func() ([]chunk, error) { return whole(render, encode) })
+	}}
+}
+
+// whole builds a document as one chunk.
+func whole(render func() (object, error), encode func(io.Writer, object) error) ([]chunk, error) {
+	doc, err := render()
+	if err != nil {
+		return nil, err
+	}
+	var text bytes.Buffer
+	if err := encode(&text, doc); err != nil {
+		return nil, err
+	}
+	return []chunk{newChunk(text.Bytes())}, nil
 }
 
 // ServeHTTP reads the document's name from the request's path, which must start with /openapi.
@@ -185,20 +197,25 @@ func acceptsGzip(header string) bool {
 }
 
 // write fails only before it has sent anything.
-func (f form) write(w http.ResponseWriter, gzipped bool) error {
-	packed, err := f.gzipped()
+func (f form) write(w http.ResponseWriter, compressed bool) error {
+	chunks, err := f.chunks()
 	if err != nil {
 		return err
 	}
-	var body io.Reader = bytes.NewReader(packed)
-	if gzipped {
-		w.Header().Set("Content-Encoding", "gzip")
-		w.Header().Set("Content-Length", strconv.Itoa(len(packed)))
-	} else if body, err = gzip.NewReader(body); err != nil {
-		return err
-	}
 	w.Header().Set("Content-Type", f.media)
-	_, _ = io.Copy(w, body) // The client has gone, if this fails.
+	if !compressed {
+		_, _ = io.Copy(w, plain(chunks)) // The client has gone, if this fails.
+		return nil
+	}
+	parts, size := gzipped(chunks), 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	w.Header().Set("Content-Encoding", "gzip")
+	w.Header().Set("Content-Length", strconv.Itoa(size))
+	for _, part := range parts {
+		_, _ = w.Write(part)
+	}
 	return nil
 }
 

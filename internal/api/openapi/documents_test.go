@@ -251,6 +251,62 @@ func TestAnswersFollowTheRequest(t *testing.T) {
 	}
 }
 
+// described is a custom kind that counts how often its schema is asked for.
+func described(group, edition string, asked map[string]int) *kind.Kind {
+	names := kind.Names{GroupVersion: schema.GroupVersion{Group: group, Version: "v1"}, Kind: "Kiln", Plural: "kilns", Namespaced: true}
+	k := kind.Stored(names, kind.Rules[*kind.Custom]{})
+	k.Definition = &kind.Definition{Edition: edition, OpenAPI: func(int, string) ([]byte, error) {
+		asked[group]++
+		return []byte(`{"type":"object","description":"` + strings.Repeat(edition, 9000) + `"}`), nil
+	}}
+	return k
+}
+
+func TestAChangedKindIsTheOnlyOneDescribedAgain(t *testing.T) {
+	asked := map[string]int{}
+	d := New(nil, "1")
+	for _, edition := range []string{"first", "second"} {
+		d = d.For(append(sampleKinds(), described("a.example", "same", asked), described("b.example", edition, asked)))
+		get(d, "/openapi/v3/apis/a.example/v1")
+		get(d, "/openapi/v3/apis/b.example/v1")
+		text := get(d, "/openapi/v2").Body.Bytes()
+		// The reader checks the sum that was joined from the pieces' own.
+		if unpacked := must(io.ReadAll(must(gzip.NewReader(get(d, "/openapi/v2", "Accept-Encoding", "gzip").Body)))); !bytes.Equal(unpacked, text) {
+			t.Error("the compressed document is another")
+		}
+		var fromProtobuf openapiv2.Document
+		if err := proto.Unmarshal(get(d, "/openapi/v2", "Accept", mediaProtobufV2).Body.Bytes(), &fromProtobuf); err != nil {
+			t.Fatal(err)
+		}
+		for _, doc := range []*openapiv2.Document{must(openapiv2.ParseDocument(text)), &fromProtobuf} {
+			found := map[string]string{}
+			for _, named := range doc.GetDefinitions().GetAdditionalProperties() {
+				found[named.GetName()] += named.GetValue().GetDescription()
+			}
+			if _, ok := found["example.a.v1.KilnList"]; !ok || found["example.b.v1.Kiln"] != strings.Repeat(edition, 9000) {
+				t.Errorf("the %s document lacks a custom kind, or has it twice", edition)
+			}
+		}
+	}
+	if asked["a.example"] != 3 || asked["b.example"] != 6 {
+		t.Errorf("the schemas were read %v times, want once for each form and edition", asked)
+	}
+}
+
+func TestOnlyTheLatestDocumentsAreKept(t *testing.T) {
+	var k kept
+	builds := map[string]int{}
+	for _, key := range strings.Fields("a b a c a d a e a f a b") {
+		must(k.document(key, func() ([]chunk, error) {
+			builds[key]++
+			return []chunk{{deflated: make([]byte, recentBytes/3)}}, nil
+		}))
+	}
+	if builds["a"] != 1 || builds["b"] != 2 {
+		t.Errorf("got the builds %v", builds)
+	}
+}
+
 func TestAHashChangesOnlyWithItsDocument(t *testing.T) {
 	before, changed := links(t, New(sampleKinds(), "1")), sampleKinds()
 	changed[0].NoDeleteCollection = false

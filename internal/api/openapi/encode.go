@@ -22,7 +22,6 @@ func encodeProtobufV3(w io.Writer, doc object) error {
 }
 
 // encodeProtobufV2 writes the document in pieces, since parsing it whole would take tens of megabytes at once.
-// Protobuf reads messages that follow one another as one, with their lists joined.
 func encodeProtobufV2(w io.Writer, doc object) error {
 	const pieceSize = 16
 	frame := maps.Clone(doc)

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -10,7 +11,7 @@ import (
 
 type object = map[string]any
 
-// renderV2 returns the one Swagger 2.0 document for all kinds.
+// renderV2 returns a Swagger 2.0 document.
 func renderV2(kinds []*kind.Kind, version string) (object, error) {
 	all := operations(kinds)
 	defined, err := definitions(schema.V2, all)
@@ -32,6 +33,22 @@ func renderV2(kinds []*kind.Kind, version string) (object, error) {
 	}, nil
 }
 
+// renderCustomV2 returns a document with only what a custom kind adds to that of the built-in ones.
+func renderCustomV2(k *kind.Kind, version string) (object, error) {
+	all, own := operations([]*kind.Kind{k}), subjectOf(k).definition
+	defined, err := complete(schema.V2, all, map[string]string{})
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(defined, func(name string, _ any) bool { return name != own && name != own+"List" || schema.Has(name) })
+	return object{
+		"swagger":     "2.0",
+		"info":        info(version),
+		"paths":       paths(all, operationV2, func(p parameter) object { return parameterV2(p, object{}) }),
+		"definitions": defined,
+	}, nil
+}
+
 // renderV3 returns the OpenAPI 3.0 document for the kinds of one group and version.
 func renderV3(kinds []*kind.Kind, version string) (object, error) {
 	all := operations(kinds)
@@ -47,8 +64,8 @@ func renderV3(kinds []*kind.Kind, version string) (object, error) {
 	}, nil
 }
 
-// paths writes what the dialects have in common, and lets complete add the rest to each operation.
-func paths(all []operation, complete func(operation, *operationJSON), render func(parameter) object) object {
+// paths writes what the dialects have in common, and lets finish add the rest to each operation.
+func paths(all []operation, finish func(operation, *operationJSON), render func(parameter) object) object {
 	renderAll := func(parameters []parameter) (rendered []object) {
 		for _, p := range parameters {
 			rendered = append(rendered, render(p))
@@ -65,7 +82,7 @@ func paths(all []operation, complete func(operation, *operationJSON), render fun
 			Parameters: renderAll(queryParameters(op.query)),
 			Responses:  object{"401": object{"description": "Unauthorized"}},
 		}
-		complete(op, out)
+		finish(op, out)
 		byPath[op.path].(object)[op.method] = out
 	}
 	return byPath

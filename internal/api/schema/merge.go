@@ -3,6 +3,7 @@ package schema
 import (
 	_ "embed"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -45,6 +46,9 @@ func MergeType(prototype any) (typed.ParseableType, error) {
 	}
 	return typed.ParseableType{Schema: types, TypeRef: smd.TypeRef{NamedType: &root}}, nil
 }
+
+// Has reports whether a name is that of a generated definition.
+func Has(name string) bool { return strings.Contains(mergeTypes, "\n"+name+"\t") }
 
 // CustomMergeType returns the same for a kind without a Go type, from its schema.
 func CustomMergeType(definition *kind.Definition) (typed.ParseableType, error) {

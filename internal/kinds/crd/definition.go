@@ -55,7 +55,7 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 			setCondition(&obj.Status, obj.DeletionTimestamp.Time, v1.Terminating, v1.ConditionTrue,
 				"InstanceDeletionPending", "the definition goes once its objects have been deleted")
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true, IgnoresPropagation: true},
+		Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true, IgnoresPropagation: true, Compressed: true},
 	})
 }
 

@@ -7,8 +7,9 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-func (s lazySchema) openAPI(version int, metadataRef string) ([]byte, error) {
-	c, err := s()
+// openAPI reads the schema anew, so that describing a kind leaves nothing behind.
+func (s source) openAPI(version int, metadataRef string) ([]byte, error) {
+	c, err := s.compile()
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ type Outline struct {
 	} `json:"spec"`
 	Status v1.CustomResourceDefinitionStatus `json:"status"`
 
-	stored []byte
+	stored func() []byte
 }
 
 type versionOutline struct {
@@ -49,10 +49,10 @@ func (d *digest) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	return err
 }
 
-// ReadOutline reads a definition's JSON, which it keeps and which must not change.
-func ReadOutline(stored []byte, revision int64) (*Outline, error) {
+// ReadOutline reads a definition from a function that returns its JSON, and will call that again for a schema.
+func ReadOutline(stored func() []byte, revision int64) (*Outline, error) {
 	o := &Outline{Revision: revision, stored: stored}
-	return o, json.Unmarshal(stored, o, jsontext.AllowDuplicateNames(true))
+	return o, json.Unmarshal(stored(), o, jsontext.AllowDuplicateNames(true))
 }
 
 // Terminating reports whether the definition's deletion has begun.
@@ -96,7 +96,8 @@ func (o *Outline) kind(i int) *kind.Kind {
 		Kind: given.Kind, ListKind: given.ListKind, Plural: o.Spec.Names.Plural, Singular: given.Singular,
 		ShortNames: given.ShortNames, Categories: given.Categories,
 	}
-	s := lazySchema(sync.OnceValues(func() (*compiled, error) { return compile(o.stored, i) }))
+	source := source{o.stored, i}
+	s := lazySchema(sync.OnceValues(source.compile))
 	rules := rulesOf(&version.CustomResourceDefinitionVersion, s)
 	// The objects of a definition that is going must be within reach, to be deleted.
 	rules.Hidden = !version.Served && (!o.Terminating() || !slices.Contains(o.Status.StoredVersions, version.Name))
@@ -109,6 +110,6 @@ func (o *Outline) kind(i int) *kind.Kind {
 
 	k := kind.Stored(names, rules)
 	edition := sha256.Sum256(fmt.Append(nil, version.Name, version.Schema, version.SelectableFields))
-	k.Definition = &kind.Definition{Edition: base64.RawStdEncoding.EncodeToString(edition[:12]), Prune: s.prune, OpenAPI: s.openAPI}
+	k.Definition = &kind.Definition{Edition: base64.RawStdEncoding.EncodeToString(edition[:12]), Prune: s.prune, OpenAPI: source.openAPI}
 	return k
 }

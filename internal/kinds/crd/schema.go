@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
@@ -37,21 +39,37 @@ type compiled struct {
 // lazySchema compiles a schema on first use. It fails only for a definition that validation would have refused.
 type lazySchema func() (*compiled, error)
 
-// readSchema returns the schema of a stored definition's version.
-func readSchema(stored []byte, version int) (*apiextensions.JSONSchemaProps, error) {
-	var def v1.CustomResourceDefinition
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(stored, &def); err != nil {
+// source is where the schema of one version is found.
+type source struct {
+	stored  func() []byte
+	version int
+}
+
+// read decodes no other version's schema.
+func (s source) read() (*apiextensions.JSONSchemaProps, error) {
+	var def struct {
+		Spec struct {
+			Versions []struct {
+				Schema jsontext.Value `json:"schema"`
+			} `json:"versions"`
+		} `json:"spec"`
+	}
+	if err := json.Unmarshal(s.stored(), &def, jsontext.AllowDuplicateNames(true)); err != nil {
 		return nil, err
 	}
-	given, props := def.Spec.Versions[version].Schema, &apiextensions.JSONSchemaProps{}
-	if given == nil || given.OpenAPIV3Schema == nil {
+	var given v1.CustomResourceValidation
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(def.Spec.Versions[s.version].Schema, &given); err != nil {
+		return nil, err
+	}
+	if given.OpenAPIV3Schema == nil {
 		return nil, errors.New("the version has no schema")
 	}
+	props := &apiextensions.JSONSchemaProps{}
 	return props, v1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(given.OpenAPIV3Schema, props, nil)
 }
 
-func compile(stored []byte, version int) (*compiled, error) {
-	props, err := readSchema(stored, version)
+func (s source) compile() (*compiled, error) {
+	props, err := s.read()
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +80,7 @@ func compile(stored []byte, version int) (*compiled, error) {
 	return &compiled{
 		structure: structure,
 		values: sync.OnceValues(func() (validation.SchemaValidator, error) {
-			props, err := readSchema(stored, version)
+			props, err := s.read()
 			if err != nil {
 				return nil, err
 			}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -20,7 +21,9 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	var out bytes.Buffer
 	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 " +
 		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2")
-	if err := run(t.Context(), append(args, "-dir", t.TempDir()), &out, io.Discard); err != nil {
+	// The trial of envtest would have to build another module, so .ci/run tries it instead.
+	chosen := slices.DeleteFunc(workloadNames(), func(name string) bool { return name == "envtest" })
+	if err := run(t.Context(), append(args, "-workloads", strings.Join(chosen, ","), "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	rows := []string{"time to ready, first start, ms", "resident memory, loaded, MB", "Pod create, JSON: median, ms"}

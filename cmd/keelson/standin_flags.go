@@ -70,6 +70,8 @@ func translate(settings []setting, controllers string, serveHas func(name string
 			disabled = append(disabled, s.items()...)
 		case "service-account-key-file", "service-account-signing-key-file":
 			keyFiles = append(keyFiles, s)
+		case "storage", "data-dir", "listen":
+			a.ignore(s.name, "here --etcd-servers, --bind-address and --secure-port say that")
 		case "insecure-port":
 			if s.value != "0" {
 				return nil, errors.New("--insecure-port asks for a port without TLS, which Kubernetes dropped in 1.20; " +
@@ -121,7 +123,8 @@ func (a *apiserver) passOrIgnore(s setting, serveHas func(name string) bool) {
 		if notBool != nil || !on {
 			a.ignore(s.name+"="+s.value, "in Keelson it is always true")
 		}
-	case s.name == "enable-priority-and-fairness" && notBool == nil && !on:
+	case s.name == "enable-priority-and-fairness" && notBool == nil && !on, s == setting{"audit-log-format", "json"}:
+		// That is how Keelson works.
 	case !slices.Contains(flagsWithoutEffect(), s.name):
 		a.ignore(s.name, "Keelson has no such setting") // The value is left out, because it might be a secret.
 	}

@@ -52,6 +52,20 @@ type Config struct {
 	// Audit, if set, has requests written to an audit log.
 	Audit Audit
 
+	// ServiceAccountIssuers name the server in service account tokens. New tokens get the first, and those
+	// with any of them are good. The default is "https://kubernetes.default.svc".
+	ServiceAccountIssuers []string
+	// APIAudiences are the audiences of which a token needs one to sign in. The default is the issuers.
+	APIAudiences []string
+	// ServiceAccountJWKSURI, if set, is where issuer discovery says that the token keys are.
+	ServiceAccountJWKSURI string
+
+	// EncryptionKeyFile names the file of keys that encrypt Secrets and the server's own keys in the stores.
+	// Changes to it are followed. A store that has been encrypted does not start without it.
+	EncryptionKeyFile string
+	// EncryptedResources are further resources to encrypt, named as in StorageFor. The store remembers them.
+	EncryptedResources []string
+
 	// ServiceRanges are where Services get their addresses: one range, or one for each IP family. They
 	// count on the first start, and are then kept as a ServiceCIDR. The default is 10.96.0.0/12.
 	ServiceRanges []netip.Prefix

@@ -16,14 +16,17 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/utils/clock"
 
+	"github.com/keelson-io/keelson/internal/bootstrap"
 	"github.com/keelson-io/keelson/internal/controller"
 	"github.com/keelson-io/keelson/internal/controller/aggregation"
 	"github.com/keelson-io/keelson/internal/controller/apiservices"
+	"github.com/keelson-io/keelson/internal/controller/csr"
 	"github.com/keelson-io/keelson/internal/controller/definitions"
 	"github.com/keelson-io/keelson/internal/controller/expiry"
 	"github.com/keelson-io/keelson/internal/controller/furnish"
 	"github.com/keelson-io/keelson/internal/controller/garbage"
 	"github.com/keelson-io/keelson/internal/controller/namespace"
+	"github.com/keelson-io/keelson/internal/controller/tokens"
 	"github.com/keelson-io/keelson/internal/controller/usage"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/pki"
@@ -37,6 +40,11 @@ const controllerUser = "system:keelson-controller"
 func builtInControllers(authority *pki.Authority) map[string]controller.Constructor {
 	return map[string]controller.Constructor{
 		"clusterrole-aggregation": aggregation.New,
+		"csrapproving":            csr.Approver,
+		"csrcleaner":              csr.Cleaner,
+		"tokencleaner":            tokens.Cleaner,
+		"csrsigning":              func(env controller.Env) controller.Controller { return csr.Signer(env, authority.Sign) },
+		"serviceaccount-token":    func(env controller.Env) controller.Controller { return tokens.Filler(env, authority.CertificatePEM()) },
 		"garbagecollector":        garbage.New,
 		"namespace":               namespace.New,
 		"resourcequota":           usage.New,
@@ -55,14 +63,19 @@ func (c *Config) controllers() ([]string, error) {
 
 // startControllers runs the named controllers, and those of definitions and APIServices, in the background: at
 // once, or among replicas while this one leads.
-func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *pki.Authority) {
-	chosen := []controller.Constructor{definitions.New, apiservices.New}
-	all := builtInControllers(authority)
-	for _, name := range names {
-		chosen = append(chosen, all[name])
-	}
+func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *bootstrap.Authority) {
 	server := &controllerConnection{api: api, authority: authority}
-	run := func(ctx context.Context) { controller.Run(ctx, server, config.Logger, chosen...) }
+	// When the authority changes they start afresh, and so look again at all that holds its certificate or a token.
+	run := func(ctx context.Context) {
+		authority.While(ctx, func(ctx context.Context, current *pki.Authority) {
+			chosen := []controller.Constructor{definitions.New, apiservices.New}
+			all := builtInControllers(current)
+			for _, name := range names {
+				chosen = append(chosen, all[name])
+			}
+			controller.Run(ctx, server, config.Logger, chosen...)
+		})
+	}
 	s.life.run(func(ctx context.Context) error {
 		if ctx = authn.ConnContext(ctx, nil); config.Storage.Shared() {
 			host, _ := os.Hostname() // It only helps a reader of the Lease.
@@ -78,11 +91,11 @@ func (s *Server) startControllers(names []string, config Config, api http.Handle
 // which the server verifies and authorizes like any other.
 type controllerConnection struct {
 	api       http.Handler
-	authority *pki.Authority
+	authority pki.Source
 
-	mu      sync.Mutex
-	state   *tls.ConnectionState
-	renewAt time.Time
+	mu     sync.Mutex
+	state  *tls.ConnectionState
+	issued *pki.Credentials
 }
 
 func (c *controllerConnection) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -97,10 +110,11 @@ func (c *controllerConnection) ServeHTTP(w http.ResponseWriter, r *http.Request)
 func (c *controllerConnection) handshake(now time.Time) (*tls.ConnectionState, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if now.Before(c.renewAt) {
+	authority := c.authority.Current()
+	if c.issued != nil && !c.issued.Due(authority, now) {
 		return c.state, nil
 	}
-	issued, err := c.authority.Client(controllerUser, []string{user.SystemPrivilegedGroup}, now)
+	issued, err := authority.Client(controllerUser, []string{user.SystemPrivilegedGroup}, now)
 	if err != nil {
 		return nil, err
 	}
@@ -109,6 +123,6 @@ func (c *controllerConnection) handshake(now time.Time) (*tls.ConnectionState, e
 	if err != nil {
 		return nil, err
 	}
-	c.state, c.renewAt = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{certificate}}, issued.RenewAt
+	c.state, c.issued = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{certificate}}, issued
 	return c.state, nil
 }

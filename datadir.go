@@ -48,9 +48,15 @@ func (s *Server) claim(dir string) (err error) {
 	return nil
 }
 
-// issueAdmin makes new credentials for the administrator, and writes them to the data directory.
-func (s *Server) issueAdmin(authority *pki.Authority) error {
-	admin, err := authority.Client("admin", []string{user.SystemPrivilegedGroup}, time.Now())
+// issueAdmin makes credentials for the administrator if they are missing or due, and writes them to the data directory.
+func (s *Server) issueAdmin(source pki.Source) error {
+	s.issuing.Lock()
+	defer s.issuing.Unlock()
+	authority, now := source.Current(), time.Now()
+	if admin := s.admin.Load(); admin != nil && !admin.Due(authority, now) {
+		return nil
+	}
+	admin, err := authority.Client("admin", []string{user.SystemPrivilegedGroup}, now)
 	if err != nil {
 		return err
 	}
@@ -64,20 +70,18 @@ func (s *Server) issueAdmin(authority *pki.Authority) error {
 	return nil
 }
 
-func (s *Server) renewAdmin(ctx context.Context, authority *pki.Authority, logger *slog.Logger) error {
+func (s *Server) renewAdmin(ctx context.Context, authority pki.Source, changed <-chan struct{}, logger *slog.Logger) error {
 	ticker := time.NewTicker(renewalPeriod)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case now := <-ticker.C:
-			if now.Round(0).Before(s.admin.Load().RenewAt) {
-				continue
-			}
-			if err := s.issueAdmin(authority); err != nil {
-				logger.Error("cannot renew the administrator's certificate", "error", err)
-			}
+		case <-ticker.C:
+		case <-changed:
+		}
+		if err := s.issueAdmin(authority); err != nil {
+			logger.Error("cannot renew the administrator's certificate", "error", err)
 		}
 	}
 }

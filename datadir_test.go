@@ -23,11 +23,11 @@ func TestTheAdministratorsKubeconfigIsRenewedWhenItIsDue(t *testing.T) {
 			t.Fatal(err)
 		}
 		first := s.Kubeconfig()
-		go s.renewAdmin(t.Context(), authority, slog.Default()) //nolint:errcheck // It returns nil.
+		go s.renewAdmin(t.Context(), authority, nil, slog.Default()) //nolint:errcheck // It returns nil.
 		for _, c := range []struct {
 			wait    time.Duration
 			renewed bool
-		}{{time.Until(s.admin.Load().RenewAt) - time.Minute, false}, {renewalPeriod + time.Minute, true}} {
+		}{{365*24*time.Hour/3*2 - time.Minute, false}, {renewalPeriod + time.Minute, true}} {
 			time.Sleep(c.wait)
 			synctest.Wait()
 			file, err := os.ReadFile(s.kubeconfigPath)

@@ -33,7 +33,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/configfile": {},
 		"internal/filelock":   {},
 		"internal/quota":      {"kind"},
-		"internal/state":      {"storage"},
+		"internal/state":      {"storage", "internal/configfile"},
 		"internal/backup":     {"storage", "internal/state"},
 		"internal/transfer":   {"internal/api/codec"},
 		"internal/webhook":    {"kind"},

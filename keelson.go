@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,8 @@ type Server struct {
 	kubeconfigPath string
 	admin          atomic.Pointer[pki.Credentials]
 	life           *lifetime
+	// issuing is held to replace admin.
+	issuing sync.Mutex
 	// presented is the serving certificate in PEM, if the Config gave one.
 	presented []byte
 }
@@ -82,6 +85,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err := config.checkStorageFor(); err != nil {
 		return err
 	}
+	issuer, err := authn.NewIssuer(config.ServiceAccountIssuers, config.APIAudiences, config.ServiceAccountJWKSURI)
+	if err != nil {
+		return err
+	}
 	if err := s.claim(config.DataDir); err != nil {
 		return err
 	}
@@ -90,17 +97,18 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 
-	store, err := state.Open(ctx, config.Storage, config.Logger, state.Options{Apart: config.apart()})
+	store, err := s.openStore(ctx, config)
 	if err != nil {
 		return err
 	}
-	s.life.run(store.Run)
-	authority, err := bootstrap.Authority(ctx, store)
+	authority, err := bootstrap.OpenAuthority(ctx, store)
 	if err != nil {
 		return err
 	}
+	s.life.run(authority.Run)
 
 	authenticator := authn.New(authority, time.Now)
+	authenticator.IssueAs(issuer)
 	authenticator.Trust(guards.sources)
 	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator})
 	service := &rest.Service{
@@ -108,12 +116,12 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	}
 	service.Catalogs.ConvertThrough(webhooks, store.View)
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
-	serving, err := authority.Serving(config.servingNames(address.Addr()), time.Now)
+	serving, err := pki.NewServing(authority, config.servingNames(address.Addr()), time.Now)
 	if err != nil {
 		return err
 	}
 	cluster := bootstrap.Cluster{
-		AuthorityPEM: authority.CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
+		AuthorityPEM: authority.Current().CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
 	}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err
@@ -126,13 +134,20 @@ func (s *Server) start(ctx context.Context, config Config) error {
 
 	handler := httpapi.New(service, authenticator, config.Logger)
 	handler.Handle(config.bulkPaths(service)...)
+	handler.Handle(issuerPaths(authenticator)...)
+	handler.Handle((&keyRoutes{s, authority, serving}).paths()...)
 	certificate := s.present(config.Certificate, serving.GetCertificate)
 	handler.Audit(guards.audit)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
 	if err := s.issueAdmin(authority); err != nil {
 		return err
 	}
-	s.life.run(func(ctx context.Context) error { return s.renewAdmin(ctx, authority, config.Logger) })
+	renewed := make(chan struct{}, 1)
+	release := authority.Notify(renewed)
+	s.life.run(func(ctx context.Context) error {
+		defer release()
+		return s.renewAdmin(ctx, authority, renewed, config.Logger)
+	})
 	s.life.run(func(ctx context.Context) error {
 		return bootstrap.Advertise(ctx, service, cluster.Address, config.Logger)
 	})

@@ -101,7 +101,7 @@ func (w *Webhooks) writeCertificate() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	serving, err := authority.Serving([]string{w.Host, "localhost"}, time.Now)
+	serving, err := pki.NewServing(authority, []string{w.Host, "localhost"}, time.Now)
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.AddCommand(serveCommand(serve), envtestCommand())
+	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return

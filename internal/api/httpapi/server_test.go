@@ -80,7 +80,7 @@ func newSite(t *testing.T) *site {
 	admin := must(authority.Client("admin", []string{"system:masters"}, time.Now()))
 	service := &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(1<<20)), Authorizer: authz.New()}
 	handler := New(service, authn.New(authority, time.Now), logger)
-	serving := must(authority.Serving([]string{"keelson"}, time.Now))
+	serving := must(pki.NewServing(authority, []string{"keelson"}, time.Now))
 
 	s := &site{t: t, conns: make(chan net.Conn), closed: make(chan struct{}), peer: "127.0.0.1:1", tls: &tls.Config{
 		ServerName: "keelson", RootCAs: authority.Pool(), Certificates: []tls.Certificate{must(tls.X509KeyPair(admin.Certificate, admin.Key))},

@@ -6,8 +6,6 @@
 package authn
 
 import (
-	"crypto/ecdsa"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"net/http"
@@ -26,9 +24,9 @@ const tokenProtocol = "base64url.bearer.authorization.k8s.io."
 
 // Authenticator knows the credentials of one authority. The users that it returns are shared: do not change them.
 type Authenticator struct {
-	now      func() time.Time
-	roots    *x509.CertPool
-	tokenKey *ecdsa.PrivateKey
+	now       func() time.Time
+	authority pki.Source
+	issuer    Issuer
 	// verified maps the SHA-256 of a token whose signature was good to its *verifiedToken.
 	verified *lru.Cache
 	sources  Sources
@@ -44,8 +42,9 @@ type Identity struct {
 }
 
 // New returns an Authenticator that trusts authority.
-func New(authority *pki.Authority, now func() time.Time) *Authenticator {
-	return &Authenticator{now: now, roots: authority.Pool(), tokenKey: authority.TokenKey(), verified: lru.New(cachedTokens)}
+func New(authority pki.Source, now func() time.Time) *Authenticator {
+	issuer := Issuer{names: []string{Audience}, audiences: []string{Audience}}
+	return &Authenticator{now: now, authority: authority, issuer: issuer, verified: lru.New(cachedTokens)}
 }
 
 // Authenticate returns the user of the first good credential, or the anonymous user if the request has

@@ -90,7 +90,7 @@ func TestTheFirstGoodCredentialCounts(t *testing.T) {
 	parts := strings.Split(token, ".")
 	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
 	offer := "v5.channel.k8s.io, " + tokenProtocol + encode(token)
-	serving := must(must(s.authority.Serving([]string{"localhost"}, s.now)).GetCertificate(nil)).Leaf
+	serving := must(must(pki.NewServing(s.authority, []string{"localhost"}, s.now)).GetCertificate(nil)).Leaf
 	for name, test := range map[string]struct {
 		r    *http.Request
 		want string

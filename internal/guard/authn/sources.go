@@ -84,7 +84,7 @@ func (a *Authenticator) Review(ctx context.Context, token string, audiences []st
 		return Identity{}, err
 	}
 	// Only a service account's token names the servers that it is for. Any other is for this one.
-	own := []string{Audience}
+	own := a.issuer.audiences
 	if identity.Audiences = own; len(audiences) > 0 {
 		identity.Audiences = slices.DeleteFunc(slices.Clone(audiences), func(wanted string) bool { return !slices.Contains(own, wanted) })
 	}

@@ -13,11 +13,9 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/kind"
 )
-
-// Audience is the server's name as the issuer of tokens, and the audience that a token needs to sign in.
-const Audience = "https://kubernetes.default.svc"
 
 const (
 	maxTokenBytes = 16 << 10
@@ -57,14 +55,15 @@ type claims struct {
 
 type verifiedToken struct {
 	*claims
-	who user.Info
+	keyID string
+	who   user.Info
 }
 
 // Issue returns a token that is good from now until expiry. Its errors are the client's answer.
 func (a *Authenticator) Issue(subject Subject, audiences []string, expiry time.Time) (string, error) {
 	now := a.now().Unix()
-	token, err := signJWT(a.tokenKey, &claims{
-		Issuer:    Audience,
+	token, err := signJWT(a.authority.Current().TokenKeys()[0], &claims{
+		Issuer:    a.issuer.names[0],
 		Username:  serviceaccount.MakeUsername(subject.Namespace, subject.Account.Name),
 		Audiences: audiences,
 		IssuedAt:  now,
@@ -97,7 +96,7 @@ func (a *Authenticator) accountToken(token string, audiences []string, cluster k
 		return Identity{}, errors.New("the token is not valid yet")
 	}
 	if len(audiences) == 0 {
-		audiences = []string{Audience}
+		audiences = a.issuer.audiences
 	}
 	shared := slices.DeleteFunc(slices.Clone(audiences), func(audience string) bool {
 		return !slices.Contains(verified.Audiences, audience)
@@ -105,25 +104,33 @@ func (a *Authenticator) accountToken(token string, audiences []string, cluster k
 	if len(shared) == 0 {
 		return Identity{}, fmt.Errorf("the token is meant for %q, not for %q", verified.Audiences, audiences)
 	}
-	if err := verified.Subject.alive(cluster, now); err != nil {
+	until := time.Unix(verified.Expiry, 0)
+	if err := verified.Subject.alive(cluster, now, &until); err != nil {
 		return Identity{}, err
 	}
-	return Identity{User: verified.who, Audiences: shared, Until: time.Unix(verified.Expiry, 0)}, nil
+	return Identity{User: verified.who, Audiences: shared, Until: until}, nil
 }
 
 func (a *Authenticator) verifyToken(token string) (*verifiedToken, error) {
 	if len(token) > maxTokenBytes {
 		return nil, errNotOurs
 	}
-	digest := sha256.Sum256([]byte(token))
+	keys, digest := a.authority.Current().TokenKeys(), sha256.Sum256([]byte(token))
 	if cached, ok := a.verified.Get(digest); ok {
-		return cached.(*verifiedToken), nil
+		verified := cached.(*verifiedToken)
+		if !slices.ContainsFunc(keys, func(key pki.TokenKey) bool { return key.ID == verified.keyID }) {
+			return nil, errNotOurs
+		}
+		return verified, nil
 	}
-	c, err := verifyJWT(&a.tokenKey.PublicKey, token)
+	c, keyID, err := verifyJWT(keys, token)
 	if err != nil {
 		return nil, err
 	}
-	verified := &verifiedToken{claims: c, who: c.user()}
+	if !slices.Contains(a.issuer.names, c.Issuer) {
+		return nil, fmt.Errorf("the token names the issuer %q, which this server no longer goes by", c.Issuer)
+	}
+	verified := &verifiedToken{claims: c, keyID: keyID, who: c.user()}
 	a.verified.Add(digest, verified)
 	return verified, nil
 }
@@ -142,23 +149,24 @@ func (c *claims) user() user.Info {
 	}
 }
 
-// alive checks that the account, and the object that the token is bound to, are still there.
-func (s *Subject) alive(cluster kind.Reader, now time.Time) error {
-	if err := s.Account.alive(cluster, "serviceaccounts", s.Namespace, now); err != nil {
+// alive checks that the account, and the object that the token is bound to, are still there. If one
+// is being deleted, it brings until forward.
+func (s *Subject) alive(cluster kind.Reader, now time.Time, until *time.Time) error {
+	if err := s.Account.alive(cluster, "serviceaccounts", s.Namespace, now, until); err != nil {
 		return err
 	}
 	switch {
 	case s.Pod.Name != "":
-		return s.Pod.alive(cluster, "pods", s.Namespace, now)
+		return s.Pod.alive(cluster, "pods", s.Namespace, now, until)
 	case s.Secret.Name != "":
-		return s.Secret.alive(cluster, "secrets", s.Namespace, now)
+		return s.Secret.alive(cluster, "secrets", s.Namespace, now, until)
 	case s.Node.Name != "":
-		return s.Node.alive(cluster, "nodes", "", now)
+		return s.Node.alive(cluster, "nodes", "", now, until)
 	}
 	return nil
 }
 
-func (r Reference) alive(cluster kind.Reader, resource, namespace string, now time.Time) error {
+func (r Reference) alive(cluster kind.Reader, resource, namespace string, now time.Time, until *time.Time) error {
 	obj, err := cluster.Get(resource, namespace, r.Name)
 	if err != nil {
 		return fmt.Errorf("the token is no longer valid: %w", err)
@@ -166,6 +174,9 @@ func (r Reference) alive(cluster kind.Reader, resource, namespace string, now ti
 	deleted := obj.GetDeletionTimestamp()
 	if obj.GetUID() != r.UID || deleted != nil && now.Sub(deleted.Time) > leeway {
 		return fmt.Errorf("the token is no longer valid: %s %q has been deleted", resource, r.Name)
+	}
+	if deleted != nil && deleted.Add(leeway).Before(*until) {
+		*until = deleted.Add(leeway)
 	}
 	return nil
 }

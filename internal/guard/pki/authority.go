@@ -1,10 +1,11 @@
 // Package pki owns the server's keys: the certificate authority, the certificates that it issues, and the
-// key that signs service account tokens. It does no I/O and reads no clock of its own.
+// keys that sign service account tokens. It does no I/O and reads no clock of its own.
 //
 // Every key is ECDSA P-256, which takes microseconds to make.
 package pki
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -24,11 +25,18 @@ const (
 	authorityYears = 100
 )
 
-// Authority is the root of trust of one installation. It never changes, and is safe for concurrent use.
+// Source gives the authority that is in force.
+type Source interface{ Current() *Authority }
+
+// Authority is the root of trust of one installation at one time. It never changes, and is safe for
+// concurrent use. Its successors keep its name and its key, so that either's certificate vouches for
+// what the other has issued.
 type Authority struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
-	tokenKey    *ecdsa.PrivateKey
+	tokenKeys   []TokenKey
+	// renewals counts how often the servers were asked to replace their own certificates.
+	renewals int
 }
 
 // NewAuthority makes a certificate authority and a key for tokens.
@@ -37,13 +45,17 @@ func NewAuthority(now time.Time) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	tokenKey, err := newKey()
-	if err != nil {
+	a := &Authority{key: key}
+	if a.certificate, err = selfSign(pkix.Name{CommonName: fmt.Sprintf("keelson-ca@%d", now.Unix())}, key, now); err != nil {
 		return nil, err
 	}
+	return a.WithNewTokenKey(now)
+}
+
+func selfSign(subject pkix.Name, key *ecdsa.PrivateKey, now time.Time) (*x509.Certificate, error) {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: fmt.Sprintf("keelson-ca@%d", now.Unix())},
-		// The authority is made once, so a clock that was ahead at the first start must not spoil it.
+		Subject: subject,
+		// A clock that was ahead at the first start must not spoil the authority.
 		NotBefore:             time.Unix(0, 0),
 		NotAfter:              now.AddDate(authorityYears, 0, 0),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
@@ -51,27 +63,45 @@ func NewAuthority(now time.Time) (*Authority, error) {
 		BasicConstraintsValid: true,
 		MaxPathLenZero:        true,
 	}
-	certificate, err := sign(template, &key.PublicKey, template, key)
-	if err != nil {
-		return nil, err
-	}
-	return &Authority{certificate: certificate, key: key, tokenKey: tokenKey}, nil
+	return sign(template, &key.PublicKey, template, key)
 }
 
-// record is the stored form of an Authority. The values are DER.
+// Current makes an Authority a Source that never changes.
+func (a *Authority) Current() *Authority { return a }
+
+// Renewed returns an authority under which every server replaces its own certificates. If itself is set,
+// it also has a new certificate.
+func (a *Authority) Renewed(itself bool, now time.Time) (_ *Authority, err error) {
+	next := *a
+	next.renewals++
+	if itself {
+		next.certificate, err = selfSign(a.certificate.Subject, a.key, now)
+	}
+	return &next, err
+}
+
+// record is the stored form of an Authority. Certificates and keys are DER.
 type record struct {
-	Format      int    `json:"format"`
-	Certificate []byte `json:"certificate"`
-	Key         []byte `json:"key"`
-	TokenKey    []byte `json:"tokenKey"`
+	Format      int              `json:"format"`
+	Certificate []byte           `json:"certificate"`
+	Key         []byte           `json:"key"`
+	TokenKeys   []storedTokenKey `json:"tokenKeys"`
+	Renewals    int              `json:"renewals"`
+}
+
+type storedTokenKey struct {
+	Key []byte `json:"key"`
+	// Created is in Unix seconds.
+	Created int64 `json:"created"`
 }
 
 // Marshal returns the authority, private keys included, in the form that ParseAuthority reads.
 func (a *Authority) Marshal() []byte {
-	// Numbers and bytes always encode.
-	data, _ := json.Marshal(record{
-		Format: format, Certificate: a.certificate.Raw, Key: marshalKey(a.key), TokenKey: marshalKey(a.tokenKey),
-	})
+	stored := record{Format: format, Certificate: a.certificate.Raw, Key: marshalKey(a.key), Renewals: a.renewals}
+	for _, key := range a.tokenKeys {
+		stored.TokenKeys = append(stored.TokenKeys, storedTokenKey{Key: marshalKey(key.Private), Created: key.Created.Unix()})
+	}
+	data, _ := json.Marshal(stored) // Numbers and bytes always encode.
 	return data
 }
 
@@ -111,11 +141,18 @@ func parseRecord(data []byte) (*Authority, error) {
 	if !key.PublicKey.Equal(certificate.PublicKey) {
 		return nil, errors.New("its key does not belong to its certificate")
 	}
-	tokenKey, err := parseKey(stored.TokenKey)
-	if err != nil {
-		return nil, err
+	if len(stored.TokenKeys) == 0 {
+		return nil, errors.New("it has no key for tokens")
 	}
-	return &Authority{certificate: certificate, key: key, tokenKey: tokenKey}, nil
+	a := &Authority{certificate: certificate, key: key, renewals: stored.Renewals}
+	for _, t := range stored.TokenKeys {
+		private, err := parseKey(t.Key)
+		if err != nil {
+			return nil, err
+		}
+		a.tokenKeys = append(a.tokenKeys, tokenKey(private, time.Unix(t.Created, 0)))
+	}
+	return a, nil
 }
 
 // CertificatePEM returns the certificate that clients must trust.
@@ -127,9 +164,6 @@ func (a *Authority) Pool() *x509.CertPool {
 	pool.AddCert(a.certificate)
 	return pool
 }
-
-// TokenKey returns the key that signs service account tokens.
-func (a *Authority) TokenKey() *ecdsa.PrivateKey { return a.tokenKey }
 
 func newKey() (*ecdsa.PrivateKey, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -156,7 +190,7 @@ func parseKey(der []byte) (*ecdsa.PrivateKey, error) {
 	return key, nil
 }
 
-func sign(template *x509.Certificate, public *ecdsa.PublicKey, parent *x509.Certificate, key *ecdsa.PrivateKey) (
+func sign(template *x509.Certificate, public crypto.PublicKey, parent *x509.Certificate, key *ecdsa.PrivateKey) (
 	*x509.Certificate, error,
 ) {
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, public, key)

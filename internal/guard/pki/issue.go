@@ -18,6 +18,13 @@ type issued struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
 	renewAt     time.Time
+	// renewals is the issuer's count.
+	renewals int
+}
+
+// due reports whether a certificate is to be replaced. A clock that was set back is a reason too.
+func (i *issued) due(a *Authority, now time.Time) bool {
+	return i.certificate == nil || i.renewals != a.renewals || !now.Before(i.renewAt) || now.Before(i.certificate.NotBefore)
 }
 
 // issue makes a key and certifies it with the names and the purpose in template.
@@ -32,5 +39,19 @@ func (a *Authority) issue(template x509.Certificate, now time.Time) (issued, err
 	template.BasicConstraintsValid = true
 	certificate, err := sign(&template, &key.PublicKey, a.certificate, a.key)
 	// Certificates expire by the wall clock, so the monotonic reading, which stops during a suspend, is dropped.
-	return issued{certificate: certificate, key: key, renewAt: now.Round(0).Add(life / 3 * 2)}, err
+	return issued{certificate: certificate, key: key, renewAt: now.Round(0).Add(life / 3 * 2), renewals: a.renewals}, err
+}
+
+// Sign certifies the PublicKey of a template, which is for someone else's key, and returns PEM. The
+// certificate is no authority, and does not outlast this one.
+func (a *Authority) Sign(template x509.Certificate) ([]byte, error) {
+	template.IsCA, template.BasicConstraintsValid = false, true
+	if template.NotAfter.After(a.certificate.NotAfter) {
+		template.NotAfter = a.certificate.NotAfter
+	}
+	certificate, err := sign(&template, template.PublicKey, a.certificate, a.key)
+	if err != nil {
+		return nil, err
+	}
+	return certificatePEM(certificate), nil
 }

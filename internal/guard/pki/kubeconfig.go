@@ -35,9 +35,12 @@ users:
 type Credentials struct {
 	User                        string
 	Authority, Certificate, Key []byte
-	// RenewAt is when two thirds of the certificate's life are over.
-	RenewAt time.Time
+
+	issued issued
 }
+
+// Due reports whether two thirds of the certificate's life are over, or the authority has asked for a renewal.
+func (c *Credentials) Due(a *Authority, now time.Time) bool { return c.issued.due(a, now) }
 
 // Client issues a client certificate, which lasts a year.
 func (a *Authority) Client(user string, groups []string, now time.Time) (*Credentials, error) {
@@ -53,8 +56,8 @@ func (a *Authority) Client(user string, groups []string, now time.Time) (*Creden
 	}
 	return &Credentials{
 		User: user, Authority: a.CertificatePEM(), Certificate: certificatePEM(client.certificate),
-		Key:     pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: marshalKey(client.key)}),
-		RenewAt: client.renewAt,
+		Key:    pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: marshalKey(client.key)}),
+		issued: client,
 	}, nil
 }
 

@@ -36,10 +36,10 @@ func verify(a *pki.Authority, certificate *x509.Certificate, usage x509.ExtKeyUs
 func TestAStoredAuthorityIssuesWhatTheOriginalTrusts(t *testing.T) {
 	original := must(pki.NewAuthority(start()))
 	stored := must(pki.ParseAuthority(original.Marshal()))
-	if !bytes.Equal(stored.CertificatePEM(), original.CertificatePEM()) || !stored.TokenKey().Equal(original.TokenKey()) {
+	if !bytes.Equal(stored.CertificatePEM(), original.CertificatePEM()) || !bytes.Equal(stored.Marshal(), original.Marshal()) {
 		t.Error("the certificate or the token key changed")
 	}
-	leaf := must(must(stored.Serving([]string{"localhost"}, start)).GetCertificate(nil)).Leaf
+	leaf := must(must(pki.NewServing(stored, []string{"localhost"}, start)).GetCertificate(nil)).Leaf
 	if err := verify(original, leaf, x509.ExtKeyUsageServerAuth, "localhost", start()); err != nil {
 		t.Error(err)
 	}
@@ -62,7 +62,7 @@ func TestAnUnreadableAuthorityIsRefusedWithTheWayOut(t *testing.T) {
 		"{}":                         "no format 0",
 		`{"format":2,"key":{"a":1}}`: "has format 2",
 		with("key", record()["key"]): "does not belong",
-		with("tokenKey", "AAAA"):     "restore the store",
+		with("tokenKeys", nil):       "restore the store",
 		with("certificate", nil):     "restore the store",
 	} {
 		if _, err := pki.ParseAuthority([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
@@ -84,7 +84,7 @@ func FuzzParseAuthority(f *testing.F) {
 
 func TestAServingCertificateHoldsItsNamesAndNoOthers(t *testing.T) {
 	authority := must(pki.NewAuthority(start()))
-	serving := must(authority.Serving([]string{"API.example.com", "*.apps.example.com", "127.0.0.1", "::1"}, start))
+	serving := must(pki.NewServing(authority, []string{"API.example.com", "*.apps.example.com", "127.0.0.1", "::1"}, start))
 	leaf := must(serving.GetCertificate(nil)).Leaf
 	for name, want := range map[string]bool{
 		"api.example.com": true, "a.apps.example.com": true, "127.0.0.1": true, "::1": true, "example.com": false,
@@ -103,7 +103,7 @@ func TestABadServingNameIsRefused(t *testing.T) {
 	authority := must(pki.NewAuthority(start()))
 	bad := [][]string{nil, {""}, {"https://a.example"}, {"a.example:443"}, {"ok", "a b"}, {"*"}, {"bücher.example"}}
 	for _, names := range bad {
-		if _, err := authority.Serving(names, start); err == nil || !strings.Contains(err.Error(), "DNS name") {
+		if _, err := pki.NewServing(authority, names, start); err == nil || !strings.Contains(err.Error(), "DNS name") {
 			t.Errorf("%q: got %v", names, err)
 		}
 	}
@@ -112,7 +112,7 @@ func TestABadServingNameIsRefused(t *testing.T) {
 func TestAServingCertificateRenewsItself(t *testing.T) {
 	now := start()
 	authority := must(pki.NewAuthority(now))
-	serving := must(authority.Serving([]string{"localhost"}, func() time.Time { return now }))
+	serving := must(pki.NewServing(authority, []string{"localhost"}, func() time.Time { return now }))
 	last := must(serving.GetCertificate(nil))
 	for _, step := range []struct {
 		at      time.Duration
@@ -135,7 +135,7 @@ func TestClientGoReadsAKubeconfig(t *testing.T) {
 	const user, server = `ann: "é" #1`, "https://[::1]:6443"
 	authority := must(pki.NewAuthority(start()))
 	client := must(authority.Client(user, []string{"a", "b"}, start()))
-	data, renewAt := client.Kubeconfig(server), client.RenewAt
+	data, renewAt := client.Kubeconfig(server), start().Add(244*day)
 	config := must(clientcmd.RESTConfigFromKubeConfig(data))
 	if config.Host != server || !bytes.Equal(config.CAData, authority.CertificatePEM()) {
 		t.Errorf("the kubeconfig is for %s, or trusts another authority", config.Host)
@@ -145,7 +145,7 @@ func TestClientGoReadsAKubeconfig(t *testing.T) {
 		t.Errorf("the certificate is for %s", leaf.Subject)
 	}
 	err := verify(authority, leaf, x509.ExtKeyUsageClientAuth, "", renewAt.Add(100*day))
-	if err != nil || !renewAt.After(start()) {
+	if err != nil || !client.Due(authority, renewAt) || client.Due(authority, start()) {
 		t.Errorf("renewal at %s leaves no margin: %v", renewAt, err)
 	}
 	if _, err := authority.Client("", nil, start()); err == nil {
@@ -153,10 +153,53 @@ func TestClientGoReadsAKubeconfig(t *testing.T) {
 	}
 }
 
+// changing is a Source.
+type changing struct{ *pki.Authority }
+
+func TestAfterARenewalOldAndNewCertificatesVouchForEachOther(t *testing.T) {
+	old, later := must(pki.NewAuthority(start())), start().Add(day)
+	source := &changing{old}
+	serving := must(pki.NewServing(source, []string{"localhost"}, start))
+	before, client := must(serving.GetCertificate(nil)).Leaf, must(old.Client("ann", nil, start()))
+
+	source.Authority = must(pki.ParseAuthority(must(old.Renewed(true, later)).Marshal()))
+	after := must(serving.GetCertificate(nil)).Leaf
+	if after.Equal(before) || !client.Due(source.Authority, later) {
+		t.Error("the serving certificate or the client's is not renewed")
+	}
+	expires := source.Report(must(serving.Report()), client).Certificates[0].Expires
+	if !expires.Equal(later.AddDate(100, 0, 0)) {
+		t.Errorf("the authority expires at %s", expires)
+	}
+	for authority, leaf := range map[*pki.Authority]*x509.Certificate{old: after, source.Authority: before} {
+		if err := verify(authority, leaf, x509.ExtKeyUsageServerAuth, "localhost", later); err != nil {
+			t.Error(err)
+		}
+	}
+	if !bytes.Equal(must(old.Renewed(false, later)).CertificatePEM(), old.CertificatePEM()) {
+		t.Error("the authority's certificate was renewed unasked")
+	}
+}
+
+func TestTokenKeysAreBoundedAndTheSigningOneStays(t *testing.T) {
+	authority := must(pki.NewAuthority(start()))
+	for range 15 {
+		authority = must(authority.WithNewTokenKey(start()))
+	}
+	if _, err := authority.WithNewTokenKey(start()); err == nil || !strings.Contains(err.Error(), "retire one") {
+		t.Errorf("a 17th key gives %v", err)
+	}
+	for id, want := range map[string]string{authority.TokenKeys()[0].ID: "rotate first", "other": "no such"} {
+		if _, err := authority.WithoutTokenKey(id); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func BenchmarkFirstStart(b *testing.B) {
 	for b.Loop() {
 		authority := must(pki.NewAuthority(start()))
-		must(authority.Serving([]string{"localhost"}, start))
+		must(pki.NewServing(authority, []string{"localhost"}, start))
 		if _, err := authority.Client("admin", nil, start()); err != nil {
 			b.Fatal(err)
 		}

@@ -14,23 +14,24 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// Serving is a server's TLS certificate. It renews itself at the first handshake after two thirds of its life.
+// Serving is a server's TLS certificate. It renews itself at the first handshake after two thirds of its
+// life, or after the authority has asked for that.
 type Serving struct {
-	authority *Authority
+	authority Source
 	template  x509.Certificate
 	now       func() time.Time
 
 	mu      sync.Mutex
+	issued  issued
 	current *tls.Certificate
-	renewAt time.Time
 }
 
-// Serving issues a certificate for DNS names, which may start with "*.", and IP addresses.
-func (a *Authority) Serving(names []string, now func() time.Time) (*Serving, error) {
+// NewServing issues a certificate for DNS names, which may start with "*.", and IP addresses.
+func NewServing(authority Source, names []string, now func() time.Time) (*Serving, error) {
 	if len(names) == 0 {
 		return nil, errors.New("a serving certificate needs at least one DNS name or IP address")
 	}
-	s := &Serving{authority: a, now: now, template: x509.Certificate{
+	s := &Serving{authority: authority, now: now, template: x509.Certificate{
 		Subject:     pkix.Name{CommonName: "keelson"},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}}
@@ -56,16 +57,23 @@ func (a *Authority) Serving(names []string, now func() time.Time) (*Serving, err
 func (s *Serving) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.now()
-	// A clock that was set back needs a new certificate too.
-	if s.current != nil && now.Before(s.renewAt) && !now.Before(s.current.Leaf.NotBefore) {
+	authority, now := s.authority.Current(), s.now()
+	if !s.issued.due(authority, now) {
 		return s.current, nil
 	}
-	next, err := s.authority.issue(s.template, now)
+	next, err := authority.issue(s.template, now)
 	if err != nil {
 		return nil, err
 	}
+	s.issued = next
 	s.current = &tls.Certificate{Certificate: [][]byte{next.certificate.Raw}, PrivateKey: next.key, Leaf: next.certificate}
-	s.renewAt = next.renewAt
 	return s.current, nil
+}
+
+// Report describes the certificate that the next handshake will get.
+func (s *Serving) Report() (CertificateReport, error) {
+	_, err := s.GetCertificate(nil)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.issued.report("serving"), err
 }

@@ -76,7 +76,7 @@ func (t tokenActions) issue(c *kind.Call, in *authenticationv1.TokenRequest) (ru
 		}
 	}
 	if len(in.Spec.Audiences) == 0 {
-		in.Spec.Audiences = []string{authn.Audience}
+		in.Spec.Audiences = t.tokens.Audiences()
 	}
 	expiry := c.Now.Add(time.Duration(*in.Spec.ExpirationSeconds) * time.Second)
 	token, err := t.tokens.Issue(subject, in.Spec.Audiences, expiry)

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,14 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/keelson-io/keelson/internal/configfile"
 )
 
-const (
-	maxFileBytes = 64 << 10
-	maxFileKeys  = 16
-)
+const maxFileKeys = 16
 
 // fileKeys are the keys of a key file, in its order.
 type fileKeys []secret
@@ -39,24 +34,6 @@ func (f fileKeys) ids() []string {
 		ids[i] = f[i].id().String()
 	}
 	return ids
-}
-
-// readText returns the content of a key file as UTF-8.
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return "", err
-	}
-	if len(data) > maxFileBytes {
-		return "", fmt.Errorf("it is larger than %d KiB, so it is no key file", maxFileBytes>>10)
-	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	return text, err
 }
 
 // parseKeys reads one key from each line that has more than a comment. No error quotes the file.
@@ -84,9 +61,9 @@ func parseKeys(text string) (keys fileKeys, err error) {
 }
 
 func readKeys(path string) (keys fileKeys, err error) {
-	text, err := readText(path)
+	text, err := configfile.Text(path)
 	if err == nil {
-		keys, err = parseKeys(text)
+		keys, err = parseKeys(string(text))
 	}
 	const advice = `put the store's key there, or make a first one with "keelson encryption-key FILE"`
 	switch {
@@ -103,10 +80,11 @@ func readKeys(path string) (keys fileKeys, err error) {
 // AddKey adds a new key to a key file, which it makes if need be. It returns the ids of the file's
 // keys, the new one last. The file changes at once or not at all, and only its owner may read a new one.
 func AddKey(path string, now time.Time) ([]string, error) {
-	text, err := readText(path)
+	earlier, err := configfile.Text(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read the encryption key file %q: %w", path, err)
 	}
+	text := string(earlier)
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}

@@ -43,11 +43,10 @@ func TestABadKeyFileIsRefusedWithoutBeingQuoted(t *testing.T) {
 		many += testKey('a' + name)
 	}
 	for text, want := range map[string]string{
-		"# nothing\n":                           "keelson encryption-key",
-		"\nmy password\n":                       "line 2 is no key",
-		testKey('a') + testKey('a')[2:]:         "line 2 is no key",
-		many:                                    "line 17 is past the limit",
-		strings.Repeat("#", maxFileBytes) + "#": "larger than 64 KiB",
+		"# nothing\n":                   "keelson encryption-key",
+		"\nmy password\n":               "line 2 is no key",
+		testKey('a') + testKey('a')[2:]: "line 2 is no key",
+		many:                            "line 17 is past the limit",
 	} {
 		_, err := readAs(t, text)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "password") {

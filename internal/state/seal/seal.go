@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -70,7 +71,7 @@ func Open(ctx context.Context, keyFile string, resources []string, logger *slog.
 		return nil, err
 	}
 	before, untidy := s.ring.Load(), s.exposed.Load() || s.outdated.Load()
-	if err := s.settle(ctx, s.logs[:1]); err != nil {
+	if err := s.settle(ctx, s.logs[:1], nil); err != nil {
 		return nil, fmt.Errorf("encrypt the store: %w", err)
 	}
 	if !untidy && s.ring.Load() == before {
@@ -81,6 +82,14 @@ func Open(ctx context.Context, keyFile string, resources []string, logger *slog.
 
 // check makes sure that the file has the key to all that the main log holds.
 func (s *Sealer) check(loaded *snapshot) error {
+	// Nothing may be written to a log that a Store would refuse.
+	for i := range loaded.changes {
+		if c := &loaded.changes[i]; !isSealed(c) {
+			if _, err := state.JSONOf(c); err != nil {
+				return err
+			}
+		}
+	}
 	if err := s.learnFrom(loaded); err != nil {
 		return err
 	}
@@ -103,7 +112,8 @@ func (s *Sealer) check(loaded *snapshot) error {
 func (s *Sealer) Log(i int) storage.Log { return s.logs[i] }
 
 // Run follows the key file until ctx ends. Whatever is wrong with the file, the keys last read stay in use.
-func (s *Sealer) Run(ctx context.Context) error {
+// It rewrites the i'th log only while inUse returns nil for it, which keeps it off another cluster's.
+func (s *Sealer) Run(ctx context.Context, inUse func(ctx context.Context, i int) error) error {
 	ticker := time.NewTicker(pollPeriod)
 	defer ticker.Stop()
 	var seen fileKeys
@@ -120,7 +130,7 @@ func (s *Sealer) Run(ctx context.Context) error {
 			err = s.adopt(file)
 		}
 		seen = file
-		if err = errors.Join(err, s.settleAll(ctx)); err == nil {
+		if err = errors.Join(err, s.settleAll(ctx, inUse)); err == nil {
 			complaint = ""
 		} else if ctx.Err() == nil && err.Error() != complaint {
 			complaint = err.Error()
@@ -129,10 +139,10 @@ func (s *Sealer) Run(ctx context.Context) error {
 	}
 }
 
-func (s *Sealer) settleAll(ctx context.Context) error {
+func (s *Sealer) settleAll(ctx context.Context, inUse func(context.Context, int) error) error {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	return s.settle(ctx, s.logs)
+	return s.settle(ctx, s.logs, inUse)
 }
 
 // usable returns the keyring, unless this server's file cannot open the newest.

@@ -60,7 +60,7 @@ type replica struct {
 func startReplica(t *testing.T, keys string, inner storage.Log) *replica {
 	r := &replica{Sealer: must(open(t, keys, inner))}
 	r.Store = must(state.Open(t.Context(), r.Log(0), r.logger, state.Options{}))
-	for _, run := range []func(context.Context) error{r.Store.Run, r.Sealer.Run} {
+	for _, run := range []func(context.Context) error{r.Store.Run, func(ctx context.Context) error { return r.Sealer.Run(ctx, nil) }} {
 		go func() {
 			if err := run(t.Context()); err != nil {
 				t.Error(err)
@@ -263,7 +263,11 @@ func TestAResourceStaysSealedOnceListedAndInAStoreOfItsOwn(t *testing.T) {
 		must(Open(t.Context(), path, []string{"secrets", "events"}, slog.New(slog.DiscardHandler), main, side))
 
 		s := must(open(t, "a", main, side))
-		if err := s.settleAll(t.Context()); err != nil {
+		away := func(context.Context, int) error { return storage.ErrUnavailable }
+		if err := s.settleAll(t.Context(), away); err == nil || !holds(t, side, "plain") {
+			t.Errorf("a store that is not in use was rewritten: %v", err)
+		}
+		if err := s.settleAll(t.Context(), func(context.Context, int) error { return nil }); err != nil {
 			t.Fatal(err)
 		}
 		write(t, s.Log(1), content("plain too").Change(key("events", "y")))

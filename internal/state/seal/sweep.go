@@ -2,6 +2,8 @@ package seal
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -25,7 +27,7 @@ type scrubber interface {
 
 // settle brings the keyring in line with the file, and the logs in line with the keyring. It costs no
 // I/O if they are. Only one goroutine calls it at a time, but replicas may race: every write is conditional.
-func (s *Sealer) settle(ctx context.Context, logs []*log) error {
+func (s *Sealer) settle(ctx context.Context, logs []*log, inUse func(context.Context, int) error) error {
 	for {
 		s.mu.Lock()
 		ring, file, lockout := s.ring.Load(), s.file, s.lockout.Load()
@@ -45,7 +47,7 @@ func (s *Sealer) settle(ctx context.Context, logs []*log) error {
 			err = s.markExposed(ctx, ring, true)
 		case ring.Exposed || s.outdated.Load():
 			var done bool
-			if done, err = s.sweep(ctx, ring, logs); done && len(logs) < len(s.logs) {
+			if done, err = s.sweep(ctx, ring, logs, inUse); done && len(logs) < len(s.logs) {
 				s.outdated.Store(true)
 				return nil
 			} else if done && ring.Exposed {
@@ -69,8 +71,10 @@ func (s *Sealer) replace(ctx context.Context, old, next *keyring) error {
 	if err != nil {
 		return err
 	}
-	if results[0].Err != nil {
+	if errors.Is(results[0].Err, storage.ErrConflict) {
 		return s.catchUp(ctx)
+	} else if results[0].Err != nil {
+		return results[0].Err
 	}
 	c.Revision = results[0].Revisions[0]
 	return s.learn(&c)
@@ -87,12 +91,18 @@ func rewrite(c storage.Change) storage.Txn {
 // sweep seals every live object with the current data key, and removes what a thief could still use: the
 // past that is plain text, and the keyring as retired keys wrapped it. It is not done if another writer
 // was first at some object.
-func (s *Sealer) sweep(ctx context.Context, ring *keyring, logs []*log) (done bool, err error) {
+func (s *Sealer) sweep(ctx context.Context, ring *keyring, logs []*log, inUse func(context.Context, int) error) (done bool, err error) {
 	if s.outdated.Store(false); ring.Exposed {
 		s.exposed.Store(false)
 	}
-	for _, l := range logs {
-		if done, err = s.reseal(ctx, l.Log, ring); done {
+	for i, l := range logs {
+		if i > 0 {
+			err = inUse(ctx, i)
+		}
+		if err == nil {
+			done, err = s.reseal(ctx, l.Log, ring)
+		}
+		if done && err == nil {
 			err = purge(ctx, l.Log, ring)
 		}
 		if !done || err != nil {
@@ -140,7 +150,13 @@ func (s *Sealer) reseal(ctx context.Context, l storage.Log, ring *keyring) (done
 		if err != nil {
 			return false, err
 		}
-		done = done && !slices.ContainsFunc(results, func(r storage.Result) bool { return r.Err != nil })
+		for i, result := range results {
+			if errors.Is(result.Err, storage.ErrConflict) {
+				done = false
+			} else if c := &batch[i].Changes[0]; result.Err != nil {
+				return false, fmt.Errorf("%s %s/%s: %w", c.Resource, c.Namespace, c.Name, result.Err)
+			}
+		}
 	}
 	return done, nil
 }

@@ -32,6 +32,8 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	flags := command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", "keelson-data", "`folder` for the database and admin.kubeconfig")
 	flags.StringVar(&store, "storage", "sqlite", "where to keep the data: "+storeForms)
+	apart := addStorageFor(command)
+	addReplicaFlags(command, &config)
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:6443", "`HOST:PORT` to serve on; port 0 picks a free one")
 	flags.StringSliceVar(&config.TLSNames, "tls-san", nil, "further DNS `names` and IP addresses for the serving certificate")
 	flags.StringSliceVar(&ranges, "service-cluster-ip-range", []string{"10.96.0.0/12"},
@@ -53,6 +55,11 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 		if err != nil {
 			return err
 		}
+		stores, err := apart.parse(store, config.DataDir, config.Logger)
+		if err != nil {
+			return err
+		}
+		config.StorageFor = openLater(stores)
 		if config.ServiceRanges, err = parseRanges(ranges); err != nil {
 			return err
 		}
@@ -93,7 +100,7 @@ func serve(ctx context.Context, config keelson.Config, open opener, out io.Write
 	if config.Storage, err = open(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, config.Storage.Close()) }()
+	defer func() { err = errors.Join(err, config.Storage.Close(), closeAll(config.StorageFor)) }()
 	server, err := keelson.Start(ctx, config)
 	if err != nil {
 		return err

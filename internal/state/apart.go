@@ -33,9 +33,9 @@ type apart struct {
 
 	// id is the marker's, and is set while the store is known to be the right one and its objects are loaded.
 	id atomic.Pointer[string]
-	// tried is closed after the first attempt to get there, and refusal is then why no later one can succeed.
-	tried   chan struct{}
-	refusal error
+	// tried hands Attached the outcome of the first attempt to get there, unless it has closed impatient.
+	tried     chan error
+	impatient chan struct{}
 	// heeded is a revision of the marker after which the main store was synced. fenced is a revision of the
 	// main store after which the marker was rewritten.
 	heeded, fenced atomic.Int64
@@ -89,10 +89,14 @@ func (s *Store) runApart(ctx context.Context) {
 	a := s.apart
 	trouble := complaint{logger: s.logger, what: "open the store"}
 	err := s.attach(ctx)
-	if !errors.Is(err, storage.ErrUnavailable) {
-		a.refusal = err
+	select {
+	case a.tried <- err:
+		if err != nil && !errors.Is(err, storage.ErrUnavailable) {
+			<-ctx.Done()
+			return
+		}
+	case <-a.impatient:
 	}
-	close(a.tried)
 	for ; errors.Is(err, storage.ErrUnavailable) && ctx.Err() == nil; err = s.attach(ctx) {
 		trouble.report(err)
 		pause(ctx, attachDelay)
@@ -109,12 +113,16 @@ func (s *Store) runApart(ctx context.Context) {
 	}
 }
 
-// Attached waits a short while for a store apart that has begun to Run. It returns an error if the store is the
-// wrong one. One that is away is no error: Run goes on trying.
+// Attached must be called once for a store apart that has begun to Run. It waits a short while, and returns an
+// error if the store is the wrong one. One that is away is no error: Run goes on trying.
 func (s *Store) Attached(ctx context.Context) error {
+	defer close(s.apart.impatient)
 	select {
-	case <-s.apart.tried:
-		return s.apart.refusal
+	case err := <-s.apart.tried:
+		if err != nil && !errors.Is(err, storage.ErrUnavailable) {
+			return fmt.Errorf("--storage-for %s: %w", s.apart.resource, err)
+		}
+		return nil
 	case <-time.After(patience):
 		return nil
 	case <-ctx.Done():

@@ -135,8 +135,7 @@ func (s *Store) attach(ctx context.Context) error {
 	}
 	view := s.feed.view.Load()
 	if other := view.otherThan(a.resource); other != "" {
-		return fmt.Errorf("the store for %s also holds %s, so it is the main store or that of another resource; give each a store of its own",
-			a.resource, other)
+		return fmt.Errorf("the store also holds %s, so it is the main store or that of another resource; give each a store of its own", other)
 	}
 	id, err := idIn(view.Get(markerKey(a.resource)))
 	if err != nil {
@@ -194,7 +193,7 @@ func (s *Store) mark(ctx context.Context) error {
 		err = fmt.Errorf("%w: it did not answer within %s", storage.ErrUnavailable, callLimit)
 	}
 	if err != nil {
-		return fmt.Errorf("set up the store for %s: %w", a.resource, err)
+		return fmt.Errorf("set up the store: %w", err)
 	}
 	return s.attach(ctx)
 }
@@ -217,6 +216,6 @@ func (a *apart) record(ctx context.Context, id string) error {
 }
 
 func (a *apart) wrongStore() error {
-	return fmt.Errorf("the store for %[1]s is not the one that they have been kept in, so they would seem to be gone; name that one, "+
+	return fmt.Errorf("the store is not the one that %[1]s have been kept in, so they would seem to be gone; name that one, "+
 		"or change to this one by adding --abandon-storage-for %[1]s, which deletes nothing in either", a.resource)
 }

@@ -83,7 +83,9 @@ func Open(ctx context.Context, log storage.Log, logger *slog.Logger, options Opt
 	}
 	for resource, given := range options.Apart {
 		other := newStore(given.Log, logger.With("resource", resource), options)
-		other.apart = &apart{main: s, resource: resource, transient: given.Transient, tried: make(chan struct{})}
+		other.apart = &apart{
+			main: s, resource: resource, transient: given.Transient, tried: make(chan error), impatient: make(chan struct{}),
+		}
 		s.others[resource] = other
 	}
 	if err := s.load(ctx); err != nil {

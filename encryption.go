@@ -16,12 +16,9 @@ import (
 
 // sealedResources returns the resources to encrypt.
 func (c *Config) sealedResources() ([]string, error) {
-	if len(c.EncryptedResources) > 0 {
-		builtIn := kinds.All(kinds.Options{})
-		for _, resource := range c.EncryptedResources {
-			if err := checkResourceName(resource, builtIn); err != nil {
-				return nil, fmt.Errorf("--encrypted-resources %q: %w", resource, err)
-			}
+	for _, resource := range c.EncryptedResources {
+		if err := kinds.CheckStoredName(resource); err != nil {
+			return nil, fmt.Errorf("--encrypted-resources %q: %w", resource, err)
 		}
 	}
 	return append([]string{"secrets", bootstrap.Authorities}, c.EncryptedResources...), nil

@@ -94,6 +94,15 @@ func (l *lateLog) Rebase(ctx context.Context, revision int64) error {
 	return log.Rebase(ctx, revision)
 }
 
+// Scrub is for a driver that can erase dropped versions from its files, as encryption asks.
+func (l *lateLog) Scrub(ctx context.Context) error {
+	log, err := l.opened(ctx)
+	if files, ok := log.(interface{ Scrub(context.Context) error }); ok {
+		return files.Scrub(ctx)
+	}
+	return err
+}
+
 func (l *lateLog) Shared() bool { return l.shared }
 
 func (l *lateLog) Close() error {

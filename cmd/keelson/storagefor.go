@@ -12,12 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson"
+	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
 )
 
-// storageFor is the values of --storage-for.
-type storageFor []string
+// storageFor is a flag such as --storage-for.
+type storageFor struct {
+	name   string
+	values []string
+}
 
 // ownStore is the store of one resource.
 type ownStore struct {
@@ -27,12 +31,12 @@ type ownStore struct {
 	open  opener
 }
 
-func addStorageFor(command *cobra.Command) *storageFor {
-	var values storageFor
+func addStorageFor(command *cobra.Command, name string) *storageFor {
+	f := &storageFor{name: name}
 	// A URL may have commas, so the flag is repeated and not split.
-	command.Flags().StringArrayVar((*[]string)(&values), "storage-for", nil,
+	command.Flags().StringArrayVar(&f.values, name, nil,
 		"`RESOURCE=STORE` keeps a resource, such as events, in a store of its own; may be repeated")
-	return &values
+	return f
 }
 
 func addReplicaFlags(command *cobra.Command, config *keelson.Config) {
@@ -50,7 +54,7 @@ func addReplicaFlags(command *cobra.Command, config *keelson.Config) {
 
 // parse checks the values against each other and against main, the value of --storage. No error repeats a
 // store, which may hold a password.
-func (values storageFor) parse(main, dataDir string, logger *slog.Logger) (stores []ownStore, err error) {
+func (f *storageFor) parse(main, dataDir string, logger *slog.Logger) (stores []ownStore, err error) {
 	place := func(value string) string {
 		if path, ok := sqlitePath(value, dataDir); ok {
 			path, _ = filepath.Abs(path) // Without a working directory, opening it fails too.
@@ -59,13 +63,16 @@ func (values storageFor) parse(main, dataDir string, logger *slog.Logger) (store
 		return value
 	}
 	users := map[string]string{place(main): "the main store"}
-	for _, given := range values {
+	for _, given := range f.values {
 		resource, value, _ := strings.Cut(given, "=")
 		resource, value = strings.TrimSpace(resource), strings.TrimSpace(value)
 		if value == "" || len(validation.IsDNS1123Subdomain(strings.ToLower(resource))) > 0 {
-			return nil, errors.New("--storage-for takes RESOURCE=STORE, such as events=sqlite or events=postgres://USER@HOST/DATABASE")
+			return nil, fmt.Errorf("--%s takes RESOURCE=STORE, such as events=sqlite or events=postgres://USER@HOST/DATABASE", f.name)
 		}
-		flag := "--storage-for " + resource
+		flag := "--" + f.name + " " + resource
+		if err := kinds.CheckApart(resource); err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
 		for _, earlier := range stores {
 			if earlier.resource == resource {
 				return nil, fmt.Errorf("%s is given twice; a resource has one store", flag)

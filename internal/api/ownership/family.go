@@ -35,6 +35,8 @@ type scheme struct {
 type version struct {
 	*kind.Kind
 	mergeType typed.ParseableType
+	// No write comes to own an untracked field, nor an unowned one or what is within it.
+	unowned, untracked *fieldpath.Set
 }
 
 func newFamily(kinds []*kind.Kind, subresource string) (*family, error) {
@@ -44,8 +46,9 @@ func newFamily(kinds []*kind.Kind, subresource string) (*family, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.versions[k.GroupVersion] = version{k, mergeType}
-		f.filters[fieldpath.APIVersion(k.APIVersion())] = fieldpath.NewExcludeSetFilter(unowned(k, subresource))
+		v := version{k, mergeType, unowned(k, subresource), untracked().Union(pathSet([]string{"metadata"}))}
+		f.versions[k.GroupVersion] = v
+		f.filters[fieldpath.APIVersion(k.APIVersion())] = fieldpath.NewExcludeSetFilter(v.unowned)
 	}
 	return f, nil
 }

@@ -67,6 +67,18 @@ func (s fieldSet) with(other fieldSet) (_ fieldSet, ok bool) {
 	return join(members), ok
 }
 
+// meets reports whether a field of one set is in the other, or within one that is. Malformed text meets everything.
+func (s fieldSet) meets(other fieldSet) bool {
+	if s == "" || other == "" {
+		return false
+	}
+	if s == "{}" || other == "{}" {
+		return true
+	}
+	_, _, _, apart := s.combine(other, func(a, b fieldSet) (fieldSet, bool) { return a, !a.meets(b) })
+	return !apart
+}
+
 // combine returns the members of s, having applied op to those that other shares, and the rest of other's.
 func (s fieldSet) combine(
 	other fieldSet, op func(a, b fieldSet) (fieldSet, bool),

@@ -39,6 +39,9 @@ func squaredWidths(v reflect.Value) (sum int64) {
 			}
 		}
 	case reflect.Map:
+		if members, ok := v.Interface().(map[string]any); ok {
+			return squaredWidthsOfJSON(members)
+		}
 		width = v.Len()
 		for members := v.MapRange(); members.Next(); {
 			sum += squaredWidths(members.Value())
@@ -52,4 +55,22 @@ func squaredWidths(v reflect.Value) (sum int64) {
 		}
 	}
 	return sum + int64(width)*int64(width)
+}
+
+// squaredWidthsOfJSON saves the copies that reflection makes of a map's members.
+func squaredWidthsOfJSON(value any) (sum int64) {
+	var width int64
+	switch value := value.(type) {
+	case map[string]any:
+		width = int64(len(value))
+		for _, member := range value {
+			sum += squaredWidthsOfJSON(member)
+		}
+	case []any:
+		width = int64(len(value))
+		for _, item := range value {
+			sum += squaredWidthsOfJSON(item)
+		}
+	}
+	return sum + width*width
 }

@@ -1,10 +1,10 @@
 // Package ownership keeps metadata.managedFields, the record of which manager set which field, and merges
 // server-side applies by it.
 //
-// Apimachinery's field manager, "the library", defines the behaviour and does every apply. Other writes are far
-// more frequent, and the library would be most of their cost, so the usual ones are tracked directly: compare.go
-// walks the two Go structs and writes what differs as fieldsV1, and fieldset.go edits the entries as text. Tests
-// hold the result equal to the library's, byte for byte.
+// Apimachinery's field manager, "the library", defines the behaviour. It would be most of the cost of a write, so
+// the usual ones are tracked directly: compare.go walks the two Go structs of an update and writes what differs as
+// fieldsV1, apply.go merges without pruning, and fieldset.go edits the entries as text. Tests hold the result
+// equal to the library's, byte for byte.
 package ownership
 
 import (
@@ -161,6 +161,11 @@ func (t *Tracker) Apply(
 	}
 	if err := checkWidth(live, config); err != nil {
 		return nil, err
+	}
+	if f, err := t.family(); err == nil {
+		if obj := t.applyDirectly(f, live, config, manager); obj != nil {
+			return obj, nil
+		}
 	}
 	library, err := t.library(ctx)
 	if err != nil {

@@ -23,6 +23,8 @@ func (h *Handler) serveWatch(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	// Holding on to its first view and catalog, each watch would keep alive all that has been replaced since.
+	x.cluster = nil
 	// A client that has stopped reading is cut off soon after its watch would have ended.
 	deadline := time.Now().Add(w.Timeout + writeTimeout)
 	controller := http.NewResponseController(x.w)

@@ -7,10 +7,11 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // A kind with a conversion webhook has its objects converted here, where there is a context and an error can
-// still be the answer. For all other kinds these functions do nothing.
+// still be the answer.
 
 // converts reports whether a request has to ask a converter. The last reader of a definition that is going
 // needs only names and finalizers, and must not depend on a converter that has gone before it.
@@ -33,6 +34,27 @@ func (r *Request) convert(ctx context.Context, stored *state.Object) (*state.Obj
 	objects := []*state.Object{stored}
 	err := r.convertAll(ctx, objects)
 	return objects[0], err
+}
+
+// readBack makes a custom object that a write leaves unstored, as a dry run or for want of a change, what a read
+// would show of it: without the fields that the storage version has no place for.
+func (w *write) readBack(obj kind.Object) error {
+	k := w.request.Endpoint.Kind
+	if k.Definition == nil || k.Conversion == nil {
+		return nil
+	}
+	var shown kind.Object
+	var err error
+	if !w.stored {
+		_, shown, err = w.live()
+	} else if shown, err = kind.Convert(w.call.Context, obj, k, k.StoredAs()); err == nil {
+		k.StoredAs().Default(shown)
+		shown, err = kind.Convert(w.call.Context, shown, k.StoredAs(), k)
+	}
+	if err == nil {
+		*obj.(*kind.Custom) = *shown.(*kind.Custom)
+	}
+	return err
 }
 
 // convertsFirst reports whether the selector looks at what a converter may change: labels, or the kind's own fields.

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,6 +59,9 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		}
 		if origin := r.Endpoint.Origin; origin != nil {
 			txn.Require(origin.Key)
+			if r.Endpoint.Codec.Remote() {
+				txn.Yield() // No other writer is to wait for a converter.
+			}
 		}
 		w.call = kind.Call{
 			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
@@ -107,7 +109,9 @@ func (w *write) live() (*state.Object, kind.Object, error) {
 // store adds the request's own object to the transaction, unless that would change nothing.
 func (w *write) store(obj kind.Object) error {
 	changed, err := w.put(w.request.Endpoint, obj)
-	w.stored = changed
+	if w.stored = changed; err == nil && (!changed || w.call.DryRun) {
+		return w.readBack(obj)
+	}
 	return err
 }
 
@@ -117,8 +121,8 @@ func (w *write) put(e *catalog.Endpoint, obj kind.Object) (changed bool, err err
 	buffer := encodeBuffers.Get().(*[]byte)
 	defer encodeBuffers.Put(buffer)
 	content, err := e.Codec.Encode(w.call.Context, (*buffer)[:0], obj)
-	if status := apierrors.APIStatus(nil); errors.As(err, &status) || w.call.Context.Err() != nil {
-		return false, cmp.Or(err, w.call.Context.Err())
+	if status := apierrors.APIStatus(nil); errors.As(err, &status) || err != nil && w.call.Context.Err() != nil {
+		return false, err
 	} else if err != nil {
 		return false, badRequest("the %s cannot be stored: %v", e.Kind.Kind, err)
 	}

@@ -17,6 +17,8 @@ var (
 	ErrCompacted = errors.New("the revision has been compacted")
 	// ErrUnavailable means that the store cannot answer now. After it, the outcome of a write is unknown.
 	ErrUnavailable = errors.New("the store is unavailable")
+	// ErrTooLarge means that a transaction is more than the store can hold, and nothing of it was written.
+	ErrTooLarge = errors.New("the write is too large for the store")
 )
 
 // Scope is one resource of one workspace. The past is kept and compacted per scope.
@@ -71,7 +73,7 @@ type Txn struct {
 type Result struct {
 	// Revisions has one revision for each change, unless Err is set.
 	Revisions []int64
-	// Err is nil or ErrConflict.
+	// Err is nil, ErrConflict or ErrTooLarge. Every store takes 1,000 changes and 1 MiB in a transaction.
 	Err error
 }
 

@@ -24,7 +24,10 @@ import (
 // ErrRolledBack is how a driver says that the store's history does not pass through the position given to it.
 var ErrRolledBack = errors.New("it was rolled back, and has lost writes that it had acknowledged")
 
-var errClosed = fmt.Errorf("%w: it has been closed", storage.ErrUnavailable)
+var (
+	errClosed = fmt.Errorf("%w: it has been closed", storage.ErrUnavailable)
+	errSilent = errors.New("no answer")
+)
 
 // Position is the end of a commit.
 type Position struct{ Revision, Token int64 }
@@ -100,6 +103,9 @@ type Call struct {
 // Progress gives a long call the whole timeout anew.
 func (c *Call) Progress() { c.watchdog.Reset(c.timeout) }
 
+// TimedOut reports whether the call was ended by the store's silence.
+func (c *Call) TimedOut() bool { return errors.Is(context.Cause(c), errSilent) }
+
 // Aside runs code whose time is not the store's to answer for.
 func (c *Call) Aside(work func()) {
 	c.watchdog.Stop()
@@ -128,11 +134,11 @@ func (h *Handle) run(ctx context.Context, work func(*Call) error) (Position, err
 	if err := h.usable(ctx); err != nil {
 		return Position{}, err
 	}
-	limited, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(h.open, cancel)()
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(h.open, func() { cancel(nil) })()
 	h.mu.Lock()
-	call := &Call{Context: limited, Seen: h.seen, watchdog: time.AfterFunc(h.timeout, cancel), timeout: h.timeout}
+	call := &Call{Context: limited, Seen: h.seen, watchdog: time.AfterFunc(h.timeout, func() { cancel(errSilent) }), timeout: h.timeout}
 	h.mu.Unlock()
 	defer call.watchdog.Stop()
 
@@ -141,7 +147,7 @@ func (h *Handle) run(ctx context.Context, work func(*Call) error) (Position, err
 	case err == nil, errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrConflict):
 	case h.usable(ctx) != nil:
 		err = h.usable(ctx)
-	case limited.Err() != nil:
+	case call.TimedOut():
 		err = fmt.Errorf("%w: %s did not answer within %v", storage.ErrUnavailable, h.driver.Name, h.timeout)
 	case errors.As(err, new(Refusal)):
 		err = fmt.Errorf("%s: %w", h.driver.Name, err)

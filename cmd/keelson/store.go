@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/etcd"
 	"github.com/keelson-io/keelson/storage/memory"
 	"github.com/keelson-io/keelson/storage/postgres"
 	"github.com/keelson-io/keelson/storage/sqlite"
@@ -30,6 +32,10 @@ func storeOpener(flag, value, dataDir string, logger *slog.Logger) (opener, erro
 	case isURL && (scheme == "postgres" || scheme == "postgresql"):
 		return func(ctx context.Context) (storage.Log, error) {
 			return asLog(postgres.Open(ctx, value, postgres.Options{Logger: logger}))
+		}, nil
+	case isURL && scheme == "etcd":
+		return func(ctx context.Context) (storage.Log, error) {
+			return asLog(etcd.Open(ctx, value, etcd.Options{Password: os.Getenv("ETCDCTL_PASSWORD"), Logger: logger}))
 		}, nil
 	}
 	return nil, fmt.Errorf("%s must be %s", flag, storeForms)

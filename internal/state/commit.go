@@ -124,7 +124,7 @@ func (s *Store) flush(ctx context.Context, batch []*submission) error {
 		batch[i].result = result
 		if errors.Is(result.Err, storage.ErrConflict) {
 			conflicts = true
-		} else {
+		} else if result.Err == nil {
 			last = result.Revisions[len(result.Revisions)-1]
 		}
 	}

@@ -153,6 +153,8 @@ func classify(err error) apierrors.APIStatus {
 		return tooLarge
 	case errors.Is(err, storage.ErrCompacted):
 		return apierrors.NewResourceExpired("too old resource version: the changes since are no longer kept; list again")
+	case errors.Is(err, storage.ErrTooLarge):
+		return apierrors.NewRequestEntityTooLargeError(err.Error())
 	case errors.Is(err, storage.ErrUnavailable):
 		return apierrors.NewServiceUnavailable(err.Error())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

@@ -45,7 +45,9 @@ func TestEachSignerKeepsToItsRules(t *testing.T) {
 		asClient, asServer       = "digital signature,client auth", "digital signature,server auth"
 	)
 	type asked = x509.CertificateRequest
-	name := func(common string, groups ...string) pkix.Name { return pkix.Name{CommonName: common, Organization: groups} }
+	name := func(common string, groups ...string) pkix.Name {
+		return pkix.Name{CommonName: common, Organization: groups}
+	}
 	node, hosts, uris := name("system:node:a", "system:nodes"), []string{"a"}, []*url.URL{{Scheme: "spiffe", Host: "a"}}
 	for i, test := range []struct {
 		signer, usages string

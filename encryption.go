@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/keelson-io/keelson/internal/bootstrap"
+	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/state/seal"
@@ -21,7 +21,7 @@ func (c *Config) sealedResources() ([]string, error) {
 			return nil, fmt.Errorf("--encrypted-resources %q: %w", resource, err)
 		}
 	}
-	return append([]string{"secrets", bootstrap.Authorities}, c.EncryptedResources...), nil
+	return append([]string{"secrets", pki.Resource}, c.EncryptedResources...), nil
 }
 
 // openStore loads the store and runs it, on sealed logs if the Config has a key file.

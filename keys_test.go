@@ -1,6 +1,7 @@
 package keelson_test
 
 import (
+	"bufio"
 	"context"
 	"crypto/x509"
 	"encoding/base64"
@@ -53,11 +54,32 @@ func TestATokenKeyRotatesAndRetiresOnEveryReplica(t *testing.T) {
 	if !signsIn(b, old) || !signsIn(a, fresh) {
 		t.Fatal("after a rotation, the old token or the new one is refused")
 	}
+	a.Create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+		"{metadata: {name: robot}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: Group, name: 'system:serviceaccounts'}]}")
+	watch := ok(clientWithToken(t, b, old).Get(b.URL() + inDefault + "/serviceaccounts?watch=true&timeoutSeconds=45"))(t)
+	defer watch.Body.Close()
+	events := bufio.NewScanner(watch.Body)
+	if !events.Scan() || !strings.Contains(events.Text(), "ADDED") {
+		t.Fatalf("a watch begins with %s", events.Text())
+	}
 	a.Must(http.StatusConflict, http.MethodDelete, tokenKeys+"/"+report.At("tokenKeys.0.id"), "")
 	a.Must(http.StatusNotFound, http.MethodDelete, tokenKeys+"/other", "")
 	a.Must(http.StatusOK, http.MethodDelete, tokenKeys+"/"+report.At("tokenKeys.1.id"), "")
 	if signsIn(b, old) || !signsIn(b, fresh) {
 		t.Error("after the old key was retired, its token is good or the new one is not")
+	}
+	if !events.Scan() || !strings.Contains(events.Text(), "Unauthorized") {
+		t.Errorf("a watch with the old token goes on with %q", events.Text())
+	}
+}
+
+func TestNoDefinitionServesTheServersKeys(t *testing.T) {
+	c := controllertest.Start(t, "none")
+	for _, plural := range []string{"authorities", "keyrings"} {
+		c.Must(http.StatusUnprocessableEntity, http.MethodPost, controllertest.Definitions, fmt.Sprintf(`{metadata: {name: %s.keelson.dev},
+  spec: {group: keelson.dev, scope: Cluster, names: {plural: %[1]s, kind: Key},
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, plural),
+			"Content-Type: application/yaml")
 	}
 }
 

@@ -16,11 +16,8 @@ import (
 	"github.com/keelson-io/keelson/storage"
 )
 
-// Authorities is the resource under which the authority is kept. The API does not serve it.
-const Authorities = "authorities.keelson.dev"
-
 func authorityKey() storage.Key {
-	return storage.Key{Scope: storage.Scope{Resource: Authorities}, Name: "root"}
+	return storage.Key{Scope: storage.Scope{Resource: pki.Resource}, Name: pki.Name}
 }
 
 // Authority is the certificate authority and the token keys as the log has them, so a change that one

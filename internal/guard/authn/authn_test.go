@@ -159,6 +159,9 @@ func TestATokenEndsWithTheObjectsThatItDependsOn(t *testing.T) {
 		expect("there", robot)
 		meta.DeletionTimestamp = &metav1.Time{Time: s.clock.Add(-time.Second)}
 		expect("just deleted", robot)
+		if until := must(s.Authenticate(r, s.cluster)).Until; !until.Equal(s.clock.Add(59 * time.Second)) {
+			t.Errorf("%s: the token lapses at %s", resource, until)
+		}
 		meta.DeletionTimestamp = &metav1.Time{Time: s.clock.Add(-2 * time.Minute)}
 		expect("held by a finalizer", refused)
 		meta.DeletionTimestamp, meta.UID = nil, "2"

@@ -88,6 +88,8 @@ func (a *Authenticator) accountToken(token string, audiences []string, cluster k
 	if err != nil {
 		return Identity{}, err
 	}
+	// A watch is judged again when something that was read here changes, and a token rests on its key.
+	cluster.Has(pki.Resource, "", pki.Name)
 	now := a.now()
 	if now.Unix() >= verified.Expiry {
 		return Identity{}, errors.New("the token has expired")

@@ -18,6 +18,9 @@ import (
 	"time"
 )
 
+// Resource and Name are where the authority is kept. The API does not serve it.
+const Resource, Name = "authorities.keelson.dev", "root"
+
 const (
 	// format is the version of what Marshal writes.
 	format = 1

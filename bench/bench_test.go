@@ -21,8 +21,8 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	var out bytes.Buffer
 	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 " +
 		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2")
-	// The trial of envtest would have to build another module, so .ci/run tries it instead.
-	chosen := slices.DeleteFunc(workloadNames(), func(name string) bool { return name == "envtest" })
+	// The trial of envtest would have to build another module, and the stores need their servers, so .ci/run tries those.
+	chosen := slices.DeleteFunc(workloadNames(), func(name string) bool { return name == "envtest" || name == "postgres" || name == "etcd" })
 	if err := run(t.Context(), append(args, "-workloads", strings.Join(chosen, ","), "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}

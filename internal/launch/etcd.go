@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 
 // EtcdOptions describe a cluster. The zero value is one member without TLS.
 type EtcdOptions struct {
+	// Program is the path of etcd, which is otherwise looked for on PATH.
+	Program string
 	Members int
 	// TLS makes the members serve TLS, and demand a client certificate.
 	TLS bool
@@ -31,9 +34,9 @@ type Etcd struct {
 	peers *peerNetwork
 }
 
-// StartEtcd starts a cluster of the etcd on PATH, and waits until each member has a leader.
+// StartEtcd starts a cluster of etcd, and waits until each member has a leader.
 func StartEtcd(ctx context.Context, options EtcdOptions) (_ *Etcd, err error) {
-	program, err := findProgram("etcd", "")
+	program, err := findProgram(cmp.Or(options.Program, "etcd"), "")
 	if err != nil {
 		return nil, err
 	}

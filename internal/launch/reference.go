@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -16,6 +17,12 @@ import (
 // returns once they are ready. Flags go last on kube-apiserver's command line. Making the keys does not
 // count towards Ready.
 func Reference(ctx context.Context, binDir, dataDir string, flags ...string) (*Server, error) {
+	return ReferenceOn(ctx, binDir, dataDir, "", flags...)
+}
+
+// ReferenceOn is Reference on a store that is already running: an etcd at an http:// URL, or PostgreSQL,
+// for which it runs the kine in binDir.
+func ReferenceOn(ctx context.Context, binDir, dataDir, storeURL string, flags ...string) (*Server, error) {
 	dataDir, err := filepath.Abs(dataDir)
 	if err != nil {
 		return nil, err
@@ -36,7 +43,16 @@ func Reference(ctx context.Context, binDir, dataDir string, flags ...string) (*S
 		return nil, err
 	}
 	return launch(ctx, kubeconfig, func(ctx context.Context, s *Server) error {
-		if err := s.start(filepath.Join(binDir, "etcd"), etcdFlags(dataDir, "http://"+store, "http://"+peer)...); err != nil {
+		var err error
+		switch address, isEtcd := strings.CutPrefix(storeURL, "http://"); {
+		case isEtcd:
+			store = address
+		case storeURL == "":
+			err = s.start(filepath.Join(binDir, "etcd"), etcdFlags(dataDir, "http://"+store, "http://"+peer)...)
+		default:
+			err = s.start(filepath.Join(binDir, "kine"), "--listen-address", store, "--endpoint", storeURL, "--metrics-bind-address", "0")
+		}
+		if err != nil {
 			return err
 		}
 		if err := s.await(ctx, "etcd", func() error { return probePort(store) }); err != nil {

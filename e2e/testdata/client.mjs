@@ -60,7 +60,7 @@ await step('get, and list by label', async () => {
 });
 
 await step('a custom kind, found by discovery', async () => {
-  const schema = {openAPIV3Schema: {type: 'object', properties: {size: {type: 'integer', default: 3}}}};
+  const schema = {openAPIV3Schema: {type: 'object', properties: {size: {type: 'integer', _default: 3}}}}; // The client's name for default.
   await apply({
     apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', metadata: {name: 'widgets.example.com'},
     spec: {

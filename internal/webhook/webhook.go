@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -92,20 +93,19 @@ func (c *Client) Post(ctx context.Context, cluster kind.Reader, target Target, l
 	return answer, nil
 }
 
-// address returns the URL by which users know a target.
+// address returns the URL by which users know a target. Its path is cleaned, as client-go would: envtest, for one,
+// writes two slashes, which a Go server answers with a redirect.
 func (t Target) address() (*url.URL, error) {
 	if s := t.Service; s != nil {
 		return &url.URL{
-			Scheme: "https", Host: net.JoinHostPort(s.host(), strconv.Itoa(int(s.Port))), Path: "/" + strings.TrimPrefix(s.Path, "/"),
+			Scheme: "https", Host: net.JoinHostPort(s.host(), strconv.Itoa(int(s.Port))), Path: path.Join("/", s.Path),
 		}, nil
 	}
 	address, err := url.Parse(t.URL)
 	if err != nil || address.Scheme != "https" {
 		return nil, errors.New("the webhook's URL must be of the form https://host[:port][/path]")
 	}
-	if address.Path == "" {
-		address.Path = "/"
-	}
+	address.Path, address.RawPath = path.Join("/", address.Path), ""
 	return address, nil
 }
 

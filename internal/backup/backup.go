@@ -73,6 +73,14 @@ func (b *Backup) Changes() (total int64) {
 	return total
 }
 
+// StoreNames returns the names of the stores that the backup was taken of.
+func (b *Backup) StoreNames() (names []string) {
+	for _, s := range b.sections {
+		names = append(names, s.store)
+	}
+	return names
+}
+
 // Progress is told how many changes of a total have been dealt with.
 type Progress func(done, total int64)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -13,8 +14,8 @@ import (
 )
 
 const (
-	// One transaction of a replay ends at whichever of these it reaches first. Both are well within etcd's limits.
-	txnChanges = 24
+	// One transaction of a replay ends at whichever of these it reaches first. Every store takes twice as much.
+	txnChanges = 500
 	txnBytes   = 512 << 10
 
 	// horizonName is that of no object, since none may have a slash.
@@ -171,8 +172,10 @@ func (r *replay) commit(ctx context.Context, changes ...storage.Change) error {
 	if err != nil {
 		return err
 	}
-	if results[0].Err != nil {
+	if err := results[0].Err; errors.Is(err, storage.ErrConflict) {
 		return errRival
+	} else if err != nil {
+		return fmt.Errorf("write %s %s/%s: %w", changes[0].Resource, changes[0].Namespace, changes[0].Name, err)
 	}
 	for i := range changes {
 		if r.live[changes[i].Key] = results[0].Revisions[i]; changes[i].Deleted {

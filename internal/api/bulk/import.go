@@ -33,9 +33,11 @@ const (
 // receipt is the answer to the import of one object.
 type receipt struct {
 	// Outcome is "created", "replaced" or "present" for a POST, and "linked" for a PATCH.
-	Outcome  string    `json:"outcome"`
-	UID      types.UID `json:"uid"`
-	Warnings []string  `json:"warnings,omitempty"`
+	Outcome string `json:"outcome"`
+	// UID and Terminating describe the object that the server now has.
+	UID         types.UID `json:"uid"`
+	Terminating bool      `json:"terminating,omitempty"`
+	Warnings    []string  `json:"warnings,omitempty"`
 }
 
 type importer struct{ service *rest.Service }
@@ -77,7 +79,8 @@ func (i importer) serve(w http.ResponseWriter, r *http.Request, who user.Info) e
 	if err != nil {
 		return err
 	}
-	done.UID, done.Warnings = answer.Value.(kind.Object).GetUID(), request.Warnings
+	obj := answer.Value.(kind.Object)
+	done.UID, done.Terminating, done.Warnings = obj.GetUID(), obj.GetDeletionTimestamp() != nil, request.Warnings
 	w.Header().Set("Content-Type", "application/json")
 	return json.NewEncoder(w).Encode(done)
 }

@@ -143,11 +143,17 @@ func (w *write) faultsOfImported(obj, old kind.Object) field.ErrorList {
 			return err.Type == field.ErrorTypeForbidden && k.Part(strings.ToLower(strings.TrimPrefix(err.Field, "spec."))) != nil
 		})...)
 	}
+	// The rules of an update expect the version that it was made from.
+	update := obj.DeepCopyObject().(kind.Object)
+	update.SetResourceVersion("1")
 	if status := k.Part("status"); status != nil && status.Validate != nil && len(errs) == 0 {
-		errs = status.Validate(obj, obj)
+		errs = status.Validate(update, update)
 	}
+	// The objects of a definition stay when it is replaced, so it may change no more than an update could.
 	if old != nil && w.request.Endpoint.Resource == crd.Resource && len(errs) == 0 {
-		errs = k.Validate(obj, old) // The objects that it defines stay.
+		update.SetUID("")
+		keepServerFields(update, old)
+		errs = k.Validate(update, old)
 	}
 	return slices.DeleteFunc(errs, func(err *field.Error) bool { return err.Type == kind.Tolerated })
 }

@@ -34,8 +34,9 @@ func TestOnlyANodesOwnOrBootstrapRequestIsApprovedAndOnlyApprovedOnesAreSigned(t
 		subject := pkix.Name{CommonName: "system:node:a", Organization: []string{"system:nodes"}}
 		der := ok(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: subject, DNSNames: hosts}, key))(t)
 		request := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}))
-		return signingRequests + "/" + c.Must(http.StatusCreated, http.MethodPost, signingRequests, fmt.Sprintf(`{"metadata":{"generateName":"a-"},
-			"spec":{"request":%q,"signerName":"kubernetes.io/%s","usages":["digital signature",%q]}}`, request, signer, usage),
+		body := fmt.Sprintf(`{"metadata":{"generateName":"a-"},
+			"spec":{"request":%q,"signerName":"kubernetes.io/%s","usages":["digital signature",%q]}}`, request, signer, usage)
+		return signingRequests + "/" + c.Must(http.StatusCreated, http.MethodPost, signingRequests, body,
 			"Impersonate-User: "+user, "Impersonate-Group: "+group).At("metadata.name")
 	}
 	certificateOf := func(path string) []byte {

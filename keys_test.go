@@ -35,7 +35,8 @@ func tokenOfRobot(c *controllertest.Cluster, spec string) string {
 }
 
 func signsIn(c *controllertest.Cluster, token string) bool {
-	return c.Create("/apis/authentication.k8s.io/v1/tokenreviews", fmt.Sprintf("{spec: {token: %q}}", token)).At("status.authenticated") == "true"
+	review := c.Create("/apis/authentication.k8s.io/v1/tokenreviews", fmt.Sprintf("{spec: {token: %q}}", token))
+	return review.At("status.authenticated") == "true"
 }
 
 func clientWithToken(t *testing.T, c *controllertest.Cluster, token string) *http.Client {
@@ -172,7 +173,9 @@ func TestTheSecretOfAnAccountHoldsAWorkingTokenUntilEitherGoes(t *testing.T) {
 	}
 	filled, own := create("filled", ""), create("own", "token: mine")
 	c.Create(inDefault+"/serviceaccounts", "{metadata: {name: robot}}")
-	controllertest.Until(t, "the namespaces", "default default", func() string { return value(filled, "namespace") + " " + value(own, "namespace") })
+	controllertest.Until(t, "the namespaces", "default default", func() string {
+		return value(filled, "namespace") + " " + value(own, "namespace")
+	})
 	first := value(filled, "token")
 	if !signsIn(c, first) || !strings.Contains(string(c.Get(filled).Body), base64.StdEncoding.EncodeToString(c.RESTConfig().CAData)) {
 		t.Errorf("the Secret's token does not work, or it lacks the authority")
@@ -194,8 +197,10 @@ func TestTheSecretOfAnAccountHoldsAWorkingTokenUntilEitherGoes(t *testing.T) {
 func TestABootstrapTokenIsDeletedWhenItExpires(t *testing.T) {
 	const secrets = "/api/v1/namespaces/kube-system/secrets"
 	c := controllertest.Start(t, "tokencleaner")
-	for _, token := range [][2]string{{"lasting", ""}, {"later", "2200-01-01T00:00:00Z"}, {"soon", time.Now().Add(time.Second).Format(time.RFC3339)}} {
-		c.Create(secrets, fmt.Sprintf("{metadata: {name: %s}, type: bootstrap.kubernetes.io/token, stringData: {expiration: %q}}", token[0], token[1]))
+	soon := time.Now().Add(time.Second).Format(time.RFC3339)
+	for _, token := range [][2]string{{"lasting", ""}, {"later", "2200-01-01T00:00:00Z"}, {"soon", soon}} {
+		c.Create(secrets, fmt.Sprintf("{metadata: {name: %s}, type: bootstrap.kubernetes.io/token, stringData: {expiration: %q}}",
+			token[0], token[1]))
 	}
 	c.AwaitGone(secrets + "/soon")
 	c.Get(secrets + "/lasting")

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/keelson-io/keelson/internal/controller/controllertest"
+	"github.com/keelson-io/keelson/internal/launch"
 	"github.com/keelson-io/keelson/internal/testenv"
 )
 
@@ -157,5 +160,83 @@ func TestEncryptionStartsAndRotatesAsTheDocsSay(t *testing.T) {
 	_, client = serve(t, dataDir, flags...)
 	if secret, err := client.CoreV1().Secrets("default").Get(t.Context(), "a", metav1.GetOptions{}); string(secret.Data["a"]) != "value" {
 		t.Errorf("with the new key alone: %v", err)
+	}
+}
+
+func TestReplicasTurnEncryptionOnAndRotateUnderWrites(t *testing.T) {
+	for name, start := range map[string]func(t *testing.T) (string, error){
+		"postgres": func(t *testing.T) (string, error) {
+			server, err := launch.StartPostgres(t.Context())
+			if err != nil {
+				return "", err
+			}
+			t.Cleanup(server.Close)
+			return server.NewDatabase(t.Context())
+		},
+		"etcd": func(t *testing.T) (string, error) {
+			server, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{})
+			if err != nil {
+				return "", err
+			}
+			t.Cleanup(server.Close)
+			return server.URL("keys"), nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url, err := start(t)
+			if errors.Is(err, launch.ErrNotInstalled) {
+				testenv.Missing(t, name)
+			} else if err != nil {
+				t.Fatal(err)
+			}
+			rotateAmongReplicas(t, url)
+		})
+	}
+}
+
+func rotateAmongReplicas(t *testing.T, url string) {
+	u, written := terminal{t: t, dir: t.TempDir()}, 0
+	write := func(clients ...*kubernetes.Clientset) {
+		for _, client := range clients {
+			name := fmt.Sprint("s", written)
+			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{"name": name}}
+			if _, err := client.CoreV1().Secrets("default").Create(t.Context(), secret, metav1.CreateOptions{}); err != nil {
+				t.Fatal(err)
+			}
+			written++
+		}
+	}
+	replica := func(keys string) (*launch.Server, *kubernetes.Clientset) {
+		return serve(t, t.TempDir(), "--storage", url, "--encryption-key-file", filepath.Join(u.dir, keys))
+	}
+
+	plain, client := serve(t, t.TempDir(), "--storage", url)
+	write(client)
+	u.run("keelson encryption-key a && cp a b")
+	_, a := replica("a")
+	controllertest.Until(t, "whether the replica with no key has stopped", true, func() bool {
+		return strings.Contains(plain.Log(), "the store is encrypted")
+	})
+	second, b := replica("b")
+	for i, step := range []string{"keelson encryption-key a", "cp a b && tail -n 1 b >new && sleep 3 && cp new a"} {
+		u.run(step)
+		controllertest.Until(t, "the count of changes that the other has seen", i+1, func() int {
+			write(a, b)
+			time.Sleep(50 * time.Millisecond)
+			return strings.Count(second.Log(), "keys have changed")
+		})
+	}
+	write(a, b)
+
+	_, c := replica("new")
+	list, err := c.CoreV1().Secrets("default").List(t.Context(), metav1.ListOptions{})
+	if err != nil || len(list.Items) != written {
+		t.Fatalf("a replica with the new key alone has %d of %d Secrets: %v", len(list.Items), written, err)
+	}
+	for _, secret := range list.Items {
+		if string(secret.Data["name"]) != secret.Name {
+			t.Errorf("%s holds %q", secret.Name, secret.Data)
+		}
 	}
 }

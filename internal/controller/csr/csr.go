@@ -29,7 +29,7 @@ type worker struct{ *controller.Queue[string] }
 
 func newWorker(env controller.Env, task string, do step) controller.Controller {
 	w := &worker{}
-	w.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: task, Workers: 4, Do: func(ctx context.Context, name string) error {
+	work := func(ctx context.Context, name string) error {
 		path, r := requests().Path("", name), &request{}
 		if err := env.Get(ctx, path, r); err != nil {
 			return controller.IgnoreNotFound(err)
@@ -39,7 +39,8 @@ func newWorker(env controller.Env, task string, do step) controller.Controller {
 			w.AddAfter(name, wait)
 		}
 		return controller.IgnoreNotFound(err)
-	}})
+	}
+	w.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: task, Do: work, Workers: 4})
 	return w
 }
 

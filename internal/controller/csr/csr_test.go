@@ -81,7 +81,8 @@ func TestACertificateHasTheAskedLifeAndUsagesAndNoExtension(t *testing.T) {
 	now := time.Now().Truncate(time.Second)
 	authority := must(pki.NewAuthority(now))
 	isAuthority := pkix.Extension{Id: asn1.ObjectIdentifier{2, 5, 29, 19}, Value: must(asn1.Marshal(struct{ CA bool }{true}))}
-	for seconds, want := range map[*int32]time.Duration{nil: longestLife, new(int32(600)): 10 * time.Minute, new(int32(1 << 30)): longestLife} {
+	const year = 365 * 24 * time.Hour
+	for seconds, want := range map[*int32]time.Duration{nil: year, new(int32(600)): 10 * time.Minute, new(int32(1 << 30)): year} {
 		r := newRequest("", "client auth,key encipherment", x509.CertificateRequest{
 			Subject: pkix.Name{CommonName: "ann"}, DNSNames: []string{"a"}, ExtraExtensions: []pkix.Extension{isAuthority},
 		})

@@ -219,7 +219,7 @@ func rotateAmongReplicas(t *testing.T, url string) {
 		return strings.Contains(plain.Log(), "the store is encrypted")
 	})
 	second, b := replica("b")
-	for i, step := range []string{"keelson encryption-key a", "cp a b && tail -n 1 b >new && sleep 3 && cp new a"} {
+	for i, step := range []string{"keelson encryption-key a", "cp a b && tail -n 1 b >new && cp new a"} {
 		u.run(step)
 		controllertest.Until(t, "the count of changes that the other has seen", i+1, func() int {
 			write(a, b)

@@ -198,6 +198,13 @@ func (s *Sealer) learn(c *storage.Change) error {
 func (s *Sealer) unlock() error {
 	ring, err := s.stored.open(s.file, s.revision)
 	if errors.Is(err, errWrongKey) {
+		// The file may have got the key since Run last read it.
+		file, _ := readKeys(s.path)
+		if opened, openErr := s.stored.open(file, s.revision); openErr == nil {
+			s.file, ring, err = file, opened, nil
+		}
+	}
+	if errors.Is(err, errWrongKey) {
 		s.lockout.Store(new(s.aboutFile(err)))
 		return nil
 	}

@@ -379,6 +379,19 @@ func TestAReplicaThatMissedAKeyWaitsForIt(t *testing.T) {
 	})
 }
 
+func TestAReplicaWhoseFileHasJustGotTheKeyIsNotLockedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := shared{memory.New()}
+		r := startReplica(t, "a", inner)
+		writeKeys(r.path, "ab")
+		must(open(t, "ab", inner))
+		must(open(t, "b", inner))
+		if synctest.Wait(); r.put(t, "x", "value") != nil {
+			t.Error("the replica waits for its next look at the file")
+		}
+	})
+}
+
 func TestPlainTextFromAReplicaThatKnewNoBetterIsRemoved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		inner := shared{memory.New()}

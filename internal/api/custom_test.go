@@ -172,3 +172,63 @@ func TestSelectableFieldsWithoutASoundSchemaAreAClientError(t *testing.T) {
 	s.Must(422, "POST", definitions, strings.Replace(kilnDefinition, "serial: {type: integer}", "serial: {$ref: '#/a'}", 1), asYAML)
 	s.Must(422, "POST", definitions, strings.Replace(kilnDefinition, "    schema:", "    other:", 1), asYAML)
 }
+
+func TestARuleThatAnUnchangedValueBreaksOnlyWarns(t *testing.T) {
+	s := established(t)
+	s.Must(201, "POST", kilns, kiln("a", `"serial":-1`))
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `[{"op":"add","value":[{"rule":"self > 0","message":"not positive"}],`+
+		`"path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/serial/x-kubernetes-validations"}]`, jsonPatch)
+	if got := s.Must(200, "PATCH", kilns+"/a", `{"spec":{"burners":2}}`, mergePatch).Header.Get("Warning"); !strings.Contains(got, "not positive") {
+		t.Errorf("got the warning %q", got)
+	}
+	s.Must(422, "PATCH", kilns+"/a", `{"spec":{"serial":-2}}`, mergePatch)
+}
+
+func TestABodyOfAnotherVersionIsJudgedByThatVersion(t *testing.T) {
+	s := established(t)
+	for version, unknown := range map[string]string{"v1beta1": `\"spec.serial\"`, "v7": `\"spec\"`} {
+		got := s.Must(400, "POST", kilns, strings.Replace(kiln("a", `"serial":1`), "v1", version, 1))
+		if !strings.Contains(got.At("message"), "its apiVersion") || !strings.Contains(got.Header.Get("Warning"), unknown) {
+			t.Errorf("%s: got %s with %q", version, got.Body, got.Header.Get("Warning"))
+		}
+	}
+}
+
+func TestAWatchSeesTheLastObjectsOfADefinitionGoAndResumesUnderTheNext(t *testing.T) {
+	s := established(t)
+	created := s.Must(201, "POST", kilns, strings.Replace(kiln("a", ""), `"name"`, `"finalizers":["a.example/hold"],"name"`, 1))
+	next, defined := open(t, s, kilns+"?watch=1&resourceVersion="+version(created)), open(t, s, definitions+"?watch=1")
+	s.Must(200, "DELETE", definitions+"/kilns.pottery.example", "")
+	for defined().At("object.status.conditions.2.reason") != "InstanceDeletionInProgress" {
+	}
+	expect(t, next(), "type", "MODIFIED")
+	s.Must(200, "PATCH", kilns+"/a", `{"metadata":{"finalizers":null}}`, mergePatch)
+	last := next()
+	expect(t, last, "type", "DELETED")
+	if more := next(); len(more.Body) > 0 {
+		t.Errorf("the watch went on with %s", more.Body)
+	}
+	s.Must(201, "POST", definitions, strings.Replace(kilnDefinition, "default: 1", "default: 5", 1), asYAML)
+	s.Must(201, "POST", kilns, kiln("a", ""))
+	resumed := open(t, s, kilns+"?watch=1&resourceVersion="+last.At("object.metadata.resourceVersion"))
+	expect(t, resumed(), "type", "ADDED", "object.spec.burners", "5")
+}
+
+func TestAVersionThatIsNoLongerServedEndsItsWatches(t *testing.T) {
+	s := established(t)
+	next := open(t, s, strings.Replace(kilns, "v1", "v1beta1", 1)+"?watch=1")
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `[{"op":"replace","path":"/spec/versions/1/served","value":false}]`, jsonPatch)
+	if more := next(); len(more.Body) > 0 {
+		t.Errorf("the watch went on with %s", more.Body)
+	}
+}
+
+func TestAVersionsDefaultsShowOnlyInWhatIsWrittenOrStoredInIt(t *testing.T) {
+	s := established(t)
+	old := strings.Replace(kilns, "v1", "v1beta1", 1)
+	s.Must(201, "POST", old, strings.Replace(kiln("a", ""), "v1", "v1beta1", 1))
+	expect(t, s.Must(200, "GET", kilns+"/a", ""), "spec", `{"burners":1}`)
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example",
+		`[{"op":"add","path":"/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/fuel/default","value":"peat"}]`, jsonPatch)
+	expect(t, s.Must(200, "GET", old+"/a", ""), "spec", "{}")
+}

@@ -1,11 +1,15 @@
 package rest
 
 import (
+	"bytes"
+	"encoding/json"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // BodyJSON returns what the client sent as JSON, for the audit log. It returns nil for a body that cannot be read.
@@ -21,11 +25,14 @@ func (r *Request) BodyJSON() []byte {
 	if err != nil {
 		return nil
 	}
-	if !in.Binary {
+	whole := r.Verb == "create" || r.Verb == "update"
+	if !in.Binary && whole {
+		return withType(in.Data, r.Endpoint.Body)
+	} else if !in.Binary {
 		return in.Data
 	}
 	var obj runtime.Object = &metav1.DeleteOptions{}
-	if r.Verb != "delete" && r.Verb != "deletecollection" {
+	if whole {
 		if r.Endpoint.Body.Definition != nil {
 			return nil
 		}
@@ -39,4 +46,14 @@ func (r *Request) BodyJSON() []byte {
 		return nil
 	}
 	return text
+}
+
+// withType gives an object the kind and version of its path if it names neither.
+func withType(object []byte, k *kind.Kind) []byte {
+	var given metav1.TypeMeta
+	members, isObject := bytes.CutPrefix(bytes.TrimSpace(object), []byte("{"))
+	if !isObject || json.Unmarshal(object, &given) != nil || given != (metav1.TypeMeta{}) || bytes.TrimSpace(members)[0] == '}' {
+		return object
+	}
+	return append([]byte(codec.TypeMeta(k.GroupVersionKind())), members...)
 }

@@ -176,7 +176,7 @@ func (r *Record) AnsweredStatus(status *metav1.Status) {
 	if r.confidential && r.authorized && !slices.Contains([]string{"get", "list", "watch"}, r.event.Verb) {
 		redactStatus(status)
 	}
-	if r.authorized && r.WantsAnswer() {
+	if r.WantsAnswer() {
 		if body, err := json.Marshal(status); err == nil {
 			r.event.ResponseObject = &runtime.Unknown{Raw: body, ContentType: runtime.ContentTypeJSON}
 		}

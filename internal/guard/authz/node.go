@@ -6,12 +6,14 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/kind"
 )
@@ -68,14 +70,14 @@ func (n node) may(r *request, a authorizer.Attributes) bool {
 		return keepsOwn
 
 	case "pods":
-		return creates || verb("list", "watch") && n.selected(a) || verb("get") && n.holds(resource, r) ||
-			verb("delete") && n.mayChangePod(r)
+		return creates || verb("list", "watch") && n.selected(a) || reads && n.holds(resource, r) || verb("delete") && n.mayChangePod(r)
 	case "podcertificaterequests.certificates.k8s.io":
 		return creates || verb("list", "watch") && n.selected(a) || verb("get") && n.holds(resource, r)
 	case "volumeattachments.storage.k8s.io":
 		return verb("get") && n.holds(resource, r)
 	case "resourceslices.resource.k8s.io":
-		return verb("deletecollection") && n.selected(a)
+		return creates || verb("list", "watch", "deletecollection") && n.selected(a) ||
+			verb("get", "update", "patch", "delete") && n.holds(resource, r)
 
 	case configMaps:
 		return reads && n.uses(resource, r.namespace, r.name)
@@ -100,7 +102,7 @@ func (n node) mayUnder(resource string, r *request) bool {
 	case "pods/eviction":
 		return r.verb == "create" && n.mayChangePod(r)
 	case claims + "/status":
-		return (changes || r.verb == "get") && n.uses(resource, r.namespace, r.name)
+		return changes && n.uses(resource, r.namespace, r.name)
 	case accounts + "/token":
 		return r.verb == "create" && n.uses(resource, r.namespace, r.name)
 	}
@@ -120,6 +122,8 @@ func (n node) holds(resource string, r *request) bool {
 	switch obj := obj.(type) {
 	case *corev1.Pod:
 		return obj.Spec.NodeName == n.name
+	case *resourcev1.ResourceSlice:
+		return ptr.Deref(obj.Spec.NodeName, "") == n.name
 	case *storagev1.VolumeAttachment:
 		return obj.Spec.NodeName == n.name
 	case *certificatesv1.PodCertificateRequest:

@@ -2,14 +2,17 @@ package authz
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
@@ -126,6 +129,77 @@ func naiveAllows(rules []rbacv1.PolicyRule, a authorizer.AttributesRecord) bool 
 	return allowed
 }
 
+// journaled is one cluster of a history in which each has the revision of its place.
+type journaled struct {
+	*snapshot.Cluster
+	history []*snapshot.Cluster
+}
+
+// Touched forgets now and then, as a feed does.
+func (j journaled) Touched(resource string, after, through int64) (touched []types.NamespacedName, known bool) {
+	for revision := after + 1; revision <= through; revision++ {
+		before, _ := j.history[revision-1].List(resource, "")
+		now, _ := j.history[revision].List(resource, "")
+		for _, obj := range slices.Concat(before, now) {
+			if !slices.Contains(before, obj) || !slices.Contains(now, obj) {
+				touched = append(touched, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()})
+			}
+		}
+	}
+	return touched, through%16 != 0
+}
+
+// noting counts the objects that are read through it.
+type noting struct {
+	journaled
+	read *int
+}
+
+func (n noting) Get(resource, namespace, name string) (kind.Object, error) {
+	*n.read++
+	return n.journaled.Get(resource, namespace, name)
+}
+
+func (n noting) List(resource, namespace string) ([]kind.Object, error) {
+	all, err := n.journaled.List(resource, namespace)
+	*n.read += len(all)
+	return all, err
+}
+
+func TestAChangedBindingIsReadAloneAndAnAnswerRestsOnItsOwn(t *testing.T) {
+	bind := func(name string) kind.Object {
+		return &rbacv1.ClusterRoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Name: name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}},
+			RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "r"},
+		}
+	}
+	var others []kind.Object
+	for i := range 100 {
+		others = append(others, bind(strconv.Itoa(i)))
+	}
+	history := []*snapshot.Cluster{{}}
+	history = append(history, history[0].With(clusterRoles, &rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: "r"}, Rules: []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: []string{"/x"}}},
+	}))
+	history = append(history, history[1].With(clusterRoleBindings, others...))
+	history = append(history, history[2].With(clusterRoleBindings, bind("ann")))
+
+	chain, a := New(), authorizer.AttributesRecord{User: &user.DefaultInfo{Name: "ann"}, Verb: "get", Path: "/x"}
+	if chain.Authorize(t.Context(), history[2], a).Allowed() {
+		t.Error("allowed without a binding")
+	}
+	read := 0
+	witness := NewWitness(noting{journaled{history[3], history}, &read})
+	const reason = `RBAC: allowed by ClusterRoleBinding "ann" of ClusterRole "r" to User "ann"`
+	if answer := chain.Authorize(t.Context(), witness, a); answer.Reason != reason || read != 2 {
+		t.Errorf("got %+v after reading %d objects, want to read the binding and its role", answer, read)
+	}
+	want := map[Ground]struct{}{{clusterRoleBindings, "metadata.name", "ann"}: {}, {clusterRoles, "metadata.name", "r"}: {}}
+	if !maps.Equal(witness.Grounds, want) {
+		t.Errorf("the answer rests on %v", witness.Grounds)
+	}
+}
+
 func TestConcurrentReadersOfAnyRevisionAgreeWithANaiveModel(t *testing.T) {
 	const steps, requests = 600, 10
 	history := []*snapshot.Cluster{{}}
@@ -138,7 +212,7 @@ func TestConcurrentReadersOfAnyRevisionAgreeWithANaiveModel(t *testing.T) {
 		readers.Go(func() {
 			d, allowed := dice{rand.New(rand.NewPCG(2, seed))}, 0
 			for i := range steps * requests {
-				cluster, a := history[max(0, i/requests-d.IntN(8))], d.request()
+				cluster, a := journaled{history[max(0, i/requests-d.IntN(8))], history}, d.request()
 				rules := naivePermissions(cluster, a.User, a.Namespace)
 				answer := rbac.Authorize(t.Context(), cluster, a)
 				got, reason := answer.Allowed(), answer.Reason

@@ -87,8 +87,8 @@ func (w *Webhook) ask(ctx context.Context, a authorizer.Attributes) Answer {
 // unanswered tells the caller, who may be anyone, nothing about the webhook.
 func unanswered() Answer {
 	return Answer{
-		Decision: authorizer.DecisionNoOpinion,
-		Err:      apierrors.NewInternalError(errors.New("the authorization webhook gave no answer; the server's log has the cause")),
+		Decision: authorizer.DecisionNoOpinion, Reason: "the authorization webhook gave no answer",
+		Err: apierrors.NewInternalError(errors.New("the authorization webhook gave no answer; the server's log has the cause")),
 	}
 }
 

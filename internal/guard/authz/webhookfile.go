@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,17 +23,23 @@ func readWebhookFile(path string) (string, *http.Client, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	current := slices.IndexFunc(written.Contexts, func(c clientcmdv1.NamedContext) bool { return c.Name == written.CurrentContext })
-	if current < 0 {
+	contexts, contextErr := places(file, "contexts", written.Contexts, func(c clientcmdv1.NamedContext) string { return c.Name })
+	clusters, clusterErr := places(file, "clusters", written.Clusters, func(c clientcmdv1.NamedCluster) string { return c.Name })
+	users, userErr := places(file, "users", written.AuthInfos, func(u clientcmdv1.NamedAuthInfo) string { return u.Name })
+	if err := errors.Join(contextErr, clusterErr, userErr); err != nil {
+		return "", nil, err
+	}
+	current, found := contexts[written.CurrentContext]
+	if !found {
 		return "", nil, file.Errorf("current-context", "must be the name of one of the contexts")
 	}
 	names, atContext := written.Contexts[current].Context, fmt.Sprintf("contexts[%d].context", current)
-	cluster := slices.IndexFunc(written.Clusters, func(c clientcmdv1.NamedCluster) bool { return c.Name == names.Cluster })
-	if cluster < 0 {
+	cluster, found := clusters[names.Cluster]
+	if !found {
 		return "", nil, file.Errorf(atContext+".cluster", "must be the name of one of the clusters")
 	}
-	user := slices.IndexFunc(written.AuthInfos, func(u clientcmdv1.NamedAuthInfo) bool { return u.Name == names.AuthInfo })
-	if user < 0 && names.AuthInfo != "" {
+	user, found := users[names.AuthInfo]
+	if !found && names.AuthInfo != "" {
 		return "", nil, file.Errorf(atContext+".user", "must be the name of one of the users")
 	}
 	server, atCluster := written.Clusters[cluster].Cluster.Server, fmt.Sprintf("clusters[%d].cluster", cluster)
@@ -55,6 +60,18 @@ func readWebhookFile(path string) (string, *http.Client, error) {
 	return server, client, nil
 }
 
+// places finds the entries of a list by name.
+func places[T any](file *configfile.File, list string, entries []T, nameOf func(T) string) (map[string]int, error) {
+	found := map[string]int{}
+	for i, entry := range entries {
+		if _, repeated := found[nameOf(entry)]; repeated {
+			return nil, file.Errorf(fmt.Sprintf("%s[%d].name", list, i), "an earlier one has the same name")
+		}
+		found[nameOf(entry)] = i
+	}
+	return found, nil
+}
+
 // isPrivateChannel reports whether no one on the network could answer in a server's place.
 func isPrivateChannel(server string) bool {
 	u, err := url.Parse(server)
@@ -69,7 +86,7 @@ func clientOf(written *clientcmdv1.Config, path string) (*http.Client, error) {
 	config := clientcmdapi.NewConfig()
 	if err := latest.Scheme.Convert(written, config, nil); err != nil {
 		// The library's words would repeat the entries, credentials and all.
-		return nil, errors.New("two clusters, users or contexts have the same name")
+		return nil, errors.New("two extensions have the same name, or one cannot be read")
 	}
 	for _, cluster := range config.Clusters {
 		cluster.LocationOfOrigin = path
@@ -90,7 +107,8 @@ func clientOf(written *clientcmdv1.Config, path string) (*http.Client, error) {
 		return nil, err
 	}
 	// A redirect would take the credentials elsewhere.
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}, nil
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: transport, CheckRedirect: stay}, nil
 }
 
 // withoutURL takes the URL, which may hold a key in its query, out of a client's error.

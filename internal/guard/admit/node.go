@@ -181,8 +181,8 @@ func (w nodeWrite) checkMirrorPod(pod *corev1.Pod) error {
 	if !authz.IsMirror(pod) {
 		return fmt.Errorf("a node may create only mirror pods, which have the annotation %s", corev1.MirrorPodAnnotationKey)
 	}
-	if len(authz.References(pod)) > 0 {
-		return errors.New("a mirror pod cannot refer to service accounts, secrets, config maps or claims")
+	if len(authz.References(pod)) > 0 || slices.ContainsFunc(pod.Spec.Volumes, namesSharedObject) {
+		return errors.New("a mirror pod cannot refer to other objects, such as service accounts, secrets, claims or CSI drivers")
 	}
 	node, err := w.Get("nodes", "", w.node)
 	if err != nil {
@@ -196,6 +196,12 @@ func (w nodeWrite) checkMirrorPod(pod *corev1.Pod) error {
 		}
 	}
 	return errors.New("a mirror pod needs its Node as its one owner, with controller set and without blockOwnerDeletion")
+}
+
+// namesSharedObject reports whether a volume refers to an object that any node may read, and that is therefore no Reference.
+func namesSharedObject(v corev1.Volume) bool {
+	return v.CSI != nil || v.Glusterfs != nil || v.Projected != nil &&
+		slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool { return s.ClusterTrustBundle != nil })
 }
 
 // checkClaim lets a node report on the growth of a volume.

@@ -79,6 +79,7 @@ func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 		http.StatusOK: {
 			nodes + "/a", nodes + "?fieldSelector=metadata.name=a", pods + "/mine", "/api/v1/pods?fieldSelector=spec.nodeName==a",
 			core + "secrets?fieldSelector=metadata.name=used", claims + "/used", "/api/v1/persistentvolumes/used",
+			pods + "?fieldSelector=metadata.name=mine",
 			core + "serviceaccounts/default", storageAPI + "volumeattachments/a", storageAPI + "csidrivers", "/api/v1/services",
 		},
 		http.StatusNotFound: {
@@ -90,6 +91,7 @@ func TestANodeReadsOnlyWhatItsPodsUse(t *testing.T) {
 			nodes, nodes + "/b", nodes + "?watch=1", pods, pods + "/theirs", pods + "/unbound", pods + "/mine/log",
 			pods + "?watch=1&fieldSelector=spec.nodeName=b", pods + "?fieldSelector=spec.nodeName!=a",
 			pods + "?fieldSelector=spec.nodeName=", pods + "?fieldSelector=&fieldSelector=spec.nodeName=a",
+			pods + "?fieldSelector=metadata.name=theirs", "/api/v1/pods?fieldSelector=metadata.name=mine", claims + "/used/status",
 			core + "secrets", core + "secrets/other", core + "configmaps/used",
 			"/api/v1/secrets?fieldSelector=metadata.name=used",
 			system + "secrets/used-env", system + "secrets/other", system + "secrets/controller",
@@ -153,6 +155,10 @@ func TestANodeWritesOnlyWhatIsItsOwn(t *testing.T) {
 		{403, "POST /apis/coordination.k8s.io/v1/namespaces/default/leases", "metadata: {name: a}"},
 		{201, "POST " + storageAPI + "csinodes", "metadata: {name: a}"},
 		{403, "POST " + storageAPI + "csinodes", "metadata: {name: b}"},
+		{201, "POST " + slices, "metadata: {name: a}, spec: {driver: d, nodeName: a, pool: {name: p, resourceSliceCount: 1}}"},
+		{403, "POST " + slices, "metadata: {name: b}, spec: {driver: d, nodeName: b, pool: {name: p, resourceSliceCount: 1}}"},
+		{200, "PATCH " + slices + "/a", label("x: v")},
+		{403, "GET " + slices, ""},
 		{200, "DELETE " + slices + "?fieldSelector=spec.nodeName=a", ""},
 		{403, "DELETE " + slices, ""},
 		{201, "POST " + core + "events", "metadata: {name: e}, involvedObject: {kind: Node, name: a}"},
@@ -208,6 +214,7 @@ func TestANodeCreatesOnlyMirrorPodsThatItOwns(t *testing.T) {
 		pod(403, mirrored+", "+owned, "nodeName: b"),
 		pod(403, mirrored+", "+owned, "nodeName: a, volumes: [{name: v, configMap: {name: other}}]"),
 		pod(403, mirrored+", "+owned, "nodeName: a, resourceClaims: [{name: r, resourceClaimTemplateName: t}]"),
+		pod(403, mirrored+", "+owned, "nodeName: a, volumes: [{name: v, csi: {driver: d}}]"),
 		pod(201, mirrored+", "+owned, "nodeName: a"),
 	})
 }

@@ -135,8 +135,11 @@ type journaled struct {
 	history []*snapshot.Cluster
 }
 
-// Touched forgets now and then, as a feed does.
+// Touched does not go far back, and nor does a feed.
 func (j journaled) Touched(resource string, after, through int64) (touched []types.NamespacedName, known bool) {
+	if through-after > 12 {
+		return nil, false
+	}
 	for revision := after + 1; revision <= through; revision++ {
 		before, _ := j.history[revision-1].List(resource, "")
 		now, _ := j.history[revision].List(resource, "")
@@ -146,7 +149,7 @@ func (j journaled) Touched(resource string, after, through int64) (touched []typ
 			}
 		}
 	}
-	return touched, through%16 != 0
+	return touched, true
 }
 
 // noting counts the objects that are read through it.

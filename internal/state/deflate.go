@@ -38,6 +38,16 @@ func appendDeflated(head, data []byte) []byte {
 	return bytes.Clone(packed.Bytes())
 }
 
+// unpackedSize returns about the size that an intact body would have without compression.
+func unpackedSize(body []byte) int {
+	if body[0] != deflatedJSON {
+		return len(body)
+	}
+	_, packed, _ := cutSized(body[1:])
+	size, _ := binary.Uvarint(packed)
+	return int(size)
+}
+
 // inflate returns nil for damaged input.
 func inflate(packed []byte) []byte {
 	size, n := binary.Uvarint(packed)

@@ -27,12 +27,13 @@ func (e *Event) Last() *Object {
 }
 
 // size is the memory that only this event keeps alive. New is live, or the Old of a later event.
+// A compressed object counts as if it were not, so that compressing it saves memory here too.
 func (e *Event) size() int {
 	const overhead = 256
 	if e.Old == nil {
 		return overhead
 	}
-	return overhead + len(e.Old.body) + len(e.Old.labels) + len(e.Old.fields)
+	return overhead + unpackedSize(e.Old.body) + len(e.Old.labels) + len(e.Old.fields)
 }
 
 // feed keeps recent events in one ring for each scope, under one budget, and wakes watchers.

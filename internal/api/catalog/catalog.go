@@ -83,9 +83,11 @@ func (s *Source) endpoints(kinds []*kind.Kind, origin *Origin) []*Endpoint {
 				main.Versions = append(main.Versions, other)
 			}
 		}
-		main.Admission = slices.DeleteFunc(slices.Clone(s.admission), func(a kind.Admission) bool {
-			return len(a.Resources) > 0 && !slices.Contains(a.Resources, main.Resource)
-		})
+		for _, a := range s.admission {
+			if len(a.Resources) == 0 || slices.Contains(a.Resources, main.Resource) {
+				main.Admission = append(main.Admission, a)
+			}
+		}
 		if k.Do == nil {
 			main.Codec = codec.New(k, s.cache)
 		}

@@ -19,8 +19,7 @@ type chunk struct {
 }
 
 var deflaters = sync.Pool{New: func() any {
-	// The level is valid. Higher ones take several times as long to save a sixth.
-	w, _ := flate.NewWriter(nil, flate.BestSpeed)
+	w, _ := flate.NewWriter(nil, flate.DefaultCompression) // The level is a valid one.
 	return w
 }}
 

@@ -293,6 +293,17 @@ func TestAChangedKindIsTheOnlyOneDescribedAgain(t *testing.T) {
 	}
 }
 
+func TestALargeV2DocumentIsKeptInOneForm(t *testing.T) {
+	for size, wantKept := range map[int]bool{spareFormBytes: true, spareFormBytes + 1: false} {
+		d := newV2(sampleKinds()[:1], nil, "1", &kept{})
+		other := d.kept[mediaProtobufV2+d.pieces[0].hash]
+		other.chunks = []chunk{{deflated: make([]byte, size)}}
+		if must(d.json()); (other.chunks != nil) != wantKept {
+			t.Errorf("a form of %d bytes: kept is %v", size, !wantKept)
+		}
+	}
+}
+
 func TestOnlyTheLatestDocumentsAreKept(t *testing.T) {
 	var k kept
 	builds := map[string]int{}

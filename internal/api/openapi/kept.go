@@ -5,14 +5,18 @@ import (
 	"sync"
 )
 
-// recentBytes bounds the v3 documents that are kept. Those of the built-in kinds take an eighth of it. Clients
-// keep what they have fetched, and one that has been dropped is quickly made again.
-const recentBytes = 4 << 20
+const (
+	// recentBytes bounds the v3 documents that are kept. Those of the built-in kinds take under half of it. Clients
+	// keep what they have fetched, and one that has been dropped is quickly made again.
+	recentBytes = 1 << 20
+	// spareFormBytes is the size from which the v2 document is kept only in the form that was last asked for.
+	spareFormBytes = 4 << 20
+)
 
 // kept is what has been built, by the hash of what it was built of. It outlives a change of the kinds.
 type kept struct {
 	mu sync.Mutex
-	// pieces has those of the latest v2 document. That is too slow to make for any part of it to be dropped.
+	// pieces has those of the latest v2 document.
 	pieces map[string]*built
 	// recent has v3 documents, the one that was last asked for at the end.
 	recent []*built
@@ -38,6 +42,21 @@ func (b *built) get(build func() ([]chunk, error)) (_ []chunk, err error) {
 	return b.chunks, err
 }
 
+func (b *built) bytes() (size int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range b.chunks {
+		size += len(c.deflated)
+	}
+	return size
+}
+
+func (b *built) drop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.chunks = nil
+}
+
 // document returns a v3 document.
 func (k *kept) document(key string, build func() ([]chunk, error)) ([]chunk, error) {
 	k.mu.Lock()
@@ -50,12 +69,10 @@ func (k *kept) document(key string, build func() ([]chunk, error)) ([]chunk, err
 	k.mu.Unlock()
 
 	chunks, err := b.get(build)
+	size := len(key) + b.bytes()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	b.size = len(key)
-	for _, c := range chunks {
-		b.size += len(c.deflated)
-	}
+	b.size = size
 	for i, total := len(k.recent)-1, 0; i > 0; i-- {
 		if total += k.recent[i].size; total > recentBytes {
 			k.recent = slices.Delete(k.recent, 0, i)

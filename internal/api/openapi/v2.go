@@ -38,8 +38,22 @@ func newV2(kinds []*kind.Kind, hashes map[*kind.Kind]string, version string, kep
 	return &v2{pieces, kept.keepOnly(keys)}
 }
 
+// spare drops the pieces in one form, if they are large.
+func (d *v2) spare(media string) {
+	size := 0
+	for _, p := range d.pieces {
+		size += d.kept[media+p.hash].bytes()
+	}
+	if size > spareFormBytes {
+		for _, p := range d.pieces {
+			d.kept[media+p.hash].drop()
+		}
+	}
+}
+
 // protobuf relies on messages that follow one another being read as one, with their lists joined.
 func (d *v2) protobuf() (all []chunk, _ error) {
+	d.spare(mediaJSON)
 	for _, p := range d.pieces {
 		chunks, err := d.kept[mediaProtobufV2+p.hash].get(func() ([]chunk, error) { return whole(p.render, encodeProtobufV2) })
 		if err != nil {
@@ -52,6 +66,7 @@ func (d *v2) protobuf() (all []chunk, _ error) {
 
 // json has each piece give two chunks: its members of "paths", and those of "definitions".
 func (d *v2) json() ([]chunk, error) {
+	d.spare(mediaProtobufV2)
 	var paths, definitions []chunk
 	for i, p := range d.pieces {
 		chunks, err := d.kept[mediaJSON+p.hash].get(func() ([]chunk, error) { return p.sections(i == 0) })

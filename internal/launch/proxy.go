@@ -3,6 +3,7 @@ package launch
 import (
 	"net"
 	"sync"
+	"time"
 )
 
 // Proxy is a TCP proxy on loopback that can misbehave as a network does.
@@ -15,6 +16,7 @@ type Proxy struct {
 
 	mu    sync.Mutex
 	fault fault
+	delay time.Duration
 	links map[*link]bool
 }
 
@@ -61,6 +63,13 @@ func (p *Proxy) Blackhole() { p.set(blackhole) }
 
 // LoseReplies passes on what clients send, and drops what the target sends.
 func (p *Proxy) LoseReplies() { p.set(losingReplies) }
+
+// Delay holds back each piece of data, in both directions.
+func (p *Proxy) Delay(delay time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = delay
+}
 
 // Heal ends a fault, except for the connections that have lost bytes to it.
 func (p *Proxy) Heal() { p.set(healthy) }
@@ -112,7 +121,7 @@ func (p *Proxy) carry(l *link, to, from net.Conn, stoppedBy fault) {
 		if p.fault >= stoppedBy {
 			l.fault = max(l.fault, p.fault)
 		}
-		lost := l.fault >= stoppedBy
+		lost, delay := l.fault >= stoppedBy, p.delay
 		if err != nil && !lost {
 			p.drop(l)
 		}
@@ -121,6 +130,7 @@ func (p *Proxy) carry(l *link, to, from net.Conn, stoppedBy fault) {
 			return
 		}
 		if !lost {
+			time.Sleep(delay)
 			_, _ = to.Write(buffer[:n]) // The other direction notices a broken connection.
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -19,8 +20,12 @@ import (
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
 
-// hedgeDelay is how long a member has to answer a read before the next is asked too.
-const hedgeDelay = 300 * time.Millisecond
+const (
+	// hedgeDelay is how long a member has to answer a read before the next is asked too.
+	hedgeDelay = 300 * time.Millisecond
+	// A connection that has answered nothing for suspicion, by the time a caller gives up, is not used again.
+	suspicion = time.Second
+)
 
 // cluster talks to the member that last answered a read. One client for all members would take them in turn,
 // and so keep sending a share of the calls to one that is frozen or cut off.
@@ -36,7 +41,9 @@ type cluster struct {
 }
 
 type member struct {
-	config clientv3.Config
+	config  clientv3.Config
+	answers atomic.Int64
+
 	lock   chan struct{}
 	client *clientv3.Client
 	closed bool
@@ -161,6 +168,7 @@ func (c *cluster) close() {
 
 // do makes one request within ctx, which is the call or a part of it.
 func (m *member) do(ctx context.Context, call *remote.Call, request func(context.Context, *clientv3.Client) error) error {
+	began, answers := time.Now(), m.answers.Load()
 	client, err := m.connect(ctx)
 	if err == nil {
 		ctx = clientv3.WithRequireLeader(ctx)
@@ -170,9 +178,10 @@ func (m *member) do(ctx context.Context, call *remote.Call, request func(context
 		}
 	}
 	if err == nil {
+		m.answers.Add(1)
 		return nil
 	}
-	if call.TimedOut() {
+	if m.answers.Load() == answers && (call.TimedOut() || call.Err() != nil && time.Since(began) > suspicion) {
 		m.disconnect(client) // The connection may lead nowhere, which TCP takes minutes to find out.
 	}
 	return fmt.Errorf("member %s: %w", m.config.Endpoints[0], err)

@@ -105,7 +105,7 @@ func (l *Log) Follow(ctx context.Context, after int64) ([]storage.Change, error)
 }
 
 // listen watches the head from now on. It gives up when the reads move to another member.
-func (l *Log) listen(ctx context.Context, ready func()) error {
+func (l *Log) listen(ctx context.Context, ready func(), announce func(remote.Position)) error {
 	member, tenure := l.cluster.preferred()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -120,7 +120,7 @@ func (l *Log) listen(ctx context.Context, ready func()) error {
 		}
 		for _, event := range response.Events {
 			if h, ok := decodeHead(event.Kv.Value); ok {
-				l.handle.Announce(h.Position)
+				announce(h.Position)
 			}
 		}
 	}

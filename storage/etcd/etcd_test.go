@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -10,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
-	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/drivertest"
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
@@ -31,22 +30,12 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, "a program: "+err.Error())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func server(t testing.TB) *launch.Etcd {
 	t.Helper()
 	shared.once.Do(func() {
 		shared.server, shared.err = launch.StartEtcd(context.Background(), launch.EtcdOptions{TLS: true, Flags: []string{"--unsafe-no-fsync"}})
 	})
-	must(t, shared.err)
+	drivertest.Must(t, shared.err)
 	return shared.server
 }
 
@@ -61,4 +50,12 @@ func TestContract(t *testing.T) {
 		url := newStore(t)
 		return func() (storage.Log, error) { return Open(t.Context(), url, Options{}) }
 	}})
+}
+
+func open(t testing.TB, url string) *Log {
+	t.Helper()
+	log, err := Open(t.Context(), url, Options{})
+	drivertest.Must(t, err)
+	t.Cleanup(func() { drivertest.Must(t, log.Close()) })
+	return log
 }

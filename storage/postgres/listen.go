@@ -14,12 +14,12 @@ import (
 // listenCheck is how long the listening connection may be silent before it must prove that it is alive.
 const listenCheck = 5 * time.Second
 
-func (l *Log) listen(ctx context.Context, ready func()) error {
+func (l *Log) listen(ctx context.Context, ready func(), announce func(remote.Position)) error {
 	config := l.pool.config.Config.Copy()
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
 		var head remote.Position
 		if _, err := fmt.Sscan(n.Payload, &head.Revision, &head.Token); err == nil {
-			l.handle.Announce(head)
+			announce(head)
 		}
 	}
 	var conn *pgconn.PgConn

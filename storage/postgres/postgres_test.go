@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -10,13 +9,12 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
-	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/drivertest"
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
-// shared is the server of all tests, started by the first that needs it. Its settings are the ones that the
-// driver must not depend on.
+// shared is the server of all tests, started by the first that needs it. It never waits for the disk.
 var shared struct {
 	once    sync.Once
 	server  *launch.Postgres
@@ -33,47 +31,45 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, "a program: "+err.Error())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func server(t testing.TB) *launch.Postgres {
 	t.Helper()
 	shared.once.Do(func() {
 		ctx := context.Background()
-		if shared.server, shared.err = launch.StartPostgres(ctx, "synchronous_commit=off"); shared.err == nil {
+		if shared.server, shared.err = launch.StartPostgres(ctx, "synchronous_commit=off", "fsync=off"); shared.err == nil {
 			shared.url, shared.err = shared.server.NewDatabase(ctx)
 		}
 	})
-	must(t, shared.err)
+	drivertest.Must(t, shared.err)
 	return shared.server
 }
 
 // newStore returns the URL of a schema that does not exist yet.
 func newStore(t testing.TB) string {
 	server(t)
-	return inNewSchema(shared.url)
-}
-
-func inNewSchema(url string) string {
-	return fmt.Sprintf("%s&timeout=1m&schema=s%d", url, shared.schemas.Add(1))
-}
-
-func runContract(t *testing.T, database string) {
-	storagetest.Run(t, storagetest.Driver{Durable: true, New: func(t *testing.T) func() (storage.Log, error) {
-		url := inNewSchema(database)
-		return func() (storage.Log, error) { return Open(t.Context(), url, Options{}) }
-	}})
+	return fmt.Sprintf("%s&timeout=1m&schema=s%d", shared.url, shared.schemas.Add(1))
 }
 
 func TestContract(t *testing.T) {
 	t.Parallel()
 	server(t)
-	runContract(t, shared.url)
+	storagetest.Run(t, storagetest.Driver{Durable: true, New: func(t *testing.T) func() (storage.Log, error) {
+		url := newStore(t)
+		return func() (storage.Log, error) { return Open(t.Context(), url, Options{}) }
+	}})
+}
+
+// sql runs statements as the superuser, in a log's schema.
+func sql(t testing.TB, l *Log, statements string) string {
+	t.Helper()
+	out, err := server(t).SQL(t.Context(), l.pool.config.Database, l.qualify(statements))
+	drivertest.Must(t, err)
+	return out
+}
+
+func open(t testing.TB, url string) *Log {
+	t.Helper()
+	log, err := Open(t.Context(), url, Options{})
+	drivertest.Must(t, err)
+	t.Cleanup(func() { drivertest.Must(t, log.Close()) })
+	return log
 }

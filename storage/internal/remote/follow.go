@@ -48,8 +48,8 @@ func (h *Handle) Appended(changes []storage.Change, token int64) {
 	h.wake()
 }
 
-// Announce passes on a rumour of a commit. Nothing but speed depends on its truth.
-func (h *Handle) Announce(head Position) {
+// announce passes on a rumour of a commit. Nothing but speed depends on its truth.
+func (h *Handle) announce(head Position) {
 	if !h.Owns(head.Token) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -121,7 +121,7 @@ func (h *Handle) listen() {
 		h.listening = listening
 	}
 	for {
-		err := h.driver.Listen(h.open, func() { set(true) })
+		err := h.driver.Listen(h.open, func() { set(true) }, h.announce)
 		if set(false); err == nil {
 			return
 		}

@@ -38,9 +38,9 @@ type Driver struct {
 	Name string
 	// Read returns the first changes after a revision, and none if there are none yet.
 	Read func(call *Call, after int64) ([]storage.Change, error)
-	// Listen passes news of commits to Announce until that fails or ctx ends. It calls ready once it would
+	// Listen announces commits until it fails or ctx ends. It calls ready once it would
 	// miss none. It returns nil if it can never work.
-	Listen func(ctx context.Context, ready func()) error
+	Listen func(ctx context.Context, ready func(), announce func(Position)) error
 	// Skip raises the base to at least a revision, if the store is still rolled back from call.Seen.
 	Skip func(call *Call, base int64) error
 }

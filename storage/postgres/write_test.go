@@ -1,0 +1,83 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"testing"
+
+	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/drivertest"
+)
+
+func TestCommitsAreSynchronousWhateverTheServersDefault(t *testing.T) {
+	t.Parallel()
+	l := open(t, newStore(t))
+	sql(t, l, `ALTER TABLE store.changes ADD setting text DEFAULT current_setting('synchronous_commit')`)
+	drivertest.Append(t, l, drivertest.Put("a", 0, "body"))
+	if got := sql(t, l, `SELECT current_setting('synchronous_commit'), setting FROM store.changes`); got != "off|on" {
+		t.Errorf("got %q for the default and the commit", got)
+	}
+}
+
+// freezing is the connection of a client that stops just before the Sync at which PostgreSQL would commit.
+type freezing struct{ net.Conn }
+
+func (f freezing) Write(p []byte) (int, error) {
+	sent := p
+	if bytes.Contains(p, []byte("then it froze")) {
+		sent = bytes.TrimSuffix(p, []byte("S\x00\x00\x00\x04"))
+	}
+	_, err := f.Conn.Write(sent)
+	return len(p), err
+}
+
+func TestAClientThatFreezesWithinAWriteHoldsUpNobody(t *testing.T) {
+	t.Parallel()
+	url := newStore(t)
+	frozen, other := open(t, url), open(t, url)
+	frozen.pool.discard(len(frozen.pool.idle))
+	frozen.pool.config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return freezing{conn}, err
+	}
+	returned := make(chan error, 1)
+	go func() {
+		_, err := frozen.Append(t.Context(), []storage.Txn{drivertest.Put("a", 0, "then it froze")})
+		returned <- err
+	}()
+	changes, err := other.Follow(t.Context(), 0)
+	drivertest.Must(t, err)
+	drivertest.Append(t, other, drivertest.Put("a", changes[0].Revision, "body"))
+	if len(returned) > 0 {
+		t.Errorf("the client was not frozen: it got %v", <-returned)
+	}
+}
+
+func TestTheListenerHearsOfAnothersCommit(t *testing.T) {
+	t.Parallel()
+	url := newStore(t)
+	drivertest.WantAnnouncement(t, open(t, url).listen, open(t, url))
+}
+
+func TestChurnLeavesNoRowsBehind(t *testing.T) {
+	t.Parallel()
+	l := open(t, newStore(t))
+	for i := range 5 {
+		drivertest.Churn(t, l, fmt.Sprint(i), "body")
+	}
+	if got := sql(t, l, `SELECT (SELECT count(*) FROM store.changes), (SELECT count(*) FROM store.live), past FROM store.scopes`); got != "0|0|0" {
+		t.Errorf("got %q for the changes, the live keys and the past", got)
+	}
+}
+
+func TestAMissingRowIsDamageAndNoHole(t *testing.T) {
+	t.Parallel()
+	l := open(t, newStore(t))
+	for _, name := range []string{"a", "b", "c"} {
+		drivertest.Append(t, l, drivertest.Put(name, 0, "body"))
+	}
+	sql(t, l, `DELETE FROM store.changes WHERE revision = 2`)
+	drivertest.WantDamage(t, l)
+}

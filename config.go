@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
@@ -34,6 +35,9 @@ type Config struct {
 	// AdvertiseAddress is where pods reach this server, for the endpoints of the "kubernetes" Service. The
 	// default is the address that it listens on, or if that is unspecified the machine's first.
 	AdvertiseAddress netip.Addr
+	// ShutdownDelay is how long the server goes on serving, though unready, once it is told to stop, so that
+	// balancers can turn away from it first.
+	ShutdownDelay time.Duration
 	// TLSNames are DNS names and IP addresses for the serving certificate, besides the host that the
 	// server listens on, loopback, and the names of the "kubernetes" Service.
 	TLSNames []string

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/keelson-io/keelson/internal/atomicfile"
 	"github.com/keelson-io/keelson/internal/filelock"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 )
@@ -62,7 +63,7 @@ func (s *Server) issueAdmin(source pki.Source) error {
 	}
 	admin.Authority = slices.Concat(admin.Authority, s.presented)
 	if s.kubeconfigPath != "" {
-		if err := replaceFile(s.kubeconfigPath, admin.Kubeconfig(s.url)); err != nil {
+		if err := atomicfile.WriteUnsynced(s.kubeconfigPath, admin.Kubeconfig(s.url)); err != nil {
 			return fmt.Errorf("write the kubeconfig: %w", err)
 		}
 	}
@@ -84,21 +85,4 @@ func (s *Server) renewAdmin(ctx context.Context, authority pki.Source, changed <
 			logger.Error("cannot renew the administrator's certificate", "error", err)
 		}
 	}
-}
-
-// replaceFile gives a file, which only its owner may read, all of its new content at once. It does not
-// sync: every start writes the file again.
-func replaceFile(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-	}
-	return err
 }

@@ -139,6 +139,11 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	certificate := s.present(config.Certificate, serving.GetCertificate)
 	handler.Audit(guards.audit)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
+	s.life.onStop(func() error {
+		handler.TurnUnready()
+		time.Sleep(config.ShutdownDelay)
+		return nil
+	})
 	if err := s.issueAdmin(authority); err != nil {
 		return err
 	}

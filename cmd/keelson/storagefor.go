@@ -43,6 +43,8 @@ func addReplicaFlags(command *cobra.Command, config *keelson.Config) {
 	flags := command.Flags()
 	flags.StringSliceVar(&config.AbandonStorageFor, "abandon-storage-for", nil,
 		"`resources` that are to do without the store that --storage-for gave them; nothing in it is deleted")
+	flags.DurationVar(&config.ShutdownDelay, "shutdown-delay-duration", 0,
+		"how long to go on serving, though unready, after a signal to stop; 2s lets balancers turn away first")
 	flags.Func("advertise-address", "`IP` address at which pods reach this server; the default is the one that it listens on",
 		func(text string) (err error) {
 			if config.AdvertiseAddress, err = netip.ParseAddr(strings.TrimSpace(text)); err != nil {

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
@@ -15,34 +14,37 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
-// Resolve returns the host and port of a server behind a Service. It is the one place that chooses among
-// endpoints. The cluster IP is never the answer: nothing routes it on the control plane's machine.
+// maxEndpoints is how many of a Service's servers are used.
+const maxEndpoints = 100
+
+// Resolve returns the host and port of each ready server behind a Service, of which there is at least one.
+// The cluster IP is never among them: nothing routes it on the control plane's machine.
 //
 // Its errors are plain, so that a missing Service never reads as a missing object of the request's own.
-func Resolve(cluster kind.Reader, s Service) (string, error) {
+func Resolve(cluster kind.Reader, s Service) ([]string, error) {
 	service, err := kind.Get[*corev1.Service](cluster, "services", s.Namespace, s.Name)
 	if apierrors.IsNotFound(err) {
-		return "", fmt.Errorf("service %q not found", s.Name)
+		return nil, fmt.Errorf("service %q not found", s.Name)
 	} else if err != nil {
-		return "", err
+		return nil, err
 	}
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return join(service.Spec.ExternalName, s.Port), nil
+		return []string{join(service.Spec.ExternalName, s.Port)}, nil
 	}
 	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
 		return p.Port == s.Port && p.Protocol == corev1.ProtocolTCP
 	})
 	if i < 0 {
-		return "", fmt.Errorf("no service port %d found for service %q", s.Port, s.Name)
+		return nil, fmt.Errorf("no service port %d found for service %q", s.Port, s.Name)
 	}
 	ready, err := readyEndpoints(cluster, service, service.Spec.Ports[i].Name)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if len(ready) == 0 {
-		return "", fmt.Errorf("no endpoints available for service %q", s.Name)
+		return nil, fmt.Errorf("no endpoints available for service %q", s.Name)
 	}
-	return ready[rand.IntN(len(ready))], nil
+	return ready[:min(len(ready), maxEndpoints)], nil
 }
 
 // readyEndpoints reads a Service's EndpointSlices, or its Endpoints if no controller has made slices of them.

@@ -6,8 +6,6 @@ package webhook
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +15,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,12 +23,8 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
-const (
-	// maxTransports bounds the pools of connections, of which each CA bundle and Service has one.
-	maxTransports = 256
-	// maxQuoted is how much of a failed answer's body an error repeats.
-	maxQuoted = 2048
-)
+// maxQuoted is how much of a failed answer's body an error repeats.
+const maxQuoted = 2048
 
 // Target is a clientConfig. It has either a URL or a Service.
 type Target struct {
@@ -54,15 +47,6 @@ type Limits struct {
 	Timeout     time.Duration
 	AnswerBytes int64
 }
-
-// Client keeps the connections of one server to its webhooks. The zero value is ready for use.
-type Client struct {
-	mu         sync.Mutex
-	transports map[trust]*http.Transport
-}
-
-// trust is what makes a connection acceptable. An empty serverName stands for the URL's host.
-type trust struct{ bundle, serverName string }
 
 // Post sends JSON to a target and returns the body of a successful answer. It follows no redirect.
 func (c *Client) Post(ctx context.Context, cluster kind.Reader, target Target, limits Limits, body []byte) ([]byte, error) {
@@ -117,19 +101,11 @@ func (c *Client) send(ctx context.Context, cluster kind.Reader, target Target, a
 		return nil, err
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"keelson"}}
-	wanted := trust{bundle: string(target.CABundle)}
-	if target.Service != nil {
-		// Connections are kept by endpoint, so one that has left its Service gets no further call.
-		if request.URL.Host, err = Resolve(cluster, *target.Service); err != nil {
-			return nil, err
-		}
-		wanted.serverName = target.Service.host()
-	}
-	transport, err := c.transport(wanted)
+	route, err := c.route(cluster, target)
 	if err != nil {
 		return nil, err
 	}
-	return transport.RoundTrip(request)
+	return route.RoundTrip(request)
 }
 
 // failure words an unsuccessful answer as client-go would, since that is how users know it.
@@ -141,46 +117,4 @@ func failure(response *http.Response) error {
 	}
 	// Not the status itself: the webhook's code must not become that of the server's own answer.
 	return errors.New(apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", text, 0, true).Error())
-}
-
-func (c *Client) transport(wanted trust) (*http.Transport, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if transport := c.transports[wanted]; transport != nil {
-		return transport, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: wanted.serverName}
-	if wanted.bundle != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(wanted.bundle)) {
-			return nil, errors.New("unable to load root certificates: the caBundle holds no certificate in PEM")
-		}
-	}
-	if len(c.transports) == maxTransports {
-		c.dropTransports()
-	}
-	if c.transports == nil {
-		c.transports = map[trust]*http.Transport{}
-	}
-	c.transports[wanted] = &http.Transport{
-		TLSClientConfig: config, TLSHandshakeTimeout: 30 * time.Second,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		MaxIdleConnsPerHost: 64, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 64 << 10,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second},
-	}
-	return c.transports[wanted], nil
-}
-
-// Close ends the connections that no call is using.
-func (c *Client) Close() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.dropTransports()
-	return nil
-}
-
-func (c *Client) dropTransports() {
-	for _, transport := range c.transports {
-		transport.CloseIdleConnections()
-	}
-	c.transports = nil
 }

@@ -28,17 +28,20 @@ func (h *Handler) awaitResource(x *exchange) error {
 
 // unlessPastWillDo lets those requests outlast an absent store that do not ask for the present: reads that
 // name the oldest revision that will do, and what an operator needs to see the server itself.
-func (rt *route) unlessPastWillDo(err error) error {
+func (x *exchange) unlessPastWillDo(err error) error {
 	if !errors.Is(err, state.ErrAway) {
 		return err
 	}
-	switch rt.topPath() {
+	switch x.topPath() {
 	case "metrics", "version", "debug":
 		return nil
 	}
-	if rt.ResourceRequest && (rt.Verb == "get" || rt.Verb == "list") && rt.query.Get("resourceVersion") != "" {
+	if x.ResourceRequest && (x.Verb == "get" || x.Verb == "list") && x.query.Get("resourceVersion") != "" {
 		return nil
 	}
+	// A balancer may send even a write to another replica. Retry-After would say so too, but clients that have
+	// only this one would then wait instead of failing.
+	x.w.Header().Set("Keelson-Unprocessed", "true")
 	return err
 }
 

@@ -41,6 +41,7 @@ type Handler struct {
 	described atomic.Pointer[description]
 	metrics   *metrics
 
+	unready atomic.Bool
 	// draining ends when the server begins to stop.
 	draining context.Context
 	drain    context.CancelFunc

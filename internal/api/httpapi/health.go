@@ -25,7 +25,7 @@ func (h *Handler) checks(probe string) []check {
 		{"ping", func(context.Context) error { return nil }},
 		{"storage", h.service.Store.Ping},
 		{"shutdown", func(context.Context) error {
-			if h.draining.Err() != nil {
+			if h.unready.Load() {
 				return errors.New("the server is shutting down")
 			}
 			return nil
@@ -39,6 +39,9 @@ func (h *Handler) checks(probe string) []check {
 	}
 	return all
 }
+
+// TurnUnready fails /readyz from now on. Requests are served as before.
+func (h *Handler) TurnUnready() { h.unready.Store(true) }
 
 // serveHealth runs a probe's checks, or only the named one. Anyone may ask, so a cause goes only to the log.
 func (h *Handler) serveHealth(x *exchange, probe, only string) error {

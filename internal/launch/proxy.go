@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ type Proxy struct {
 	fault fault
 	delay time.Duration
 	links map[*link]bool
+	// cue begins the loss of replies when a client sends it.
+	cue []byte
 }
 
 type fault int
@@ -71,6 +74,13 @@ func (p *Proxy) Delay(delay time.Duration) {
 	p.delay = delay
 }
 
+// LoseRepliesAfter begins LoseReplies with the request that has the text in it.
+func (p *Proxy) LoseRepliesAfter(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cue = []byte(text)
+}
+
 // Heal ends a fault, except for the connections that have lost bytes to it.
 func (p *Proxy) Heal() { p.set(healthy) }
 
@@ -83,7 +93,7 @@ func (p *Proxy) Close() {
 func (p *Proxy) set(f fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.fault = f; f == cut {
+	if p.fault, p.cue = f, nil; f == cut {
 		for l := range p.links {
 			p.drop(l)
 		}
@@ -118,6 +128,9 @@ func (p *Proxy) carry(l *link, to, from net.Conn, stoppedBy fault) {
 	for {
 		n, err := from.Read(buffer)
 		p.mu.Lock()
+		if p.cue != nil && from == l.client && bytes.Contains(buffer[:n], p.cue) {
+			p.fault, p.cue = losingReplies, nil
+		}
 		if p.fault >= stoppedBy {
 			l.fault = max(l.fault, p.fault)
 		}

@@ -151,15 +151,20 @@ func TestEncryptionStartsAndRotatesAsTheDocsSay(t *testing.T) {
 		u.run(step)
 		controllertest.Until(t, "the count of logged changes", i+1, func() int { return strings.Count(server.Log(), "keys have changed") })
 	}
+	u.kubeconfig = server.Kubeconfig
+	u.run("keelson backup cluster.backup")
 	server.Kill()
-	for flag, want := range map[string]string{"": "the store is encrypted", "--encryption-key-file old.keys": "put that key back"} {
+	u.run("rm -r keelson-data && keelson restore cluster.backup")
+	for flag, want := range map[string]string{
+		"": "the store is encrypted", "--encryption-key-file old.keys": "put that key back", "--encryption-key-file ''": "name a file",
+	} {
 		if output, err := u.try("exec keelson serve --listen 127.0.0.1:0 " + flag); err == nil || !strings.Contains(output, want) {
 			t.Errorf("with %q: got %q and %v", flag, output, err)
 		}
 	}
 	_, client = serve(t, dataDir, flags...)
 	if secret, err := client.CoreV1().Secrets("default").Get(t.Context(), "a", metav1.GetOptions{}); string(secret.Data["a"]) != "value" {
-		t.Errorf("with the new key alone: %v", err)
+		t.Errorf("in a restored store with the new key alone: %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,8 +15,15 @@ import (
 // addKeyFlags adds the flags for encryption at rest and for service account tokens.
 func addKeyFlags(command *cobra.Command, config *keelson.Config) {
 	flags := command.Flags()
-	flags.StringVar(&config.EncryptionKeyFile, "encryption-key-file", "",
-		"`file` of keys that encrypt Secrets and the server's own keys at rest; \"keelson encryption-key FILE\" makes one")
+	flags.Func("encryption-key-file",
+		"`file` of keys that encrypt Secrets and the server's own keys at rest; \"keelson encryption-key FILE\" makes one",
+		func(path string) error {
+			// A shell variable that is not set must not turn encryption off.
+			if config.EncryptionKeyFile = path; path == "" {
+				return errors.New("name a file, or leave the flag out")
+			}
+			return nil
+		})
 	flags.StringSliceVar(&config.EncryptedResources, "encrypted-resources", nil,
 		"further `resources` to encrypt, such as configmaps or widgets.example.com")
 	flags.StringArrayVar(&config.ServiceAccountIssuers, "service-account-issuer", nil,

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -81,8 +80,6 @@ func (l *log) Follow(ctx context.Context, after int64) ([]storage.Change, error)
 // notice learns of new keys, and of what a replica wrote before it had learnt of them.
 func (s *Sealer) notice(c *storage.Change) error {
 	switch ring := s.ring.Load(); {
-	case c.Resource == state.RestoreResource:
-		return state.ErrUnfinished
 	case c.Resource == keyrings:
 		return s.learn(c)
 	case ring.exposes(c):

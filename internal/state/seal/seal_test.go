@@ -215,6 +215,14 @@ func TestAWrongKeyOrNoneStopsTheStartAndWritesNothing(t *testing.T) {
 	}
 }
 
+func TestNothingIsWrittenToAStoreThatIsHalfRestored(t *testing.T) {
+	inner := memory.New()
+	write(t, inner, content("{}").Change(key(state.RestoreResource, "x")))
+	if _, err := open(t, "a", inner); !errors.Is(err, state.ErrUnfinished) || len(live(t, inner)) != 1 {
+		t.Errorf("got %v", err)
+	}
+}
+
 // failing is a log that fails once it has taken some number of writes and compactions.
 type failing struct {
 	storage.Log

@@ -57,7 +57,9 @@ func (a *Authenticator) certificateUser(ctx context.Context, offered []*x509.Cer
 
 func (a *Authenticator) verifyCertificate(offered []*x509.Certificate, now time.Time) (*peer, error) {
 	p := &peer{certificate: offered[0]}
-	options := x509.VerifyOptions{Roots: a.authority.Current().Pool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	options := x509.VerifyOptions{
+		Roots: a.authority.Current().Pool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	chains, err := p.certificate.Verify(options)
 	if errors.As(err, new(x509.UnknownAuthorityError)) {
 		if p.given = a.sources.clientCAs.Current(now); p.given != nil {

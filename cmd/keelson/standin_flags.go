@@ -22,7 +22,7 @@ type apiserver struct {
 	// given has the flags that the stand-in acts on itself, with their defaults.
 	given       map[string]string
 	etcdServers []string
-	// notices name what is not honoured. A suite may well pass without it, so the server starts all the same.
+	// notices mostly name what is not honoured. A suite may well pass without it, so the server starts all the same.
 	notices []string
 }
 
@@ -104,6 +104,10 @@ func (a *apiserver) ignore(what, why string) {
 
 func (a *apiserver) passOrIgnore(s setting, serveHas func(name string) bool) {
 	on, notBool := strconv.ParseBool(s.value)
+	if s.name == "anonymous-auth" && notBool == nil && !on || s.name == "authorization-mode" && slices.Contains(s.items(), "AlwaysAllow") {
+		a.notices = append(a.notices, fmt.Sprintf("--%s=%s is honoured: as in kube-apiserver it turns anonymous requests away, "+
+			"so envtest's health check will time out; leave it out", s.name, s.value))
+	}
 	switch {
 	case serveHas(s.name):
 		a.pass(s.name, s.value)

@@ -20,7 +20,9 @@ func TestEachFlagOfKubeAPIServerIsHonouredOrNamed(t *testing.T) {
 	for line, c := range map[string]struct{ passed, named string }{
 		"--bind-address ::1 --secure-port=7":               {passed: "--listen=[::1]:7"},
 		"--service_node_port_range 1-9":                    {passed: "--service-node-port-range=1-9"},
-		"--authorization-mode=AlwaysAllow":                 {passed: "--authorization-mode=AlwaysAllow"},
+		"--authorization-mode=AlwaysAllow":                 {"--authorization-mode=AlwaysAllow", "--authorization-mode=AlwaysAllow"},
+		"--anonymous-auth --authorization-mode=Node,RBAC":  {passed: "--authorization-mode=Node,RBAC"},
+		"--storage=memory --audit-log-format=json":         {named: "--storage"},
 		"--v=4 --profiling=false --insecure-port=0":        {passed: "--verbose=true"},
 		"--allow-privileged --v=0":                         {passed: "--controllers=none"},
 		"--allow-privileged=false":                         {named: "--allow-privileged=false"},
@@ -44,7 +46,7 @@ func TestEachFlagOfKubeAPIServerIsHonouredOrNamed(t *testing.T) {
 		}
 		var named []string
 		for _, notice := range a.notices {
-			what, _, _ := strings.Cut(notice, " is ignored: ")
+			what, _, _ := strings.Cut(notice, " is ")
 			named = append(named, what)
 		}
 		if c.passed != "" && !slices.Contains(a.args, c.passed) || strings.Join(named, " ") != c.named {

@@ -73,7 +73,7 @@ type Txn struct {
 type Result struct {
 	// Revisions has one revision for each change, unless Err is set.
 	Revisions []int64
-	// Err is nil, ErrConflict or ErrTooLarge. Every store takes 1,000 changes and 1 MiB in a transaction.
+	// Err is nil, ErrConflict or ErrTooLarge. Every store takes a transaction of 1 MiB, and one of 1,000 small changes.
 	Err error
 }
 

@@ -92,7 +92,7 @@ func (l *Log) publish(rows []stored, withIndex bool) {
 		l.index.add(&rows[i])
 		changes[i] = rows[i].Change
 	}
-	l.tail.push(changes)
+	l.tail.Push(changes)
 	l.wake()
 }
 

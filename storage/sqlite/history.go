@@ -1,5 +1,7 @@
 package sqlite
 
+import "github.com/keelson-io/keelson/storage/internal/record"
+
 // entry is what the table history knows of a change. A row there is a run: the entries that one scope
 // had pending at one time, under the revision of the last. A run is removed once the horizon passes it.
 type entry struct {
@@ -14,16 +16,16 @@ type entry struct {
 
 func writeRun(c *conn, run []entry) error {
 	last := entry{revision: run[0].follows}
-	record := appendInts(nil, run[0].scope.id, last.revision)
+	fields := record.AppendInts(nil, run[0].scope.id, last.revision)
 	for _, e := range run {
 		var flags int64
 		if e.deleted {
 			flags = flagDeleted
 		}
-		record = appendInts(record, flags, e.revision-last.revision, e.previous, e.recorded-last.recorded, e.pastBytes)
+		fields = record.AppendInts(fields, flags, e.revision-last.revision, e.previous, e.recorded-last.recorded, e.pastBytes)
 		last = e
 	}
-	return c.exec(`INSERT INTO history VALUES (?, ?, ?)`, last.scope.id, last.revision, seal(last.revision, record))
+	return c.exec(`INSERT INTO history VALUES (?, ?, ?)`, last.scope.id, last.revision, seal(last.revision, fields))
 }
 
 // readRun returns the first entries of a scope that follow a revision. There must be some in the table.
@@ -34,18 +36,18 @@ func readRun(c *conn, scopeID, after int64) ([]entry, error) {
 		return nil, err
 	}
 	d := unseal(r)
-	owner, e := d.int(), entry{revision: d.int()}
+	owner, e := d.Int(), entry{revision: d.Int()}
 	var run []entry
-	for len(d.rest) > 0 {
+	for d.More() {
 		e = entry{
-			deleted: d.int()&flagDeleted != 0, follows: e.revision, revision: e.revision + d.int(),
-			previous: d.int(), recorded: e.recorded + d.int(), pastBytes: d.int(),
+			deleted: d.Int()&flagDeleted != 0, follows: e.revision, revision: e.revision + d.Int(),
+			previous: d.Int(), recorded: e.recorded + d.Int(), pastBytes: d.Int(),
 		}
 		if e.revision > after {
 			run = append(run, e)
 		}
 	}
-	if d.faulty || owner != scopeID || len(run) == 0 || run[0].follows > after {
+	if !d.Done() || owner != scopeID || len(run) == 0 || run[0].follows > after {
 		return nil, damaged("the history of scope %d has a hole after revision %d", scopeID, after)
 	}
 	return run, nil

@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/record"
 	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
 
@@ -83,7 +84,7 @@ func (x *index) write(c *conn) error {
 			return err
 		}
 	}
-	summary := appendInts(nil, x.head.Recorded.UnixMicro(), x.liveSum, int64(len(x.scopes)), x.base)
+	summary := record.AppendInts(nil, x.head.Recorded.UnixMicro(), x.liveSum, int64(len(x.scopes)), x.base)
 	return c.exec(`UPDATE summary SET revision = ?, record = ?`, x.head.Revision, seal(x.head.Revision, summary))
 }
 
@@ -104,14 +105,14 @@ func (e *entry) updateLive(c *conn) error {
 }
 
 func (s *scope) write(c *conn) error {
-	record := appendBytes(appendInts(nil, s.horizon, s.last, s.pastBytes, s.oldest, s.Workspace), s.Resource)
-	return c.exec(`REPLACE INTO scopes VALUES (?, ?)`, s.id, seal(s.id, record))
+	fields := record.AppendBytes(record.AppendInts(nil, s.horizon, s.last, s.pastBytes, s.oldest, s.Workspace), s.Resource)
+	return c.exec(`REPLACE INTO scopes VALUES (?, ?)`, s.id, seal(s.id, fields))
 }
 
 func decodeScope(r row) (*scope, error) {
 	d := unseal(r)
-	s := &scope{id: r.number, horizon: d.int(), last: d.int(), pastBytes: d.int(), oldest: d.int()}
-	s.Workspace, s.Resource = d.int(), string(d.bytes())
+	s := &scope{id: r.number, horizon: d.Int(), last: d.Int(), pastBytes: d.Int(), oldest: d.Int()}
+	s.Workspace, s.Resource = d.Int(), string(d.Bytes())
 	return s, d.finish("scope", r.number)
 }
 
@@ -123,12 +124,12 @@ func readIndex(c *conn) (*index, error) {
 	}
 	d := unseal(summary)
 	x := &index{
-		head:    stamp.Head{Revision: summary.number, Recorded: stamp.Time(d.int())},
-		liveSum: d.int(),
+		head:    stamp.Head{Revision: summary.number, Recorded: stamp.Time(d.Int())},
+		liveSum: d.Int(),
 		scopes:  map[storage.Scope]*scope{},
 	}
-	scopeCount := d.int()
-	x.base = d.int()
+	scopeCount := d.Int()
+	x.base = d.Int()
 	x.horizon = x.base
 	if err := d.finish("the summary at revision", summary.number); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ const (
 func (l *Log) Follow(ctx context.Context, after int64) ([]storage.Change, error) {
 	for {
 		l.mu.Lock()
-		changes, head, moved := l.tail.after(after), l.index.head.Revision, l.moved
+		changes, head, moved := l.tail.After(after), l.index.head.Revision, l.moved
 		err := l.followable(ctx, after)
 		l.mu.Unlock()
 		switch {

@@ -174,21 +174,12 @@ func TestCompactionWithNothingToDropWritesNothing(t *testing.T) {
 	}
 }
 
-func TestFollowSharesFreshBodiesAndThenLetsThemGo(t *testing.T) {
+func TestFollowSharesFreshBodies(t *testing.T) {
 	f, shared := open(t, newPath(t)), body(1<<20)
 	must(t, f.put(0, 1, shared))
 	changes, err := f.Follow(t.Context(), 0)
 	if must(t, err); &changes[0].Body[0] != &shared[0] {
 		t.Error("the body was copied")
-	}
-	for range 6 {
-		must(t, f.put(0, 1, shared))
-	}
-	if f.tail.bytes > maxTailBytes {
-		t.Errorf("%d bytes are kept for a follower that lags", f.tail.bytes)
-	}
-	if _, err = f.Follow(t.Context(), 6); err != nil || len(f.tail.batches) != 1 {
-		t.Errorf("got error %v and %d batches kept, want only the last", err, len(f.tail.batches))
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/filelock"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/tail"
 )
 
 // Log is an open store. Its three locks are taken in the order in which they stand here.
@@ -41,7 +42,7 @@ type Log struct {
 	mu     sync.Mutex
 	closed bool
 	index  *index
-	tail   tail
+	tail   tail.Tail
 	moved  chan struct{} // closed, and replaced, when the head moves
 }
 

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -73,6 +74,9 @@ func (l *Log) setUp(call *remote.Call) error {
 		return remote.Refuse("%w; let the user read and write the prefix %q", err, l.keys+"/")
 	case remote.IsCertificateError(err):
 		return remote.Refuse("%w; name the cluster's CA with cacert=FILE, and a host that its certificate has", err)
+	case err != nil && (strings.Contains(err.Error(), "server preface") || strings.Contains(err.Error(), "tls: ")):
+		// A member that is just going down looks the same.
+		return fmt.Errorf("%w; check that the URL has cacert=, cert= and key= if the member uses TLS, and none of them if not", err)
 	}
 	return err
 }

@@ -3,11 +3,11 @@ package crd
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -21,7 +21,7 @@ func rulesOf(version *v1.CustomResourceDefinitionVersion, s lazySchema) kind.Rul
 	rules := kind.Rules[custom]{
 		Default:       s.setDefaults,
 		Validate:      s.validate,
-		NewGeneration: func(obj, old custom) bool { return !equality.Semantic.DeepEqual(obj.Fields, old.Fields) },
+		NewGeneration: func(obj, old custom) bool { return !reflect.DeepEqual(obj.Fields, old.Fields) },
 		Columns:       columns(version.AdditionalPrinterColumns),
 		Fields:        map[string]func(custom) string{},
 		Traits:        kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},

@@ -31,7 +31,9 @@ import (
 // compiled is the schema of one version, ready for use. What only writes need is built on the first.
 type compiled struct {
 	structure *structural.Structural
-	values    func() (validation.SchemaValidator, error)
+	screen    func() *screen
+	// values is for the objects that do not pass the screen.
+	values func() (validation.SchemaValidator, error)
 	// rules returns nil for a schema without CEL rules.
 	rules func() *cel.Validator
 }
@@ -79,6 +81,7 @@ func (s source) compile() (*compiled, error) {
 	}
 	return &compiled{
 		structure: structure,
+		screen:    sync.OnceValue(func() *screen { return newScreen(structure) }),
 		values: sync.OnceValues(func() (validation.SchemaValidator, error) {
 			props, err := s.read()
 			if err != nil {
@@ -133,26 +136,20 @@ func whole(obj *kind.Custom) map[string]any {
 // validate ratchets on an update: a value that has not changed need not meet a schema that has.
 func (s lazySchema) validate(obj, old *kind.Custom) field.ErrorList {
 	c, err := s()
-	var values validation.SchemaValidator
-	if err == nil {
-		values, err = c.values()
-	}
 	if err != nil {
 		return field.ErrorList{field.InternalError(nil, err)}
 	}
 
-	var errs field.ErrorList
 	var before any
+	var pair *common.CorrelatedObject
 	var ratchet []cel.Option
 	now := whole(obj)
-	if old == nil {
-		errs = validation.ValidateCustomResource(nil, now, values)
-	} else {
+	if old != nil {
 		before = whole(old)
-		pair := common.NewCorrelatedObject(now, before, &model.Structural{Structural: c.structure})
-		errs = validation.ValidateCustomResourceUpdate(nil, now, before, values, validation.WithRatcheting(pair))
+		pair = common.NewCorrelatedObject(now, before, &model.Structural{Structural: c.structure})
 		ratchet = []cel.Option{cel.WithRatcheting(pair)}
 	}
+	errs := c.checkValues(now, pair)
 	errs = append(errs, objectmeta.Validate(context.Background(), nil, now, c.structure, false)...)
 	if repeats := listtype.ValidateListSetsAndMaps(nil, c.structure, now); len(repeats) > 0 &&
 		(old == nil || len(listtype.ValidateListSetsAndMaps(nil, c.structure, whole(old))) == 0) {
@@ -171,6 +168,21 @@ func (s lazySchema) validate(obj, old *kind.Custom) field.ErrorList {
 	ctx := warning.WithWarningRecorder(context.Background(), &ratcheted)
 	broken, _ := rules.Validate(ctx, nil, c.structure, now, before, celconfig.RuntimeCELCostBudget, ratchet...)
 	return slices.Concat(errs, broken, field.ErrorList(ratcheted))
+}
+
+// checkValues takes a nil pair on a create.
+func (c *compiled) checkValues(obj map[string]any, pair *common.CorrelatedObject) field.ErrorList {
+	if c.screen().passes(obj) {
+		return nil
+	}
+	values, err := c.values()
+	switch {
+	case err != nil:
+		return field.ErrorList{field.InternalError(nil, err)}
+	case pair == nil:
+		return validation.ValidateCustomResource(nil, obj, values)
+	}
+	return validation.ValidateCustomResourceUpdate(nil, obj, pair.OldValue, values, validation.WithRatcheting(pair))
 }
 
 // tolerated collects the rules that fail for a value that has not changed.

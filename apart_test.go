@@ -152,6 +152,13 @@ func TestOnlyItsResourceSuffersFromAStoreThatIsDown(t *testing.T) {
 	s.Must(201, "POST", defaultEvents, event("a"))
 	own.down.Store(true)
 	othersWork("later")
+
+	const doomed = "/api/v1/namespaces/later"
+	s.Must(200, "DELETE", doomed, "")
+	awaitCode(t, s, 404, doomed+"/serviceaccounts/default")
+	s.Must(200, "GET", doomed, "")
+	own.down.Store(false)
+	awaitCode(t, s, 404, doomed)
 }
 
 func TestQuotaAndGarbageCollectionReachAcrossStores(t *testing.T) {

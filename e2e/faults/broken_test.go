@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -82,11 +83,14 @@ func serveBroken(args []string) (err error) {
 type staleHead struct {
 	storage.Log
 	followed atomic.Int64
+	// loaded is set once the clients have begun, so that the server gets as far as that.
+	loaded bool
 }
 
 func (l *staleHead) Follow(ctx context.Context, after int64) ([]storage.Change, error) {
 	changes, err := l.Log.Follow(ctx, after)
-	if err == nil {
+	l.loaded = l.loaded || slices.ContainsFunc(changes, func(c storage.Change) bool { return strings.HasPrefix(c.Name, "k0-") })
+	if err == nil && l.loaded {
 		time.Sleep(20 * time.Millisecond)
 		l.followed.Store(changes[len(changes)-1].Revision)
 	}

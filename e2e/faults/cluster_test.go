@@ -145,7 +145,7 @@ func (c *cluster) start(r *replica) error {
 
 // httpClient speaks HTTP/1.1, where giving up on a request also gives up its connection.
 func httpClient(config *tls.Config) *http.Client {
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: 32, ExpectContinueTimeout: patience}}
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: config, MaxIdleConnsPerHost: 32}}
 }
 
 func (c *cluster) close() {

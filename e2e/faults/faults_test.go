@@ -155,15 +155,17 @@ func (l *load) heal(victim int) {
 // loseReply lets a write reach the store, and nothing come back. The proof is a write whose client does not
 // know its outcome, and that watchers have seen.
 func (l *load) loseReply(victim int) {
-	for range 5 {
+	for range 10 {
 		began, create := l.now(), history.Operation{Verb: history.Create}
-		create.Key = fmt.Sprint("lost-", l.requests.Add(1))
-		l.perform(victim, create, 0, func() {
-			l.replicas[victim].each((*launch.Proxy).LoseReplies)
-			if !l.store.shared() {
-				time.AfterFunc(time.Second, func() { l.heal(victim) })
-			}
-		})
+		n := l.requests.Add(1)
+		create.Key, create.Value = fmt.Sprint("lost-", n), fmt.Sprint("unanswered-", n)
+		if r := l.replicas[victim]; l.store.shared() {
+			r.each(func(link *launch.Proxy) { link.LoseRepliesAfter(create.Value) })
+		} else {
+			r.each((*launch.Proxy).LoseReplies)
+			time.AfterFunc(time.Second, func() { l.heal(victim) })
+		}
+		l.perform(victim, create, 0)
 		l.heal(victim)
 		l.awaitWrites(victim)
 		l.awaitWatchers()

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -114,7 +113,7 @@ func (l *load) work(ctx context.Context, random *rand.Rand, pick func() int) {
 		case op.Verb == history.Update, op.Verb == history.Delete && random.IntN(2) == 0:
 			op.Expect = base.Value
 		}
-		op = l.perform(at, op, base.Revision, nil)
+		op = l.perform(at, op, base.Revision)
 		if doubted[at] = op.Outcome == history.Unknown; doubted[at] {
 			time.Sleep(50 * time.Millisecond)
 		} else if op.Revision != 0 {
@@ -139,10 +138,9 @@ func (o *object) version() history.Version {
 	return history.Version{Key: o.Metadata.Name, Value: o.Data.V, Revision: o.Metadata.ResourceVersion}
 }
 
-// perform sends one request and records it. If admitted is set, it is called when the server has let the
-// request past its barrier, and the body follows.
-func (l *load) perform(at int, op history.Operation, base int64, admitted func()) history.Operation {
-	if op.Verb != history.Get && op.Verb != history.Delete {
+// perform sends one request and records it. A write without a value gets a new one.
+func (l *load) perform(at int, op history.Operation, base int64) history.Operation {
+	if op.Verb != history.Get && op.Verb != history.Delete && op.Value == "" {
 		op.Value = fmt.Sprint("v", l.requests.Add(1))
 	}
 	var condition string
@@ -164,13 +162,9 @@ func (l *load) perform(at int, op history.Operation, base int64, admitted func()
 			text = fmt.Sprintf(`{"preconditions":{"resourceVersion":%q}}`, condition)
 		}
 	}
-	var body io.Reader = strings.NewReader(text)
-	if admitted != nil {
-		body, headers = io.MultiReader(trigger(admitted), body), append(headers, "Expect: 100-continue")
-	}
 
 	op.Call = l.now()
-	reply := l.replicas[at].reach.Load().send(requestLimit, method, path, body, headers...)
+	reply := l.replicas[at].reach.Load().send(requestLimit, method, path, strings.NewReader(text), headers...)
 	op.Return = l.now()
 
 	var answer object
@@ -193,14 +187,6 @@ func (l *load) perform(at int, op history.Operation, base int64, admitted func()
 	}
 	l.record(func(h *history.History) { h.Operations = append(h.Operations, op) })
 	return op
-}
-
-// trigger is an empty reader that calls a function.
-type trigger func()
-
-func (t trigger) Read([]byte) (int, error) {
-	t()
-	return 0, io.EOF
 }
 
 // list asks any replica for each page, and returns the list's revision, or 0 if it failed.

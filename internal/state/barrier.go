@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,27 +93,19 @@ func (s *Store) confirm(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		q, before := b.take(), s.revision()
-		err := s.catchUp(ctx)
-		if err == nil {
-			if trouble.failing {
-				s.feed.strand(false)
-				b.regain()
-			}
-			q.answer(nil)
-			trouble.report(nil)
+		before := s.revision()
+		err := s.ask(ctx, b.take())
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // The end of ctx is the cause of err, and the way to stop.
+		}
+		if err != nil && !errors.Is(err, storage.ErrUnavailable) {
+			return err
+		}
+		if trouble.report(err); err == nil {
 			confirmed = time.Now()
 			timer.Reset(heartbeat)
 			continue
 		}
-		b.fail(q)
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // The end of ctx is the cause of err, and the way to stop.
-		}
-		if !errors.Is(err, storage.ErrUnavailable) {
-			return err
-		}
-		trouble.report(err)
 		if s.revision() == before {
 			b.interruptFollower()
 		}
@@ -123,25 +116,53 @@ func (s *Store) confirm(ctx context.Context) error {
 	}
 }
 
-// catchUp asks for the head, and waits until the view has reached it.
-func (s *Store) catchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// ask answers one question, at the latest when patience runs out.
+func (s *Store) ask(ctx context.Context, q *question) error {
+	b := s.barrier
+	awaited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	failed := make(chan struct{})
+	spare := context.AfterFunc(awaited, func() {
+		b.fail(q)
+		close(failed)
+	})
+	err := s.catchUp(ctx, awaited)
+	switch {
+	case !spare():
+		<-failed
+		return cmp.Or(err, fmt.Errorf("%w: it took more than %s to answer", storage.ErrUnavailable, patience))
+	case err != nil:
+		b.fail(q)
+		return err
+	}
+	if b.away() {
+		s.feed.strand(false)
+		b.regain()
+	}
+	q.answer(nil)
+	return nil
+}
+
+// catchUp asks for the head, and waits until the view has reached it. The call to the log outlasts awaited, so
+// that a driver gets to its own time limit, at which it gives up a dead connection.
+func (s *Store) catchUp(ctx, awaited context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	seen := s.revision()
 	head, err := s.log.Head(ctx)
-	for attempt := 1; err != nil && attempt < headAttempts && ctx.Err() == nil; attempt++ {
+	for attempt := 1; err != nil && attempt < headAttempts && awaited.Err() == nil; attempt++ {
 		head, err = s.log.Head(ctx)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("%w: it did not answer within %s", storage.ErrUnavailable, patience)
+		return fmt.Errorf("%w: it did not answer within %s", storage.ErrUnavailable, callLimit)
 	case err != nil:
 		return err
 	case head < seen:
 		return fmt.Errorf("the store has gone back from revision %d to %d, so it has lost acknowledged writes, as after a failover "+
 			"to a standby that lagged; stop every replica, then start them again on the store that is to count", seen, head)
 	}
-	if err := s.await(ctx, head); err != nil {
+	if err := s.await(awaited, head); err != nil {
 		return fmt.Errorf("%w: it is at revision %d, and this server still at %d", storage.ErrUnavailable, head, s.revision())
 	}
 	return nil
@@ -173,6 +194,12 @@ func (b *barrier) fail(asked *question) {
 	b.mu.Unlock()
 	asked.answer(ErrAway)
 	b.take().answer(ErrAway)
+}
+
+func (b *barrier) away() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.contact.Err() != nil
 }
 
 func (b *barrier) regain() {

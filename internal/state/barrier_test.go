@@ -128,13 +128,13 @@ func TestABlackHoleFailsRequestsQuicklyAndTheServerCatchesUpPastCompaction(t *te
 		}); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(watchPatience)
+		time.Sleep(callLimit)
 		if _, err := drain(t, early); !errors.Is(err, ErrStranded) {
 			t.Errorf("after a long absence a watcher got %v", err)
 		}
 
 		remote.blackhole.Store(false)
-		time.Sleep(2 * patience)
+		time.Sleep(callLimit + patience)
 		if err := s.Sync(t.Context()); err != nil || s.View().Get(key("", "revoked")) != nil {
 			t.Fatalf("after the black hole Sync got %v, and the deleted object is %q", err, describe(s.View().Get(key("", "revoked"))))
 		}
@@ -145,6 +145,20 @@ func TestABlackHoleFailsRequestsQuicklyAndTheServerCatchesUpPastCompaction(t *te
 			t.Errorf("a watcher that missed the deletion got %v", err)
 		}
 		put(t, s, key("", "a"), "v")
+	})
+}
+
+func TestAQuestionOutlastsItsAskersSoThatTheDriverFindsItsDeadConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		remote := &remoteLog{Log: memory.New(), headDelay: 2 * patience}
+		s, _ := start(t, remote, Options{})
+		began := time.Now()
+		if err := s.Sync(t.Context()); !errors.Is(err, ErrAway) || time.Since(began) != patience {
+			t.Errorf("got %v after %s", err, time.Since(began))
+		}
+		if time.Sleep(patience - time.Millisecond); remote.heads.Load() != 1 {
+			t.Errorf("the first question was given up: there have been %d", remote.heads.Load())
+		}
 	})
 }
 

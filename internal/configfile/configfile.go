@@ -34,6 +34,10 @@ func Text(path string) ([]byte, error) {
 	if len(text) > maxBytes {
 		return nil, fmt.Errorf("%s: the file has more than %d MiB, which no configuration needs; is it the right one?", path, maxBytes>>20)
 	}
+	if !bytes.Contains(text, []byte("\n")) {
+		// Spreadsheets on a Mac may end lines with a carriage return alone.
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	return text, err
 }
 

@@ -109,7 +109,7 @@ func TestATokenFileNamesItsUsersAndIsFollowed(t *testing.T) {
 	if _, err := s.Review(t.Context(), "t1", []string{"vault"}, s.cluster); err == nil {
 		t.Error("the token passes for another audience")
 	}
-	overwrite(path, "t4,ann,1,staff\n")
+	overwrite(path, "# from a Mac\rt4,ann,1,staff\r")
 	s.clock = s.clock.Add(time.Second)
 	s.expect(t, "removed", bearer("t1"), refused)
 	s.expect(t, "added", bearer("t4"), ann)

@@ -69,7 +69,7 @@ func tokenLineMistake(columns []string) string {
 		return "the token or the user is empty"
 	case strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' }):
 		return "the token has a space or a character outside ASCII"
-	case strings.EqualFold(token, "token"):
+	case strings.EqualFold(token, "token") || strings.EqualFold(columns[2], "uid"):
 		return "this is a heading, which would let anyone sign in with its first word"
 	case strings.ContainsAny(strings.Join(columns, ""), "\r\n"):
 		return "a quote is not closed in its line"

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	v1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
@@ -133,4 +134,28 @@ func FuzzAConvertersAnswerNeverChangesWhichObjectItIs(f *testing.F) {
 			t.Errorf("got %+v", obj)
 		}
 	})
+}
+
+func TestABrokenRuleNamesTheTypeThatItIsOn(t *testing.T) {
+	def := twoVersions()
+	if err := yaml.Unmarshal([]byte(`
+type: object
+x-kubernetes-validations: [{rule: "false", message: root}, {rule: "false", message: within, fieldPath: .text}]
+properties:
+  text: {type: string}
+  lists:
+    type: object
+    additionalProperties:
+      type: array
+      x-kubernetes-validations: [{rule: "false", message: list}]
+      items: {type: integer, x-kubernetes-validations: [{rule: "false", message: item}]}
+`), def.Spec.Versions[0].Schema.OpenAPIV3Schema); err != nil {
+		t.Fatal(err)
+	}
+	obj := &kind.Custom{Fields: object{"text": "a", "lists": object{"a.b": []any{int64(1)}}}}
+	const want = `[<nil>: Invalid value: "object": root text: Invalid value: "object": within ` +
+		`lists[a.b]: Invalid value: "array": list lists[a.b][0]: Invalid value: "integer": item]`
+	if got := fmt.Sprint(outlineOf(t, def, 1).Kinds(nil)[0].Validate(obj, nil)); got != want {
+		t.Errorf("got %s", got)
+	}
 }

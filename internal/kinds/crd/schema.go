@@ -167,6 +167,7 @@ func (s lazySchema) validate(obj, old *kind.Custom) field.ErrorList {
 	var ratcheted tolerated
 	ctx := warning.WithWarningRecorder(context.Background(), &ratcheted)
 	broken, _ := rules.Validate(ctx, nil, c.structure, now, before, celconfig.RuntimeCELCostBudget, ratchet...)
+	nameTypes(broken, c.structure)
 	return slices.Concat(errs, broken, field.ErrorList(ratcheted))
 }
 

@@ -33,8 +33,8 @@ func (v *Inventory) WriteYAML(to io.Writer, progress Progress) error {
 func documentOf(data json.RawMessage) []byte {
 	var before, after any
 	if text, err := codec.ToYAML(data); err == nil {
-		if values, err := valuesIn(text); err == nil && kjson.UnmarshalCaseSensitivePreserveInts(data, &before) == nil &&
-			kjson.UnmarshalCaseSensitivePreserveInts(values[0], &after) == nil && reflect.DeepEqual(before, after) {
+		if back, err := codec.Read(text, codec.YAML); err == nil && kjson.UnmarshalCaseSensitivePreserveInts(data, &before) == nil &&
+			kjson.UnmarshalCaseSensitivePreserveInts(back.Data, &after) == nil && reflect.DeepEqual(before, after) {
 			return text
 		}
 	}

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	goyaml "go.yaml.in/yaml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -96,13 +99,19 @@ func (f *files) read(name string, from io.Reader) error {
 	case bytes.HasPrefix(text, []byte("keelson backup format")):
 		return fmt.Errorf("%s is a backup, which is for keelson restore", name)
 	}
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
 	for line, document := range documents(text) {
+		if !utf8.Valid(document) {
+			return fmt.Errorf("%s:%d: this document is not in UTF-8; save the file as that", name, line)
+		}
 		origin := fmt.Sprintf("%s:%d", name, line)
 		values, err := valuesIn(document)
 		if err != nil {
 			// With its lines put back, the parser's own message names the right one.
-			_, err = valuesIn(append(bytes.Repeat([]byte("\n"), line-1), document...))
-			return fmt.Errorf("%s: %w", name, err)
+			_, placed := valuesIn(append(bytes.Repeat([]byte("\n"), line-1), document...))
+			return fmt.Errorf("%s: %w", name, cmp.Or(placed, err))
 		}
 		for _, value := range values {
 			if err := f.take(value, origin); err != nil {
@@ -123,7 +132,7 @@ func documents(text []byte) iter.Seq2[int, []byte] {
 			number++
 			line = bytes.TrimPrefix(line, []byte("\ufeff")) // Files that were joined each bring theirs.
 			marked := bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))
-			if marked && (len(line) == 3 || bytes.IndexByte([]byte(" \t\r\n"), line[3]) >= 0) {
+			if marked && (len(line) == 3 || bytes.IndexByte([]byte(" \t\n"), line[3]) >= 0) {
 				if document != nil && !yield(first, document) {
 					return
 				}
@@ -145,11 +154,11 @@ func documents(text []byte) iter.Seq2[int, []byte] {
 
 // valuesIn returns a document as JSON. One that is JSON already may have several values, as jq prints them.
 func valuesIn(document []byte) (values []json.RawMessage, _ error) {
-	for decoder := json.NewDecoder(bytes.NewReader(document)); ; {
-		var value json.RawMessage
-		err := decoder.Decode(&value)
+	// This decoder refuses a repeated key, which the YAML parser then names.
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(document)); ; {
+		value, err := decoder.ReadValue()
 		if err == nil {
-			values = append(values, value)
+			values = append(values, json.RawMessage(value.Clone()))
 			continue
 		}
 		if len(values) == 0 || !isObject(values[0]) && !errors.Is(err, io.EOF) {
@@ -164,7 +173,7 @@ func valuesIn(document []byte) (values []json.RawMessage, _ error) {
 	var first, second unread
 	if decoder := goyaml.NewDecoder(bytes.NewReader(document)); decoder.Decode(&first) == nil {
 		if err := decoder.Decode(&second); !errors.Is(err, io.EOF) {
-			return nil, fmt.Errorf("what follows the first value needs a --- before it, or another indentation (%v)", err) //nolint:errorlint // It may be nil.
+			return nil, errors.Join(errors.New("what follows the first value needs a --- before it, or another indentation"), err)
 		}
 	}
 	in, err := codec.Read(document, codec.YAML)

@@ -39,6 +39,7 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":                   clean,
 		"BOM and CRLF":            "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":                      strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16":                  utf16,
 		"empty documents":         "# head\n\n---\n---\n# none\n---\n" + firstYAML + "...\n--- # next\n" + secondYAML + "---\nnull\n---",
 		"directives":              "%YAML 1.1\n---\n" + firstYAML + "...\n%YAML 1.1\n---\n" + secondYAML,
@@ -63,6 +64,8 @@ func TestABadFileIsRefusedWithItsLine(t *testing.T) {
 	for want, text := range map[string]string{
 		"there is no object":                  "# nothing\n",
 		"line 7: found a tab":                 secondYAML + "---\na:\n  b: c\n\td: e\n",
+		"stdin:1: this document is not in":    strings.Replace(firstJSON, "one", "caf\xe9", 1),
+		`key "name" already set`:              strings.Replace(secondJSON, `"name"`, `"name":"a","name"`, 1),
 		"is a --- missing":                    firstYAML + secondYAML,
 		"stdin:5: the object lacks":           secondYAML + "---\nreplicas: 3\n",
 		"stdin:1: this is no object":          "just words\n",

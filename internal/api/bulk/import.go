@@ -61,7 +61,7 @@ func (i importer) serve(w http.ResponseWriter, r *http.Request, who user.Info) e
 	}
 	var given metav1.PartialObjectMetadata
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(body, &given); err != nil {
-		return apierrors.NewBadRequest(fmt.Sprintf("the body is no object in JSON: %v", err))
+		return apierrors.NewBadRequest(fmt.Sprintf("the type or metadata cannot be read from the JSON: %v", err))
 	}
 	request, err := i.requestFor(ctx, &given, who)
 	if err != nil {

@@ -40,7 +40,8 @@ func restoreCommand() *cobra.Command {
 			return failed(ctx, err)
 		}
 		into.noteJoined(command, b.StoreNames())
-		fmt.Fprintf(command.OutOrStdout(), "Restored and verified the backup of %s, with %d changes.\n", b.Taken.Format(time.RFC3339), b.Changes())
+		fmt.Fprintf(command.OutOrStdout(), "Restored and verified the backup of %s, with %d changes.\n",
+			b.Taken.Format(time.RFC3339), b.Changes())
 		return nil
 	}
 	return command

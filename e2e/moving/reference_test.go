@@ -128,7 +128,8 @@ func TestAKubernetesClusterArrivesIntact(t *testing.T) {
 	still := serve(t, t.TempDir(), "--controllers", "none")
 	report := keelson(t, 0, " 0 failed", "import", "-v", "--from-kubeconfig", reference.Kubeconfig, "--kubeconfig", still.Kubeconfig)
 	for _, skipped := range []string{
-		"Service default/kubernetes", "ConfigMap shop/kube-root-ca.crt", "Secret shop/token", "metrics.example.com/v1beta1", "Lease kube-system/",
+		"Service default/kubernetes", "ConfigMap shop/kube-root-ca.crt", "Secret shop/token",
+		"metrics.example.com/v1beta1", "Lease kube-system/",
 	} {
 		if !strings.Contains(report, "\n  "+skipped) {
 			t.Errorf("the report does not say that %s was skipped:\n%s", skipped, report)

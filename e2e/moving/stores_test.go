@@ -196,7 +196,8 @@ func TestWhatIsSealedStaysSealed(t *testing.T) {
 	dir := t.TempDir()
 	keys, file := filepath.Join(dir, "keys"), filepath.Join(dir, "cluster.backup")
 	keelson(t, 0, "", "encryption-key", keys)
-	server := serve(t, t.TempDir(), "--encryption-key-file", keys, "--encrypted-resources", "configmaps,events", "--storage-for", "events=sqlite")
+	server := serve(t, t.TempDir(), "--encryption-key-file", keys,
+		"--encrypted-resources", "configmaps,events", "--storage-for", "events=sqlite")
 	const canary = "CanaryInTheBackup"
 	about := corev1.ObjectReference{Namespace: "default"}
 	_, err := configMaps(server).Create(t.Context(),

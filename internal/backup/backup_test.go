@@ -95,7 +95,8 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRepeated(t *testing.T) {
 			}
 			return nil
 		}
-		if restore(t, file, backup.Stores{"": &hooked{Log: into[""], hook: failing}, "events": &hooked{Log: into["events"], hook: failing}}) == nil {
+		frail := backup.Stores{"": &hooked{Log: into[""], hook: failing}, "events": &hooked{Log: into["events"], hook: failing}}
+		if restore(t, file, frail) == nil {
 			break
 		}
 		_, err := state.Open(t.Context(), onlyMarker{into[""]}, slog.Default(), state.Options{})

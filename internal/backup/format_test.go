@@ -50,8 +50,8 @@ func sealed(records ...[]byte) []byte {
 
 func TestAFileWrittenByTheDocumentationRestores(t *testing.T) {
 	log := memory.New()
-	must(0, restore(t, sealed(record('B', 99, 4), record('S', "", 9), put("a", 2, 10), record('H', 0, "pods"), put("a", 5, 20), put("b", 6, 20),
-		record('D', 0, "pods", "default", "b", "bob", "delete", 9, 30, 30)), backup.Stores{"": log}))
+	must(0, restore(t, sealed(record('B', 99, 4), record('S', "", 9), put("a", 2, 10), record('H', 0, "pods"),
+		put("a", 5, 20), put("b", 6, 20), record('D', 0, "pods", "default", "b", "bob", "delete", 9, 30, 30)), backup.Stores{"": log}))
 	got := visible(log)
 	for i, want := range []string{
 		`Name:"a"} deleted=false 20 7 "alice" "create" "index" "body" is live`,

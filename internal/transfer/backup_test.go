@@ -67,7 +67,8 @@ func TestAStalledDownloadStopsNoWriterAndLosesNothingToCompaction(t *testing.T) 
 	noise := make([]byte, 700<<10)
 	for i := range objects {
 		must(rand.Read(noise))
-		old.Must(201, "POST", configMaps, fmt.Sprintf(`{"metadata":{"name":"c%d"},"binaryData":{"a":%q}}`, i, base64.StdEncoding.EncodeToString(noise)))
+		old.Must(201, "POST", configMaps,
+			fmt.Sprintf(`{"metadata":{"name":"c%d"},"binaryData":{"a":%q}}`, i, base64.StdEncoding.EncodeToString(noise)))
 	}
 	client := must(transfer.Connect(old.RESTConfig()))
 	first, second := must(client.Backup(t.Context())), must(client.Backup(t.Context()))
@@ -92,7 +93,8 @@ func TestOnlyAdministratorsBackUpAndImport(t *testing.T) {
 			`{"metadata":{"name":"is-%s"},"roleRef":{"kind":"ClusterRole","name":%[1]q},"subjects":[{"kind":"User","name":%[1]q}]}`, user))
 		s.Must(code, "GET", "/keelson/v1/backup", "", "Impersonate-User: "+user)
 		for _, method := range []string{"POST", "PATCH"} {
-			s.Must(code, method, "/keelson/v1/import", `{"apiVersion":"v1","kind":"Node","metadata":{"name":"a","uid":"a"}}`, "Impersonate-User: "+user)
+			s.Must(code, method, "/keelson/v1/import",
+				`{"apiVersion":"v1","kind":"Node","metadata":{"name":"a","uid":"a"}}`, "Impersonate-User: "+user)
 		}
 	}
 }
@@ -104,9 +106,9 @@ func TestTheSampleOfFormat1Restores(t *testing.T) {
 	stores := backup.Stores{backup.Main: memory.New(), "events": memory.New()}
 	must(0, restore(t, file, stores))
 	scope := storage.Scope{Resource: "configmaps"}
-	after := must(stores[backup.Main].Horizons(t.Context()))[scope]
+	query := storage.Query{Scope: scope, After: must(stores[backup.Main].Horizons(t.Context()))[scope], Through: math.MaxInt64, Limit: 9}
 	var past []string
-	for _, v := range must(stores[backup.Main].Versions(t.Context(), storage.Query{Scope: scope, After: after, Through: math.MaxInt64, Limit: 9})) {
+	for _, v := range must(stores[backup.Main].Versions(t.Context(), query)) {
 		past = append(past, fmt.Sprint(v.User, " ", v.Verb, " ", v.Name, " ", v.Recorded.Year()))
 	}
 	if got, want := strings.Join(past, ", "), "admin patch greeting 2026, admin delete passing 2026"; got != want {

@@ -37,19 +37,20 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	clean := firstYAML + "---\n" + secondYAML
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, text := range map[string]string{
-		"clean":                   clean,
-		"BOM and CRLF":            "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":                      strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16":                  utf16,
-		"empty documents":         "# head\n\n---\n---\n# none\n---\n" + firstYAML + "...\n--- # next\n" + secondYAML + "---\nnull\n---",
-		"directives":              "%YAML 1.1\n---\n" + firstYAML + "...\n%YAML 1.1\n---\n" + secondYAML,
-		"joined files with BOMs":  "\ufeff---\n" + firstYAML + "\ufeff---\n" + secondYAML,
-		"JSON after a marker":     "--- " + firstJSON + "\n# comment\n---\n" + secondJSON,
-		"JSON values":             firstJSON + "\n" + secondJSON + "\n",
-		"a JSON array":            "[" + firstJSON + "," + secondJSON + "]",
-		"a List":                  "apiVersion: v1\nkind: List\nitems:\n- " + firstJSON + "\n- " + secondJSON,
-		"a list as the API gives": firstYAML + `---` + "\n" + `{"apiVersion":"v1","kind":"ConfigMapList","items":[{"metadata":{"name":"b","resourceVersion":"5"}}]}`,
-		"the same twice":          clean + "---\n" + firstJSON,
+		"clean":                  clean,
+		"BOM and CRLF":           "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":                     strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16":                 utf16,
+		"empty documents":        "# head\n\n---\n---\n# none\n---\n" + firstYAML + "...\n--- # next\n" + secondYAML + "---\nnull\n---",
+		"directives":             "%YAML 1.1\n---\n" + firstYAML + "...\n%YAML 1.1\n---\n" + secondYAML,
+		"joined files with BOMs": "\ufeff---\n" + firstYAML + "\ufeff---\n" + secondYAML,
+		"JSON after a marker":    "--- " + firstJSON + "\n# comment\n---\n" + secondJSON,
+		"JSON values":            firstJSON + "\n" + secondJSON + "\n",
+		"a JSON array":           "[" + firstJSON + "," + secondJSON + "]",
+		"a List":                 "apiVersion: v1\nkind: List\nitems:\n- " + firstJSON + "\n- " + secondJSON,
+		"a list as the API gives": firstYAML + "---\n" +
+			`{"apiVersion":"v1","kind":"ConfigMapList","items":[{"metadata":{"name":"b","resourceVersion":"5"}}]}`,
+		"the same twice": clean + "---\n" + firstJSON,
 	} {
 		if got, err := readText(text); err != nil || got != firstJSON+"\n"+secondJSON {
 			t.Errorf("%s: got %v and\n%s", name, err, got)
@@ -74,7 +75,7 @@ func TestABadFileIsRefusedWithItsLine(t *testing.T) {
 		"stdin:1) is given again":             secondYAML + "---\n" + secondYAML + "data: {a: b}\n",
 		"stdin:4: it has the uid of Node a":   withUID("a") + withUID("b"),
 		"which is for keelson restore":        "keelson backup format 1\n",
-		"needs a --- before":                  "{apiVersion: v1, kind: Node, metadata: {name: a}}\n{apiVersion: v1, kind: Node, metadata: {name: b}}\n",
+		"needs a --- before":                  "{apiVersion: v1, kind: Node, metadata: {name: a}}\n{kind: Node}\n",
 	} {
 		if _, err := readText(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
@@ -84,7 +85,9 @@ func TestABadFileIsRefusedWithItsLine(t *testing.T) {
 
 func TestAFolderGivesItsVisibleYAMLAndJSON(t *testing.T) {
 	dir := t.TempDir()
-	for path, text := range map[string]string{"a.YAML": firstYAML, "sub/b.json": secondJSON, "README.md": "no", "._a.yaml": "no", ".git/c.yml": "no"} {
+	for path, text := range map[string]string{
+		"a.YAML": firstYAML, "sub/b.json": secondJSON, "README.md": "no", "._a.yaml": "no", ".git/c.yml": "no",
+	} {
 		path = filepath.Join(dir, path)
 		if os.MkdirAll(filepath.Dir(path), 0o700) != nil || os.WriteFile(path, []byte(text), 0o600) != nil {
 			t.Fatal(path)

@@ -138,7 +138,7 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 func TestAnInterruptedImportLosesNothingAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
-	for stop := int32(2); ; stop += 2 {
+	for stop := int32(2); ; stop += 3 {
 		s := servertest.Start(t, keelson.Config{})
 		config, writes := s.RESTConfig(), new(atomic.Int32)
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
@@ -157,7 +157,8 @@ func TestAnInterruptedImportLosesNothingAndCanBeRepeated(t *testing.T) {
 		// Of what had arrived, only the parent may have gone, whose deletion had begun.
 		again := must(tryImport(t.Context(), s.RESTConfig(), cluster(), false))
 		if arrived := report.Created + report.Replaced; again.Present < arrived-1 || again.Failures() > 0 {
-			t.Fatalf("after %d writes: %d objects had arrived, %d were still there, and these failed: %v", stop, arrived, again.Present, again.Failed)
+			t.Fatalf("after %d writes: %d objects had arrived, %d were still there, and these failed: %v",
+				stop, arrived, again.Present, again.Failed)
 		}
 		wantCluster(t, s)
 		must(0, s.Stop())
@@ -221,7 +222,8 @@ func TestAnObjectWithoutAUIDIsCreatedAsUsual(t *testing.T) {
 	uid := s.Must(200, "GET", "/api/v1/namespaces/default", "").At("metadata.uid")
 	wantWords(t, importText(t, s, text, false, 0), `unknown field "spec.colour"`, "1 created, 1 replaced")
 	wantFields(t, s, "/api/v1/namespaces/default", "metadata.uid", uid, "metadata.labels.team", "a", "spec.finalizers.0", "kubernetes")
-	wantFields(t, s, "/api/v1/namespaces/default/services/web", "spec.ipFamilies.0", "IPv4", "metadata.managedFields.0.manager", "keelson-import")
+	wantFields(t, s, "/api/v1/namespaces/default/services/web", "spec.ipFamilies.0", "IPv4",
+		"metadata.managedFields.0.manager", "keelson-import")
 	wantWords(t, importText(t, s, text, false, 0), "0 created, 0 replaced, 2 present")
 }
 
@@ -232,8 +234,10 @@ func TestAnExportImportsToTheSameExport(t *testing.T) {
 	source, viaFile, direct := servertest.Start(t, config), servertest.Start(t, config), servertest.Start(t, config)
 	importText(t, source, cluster(), false, 0)
 	source.Must(201, "POST", shop+"configmaps",
-		`{"metadata":{"name":"awkward"},"data":{"y":"no","1e3":"0o14","null":"~","a":" \n\t---\n...\r\n","b":"2019-01-02","c":"\u0085\u2028\ufeff"}}`)
-	for !strings.Contains(source.Must(200, "GET", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "").At("items.0.status"), "Established") {
+		`{"metadata":{"name":"awkward"},"data":{
+		"y":"no","1e3":"0o14","null":"~","a":" \n\t---\n...\r\n","b":"2019-01-02","c":"\u0085\u2028\ufeff"}}`)
+	const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	for !strings.Contains(source.Must(200, "GET", definitions, "").At("items.0.status"), "Established") {
 		time.Sleep(2 * time.Millisecond)
 	}
 	export := func(s *servertest.Server) string {

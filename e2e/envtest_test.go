@@ -120,7 +120,8 @@ func (a *assets) apiserver(etcd string, flags ...string) (*exec.Cmd, *kubernetes
 }
 
 func (a *assets) createNamespace(client *kubernetes.Clientset, name string) {
-	_, err := client.CoreV1().Namespaces().Create(a.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := client.CoreV1().Namespaces().Create(a.Context(), namespace, metav1.CreateOptions{})
 	a.check(err)
 }
 

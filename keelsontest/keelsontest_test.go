@@ -90,7 +90,8 @@ func TestDozensOfServersRunAtOnceApartAndLeaveNoGoroutine(t *testing.T) {
 			t.Run("", func(t *testing.T) {
 				up := sync.OnceFunc(running.Done)
 				defer up()
-				hooks, user := &keelsontest.Webhooks{Paths: []string{"testdata"}}, &keelsontest.User{Name: "root", Groups: []string{"system:masters"}}
+				hooks := &keelsontest.Webhooks{Paths: []string{"testdata"}}
+				user := &keelsontest.User{Name: "root", Groups: []string{"system:masters"}}
 				keelsontest.Start(t, keelsontest.CRDs("testdata"), keelsontest.Controllers(), hooks, user)
 				up()
 				running.Wait()
@@ -99,7 +100,8 @@ func TestDozensOfServersRunAtOnceApartAndLeaveNoGoroutine(t *testing.T) {
 				if _, err := widgets.Watch(context.Background(), metav1.ListOptions{}); err != nil {
 					t.Error(err)
 				}
-				if _, err := create(resource(user.Config, "configmaps.v1.", "default"), `{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}`); err != nil {
+				maps := resource(user.Config, "configmaps.v1.", "default")
+				if _, err := create(maps, `{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}`); err != nil {
 					t.Error(err)
 				}
 				_, err := create(resource(user.Config, "secrets.v1.", "default"), `{apiVersion: v1, kind: Secret, metadata: {name: s}}`)

@@ -57,7 +57,7 @@ func (w *Webhooks) prepare(t testing.TB, crds []manifest) ([]manifest, error) {
 	for _, name := range w.Conversions {
 		i := slices.IndexFunc(crds, func(m manifest) bool { return m.GetName() == name })
 		if i < 0 {
-			return nil, fmt.Errorf("Webhooks.Conversions names %q, which is not among the CRDs; give PLURAL.GROUP of one", name)
+			return nil, fmt.Errorf("%q, in Webhooks.Conversions, is not among the CRDs; give PLURAL.GROUP of one", name)
 		}
 		conversion := map[string]any{"strategy": "Webhook", "webhook": map[string]any{
 			"conversionReviewVersions": []any{"v1"},

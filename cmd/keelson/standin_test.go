@@ -28,7 +28,8 @@ func TestEachFlagOfKubeAPIServerIsHonouredOrNamed(t *testing.T) {
 		"--allow-privileged=false":                         {named: "--allow-privileged=false"},
 		"--colour --shade=secret --shade=secret":           {named: "--colour --shade"},
 		"--disable-admission-plugins=AlwaysDeny,Priority":  {passed: "--disable-admission-plugins=Priority"},
-		"--enable-admission-plugins=AlwaysDeny,Priority":   {"--disable-admission-plugins=NodeRestriction", "--enable-admission-plugins=AlwaysDeny"},
+		"--enable-admission-plugins=AlwaysDeny,Priority":   {named: "--enable-admission-plugins=AlwaysDeny"},
+		"--disable-admission-plugins=":                     {passed: "--disable-admission-plugins=NodeRestriction"},
 		"--feature-gates=WatchList=true,A=true,EnvFiles=0": {named: "--feature-gates=A=true --feature-gates=EnvFiles=0"},
 
 		"--runtime-config=api/v1=true,apps/v1,batch/v1beta1=false,api/alpha=false": {},

@@ -80,5 +80,9 @@ func migrate(ctx context.Context, from, to *storeSet, progress *meter) (changes 
 	}
 	defer func() { err = errors.Join(err, closeAll(destination)) }()
 	options := backup.Options{Scratch: cmp.Or(to.scratch, from.scratch), Progress: progress.of("Copying")}
-	return backup.Migrate(ctx, source, destination, quietPeriod, options)
+	copied, err := backup.Migrate(ctx, source, destination, quietPeriod, options)
+	if err != nil {
+		return 0, err
+	}
+	return copied, tie(ctx, destination)
 }

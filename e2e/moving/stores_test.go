@@ -188,6 +188,7 @@ func TestTheCommandsInTheDocsWork(t *testing.T) {
 	for _, restored := range []string{"restored", "moved"} {
 		serve(t, filepath.Join(dir, restored))
 	}
+	keelson(t, 1, "would seem to be gone", "serve", "--data-dir", filepath.Join(dir, "split"), "--listen", "127.0.0.1:0")
 	serve(t, filepath.Join(dir, "split"), "--storage-for", "events=sqlite")
 }
 

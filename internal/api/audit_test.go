@@ -46,19 +46,22 @@ func TestTheAuditLogHasTheStagesAndDetailThatThePolicyAsksFor(t *testing.T) {
 	const maps, decision = "/api/v1/namespaces/default/configmaps", `"authorization.k8s.io/decision":`
 	const received, started, complete = "RequestReceived", "ResponseStarted", "ResponseComplete"
 	id := func(reply servertest.Reply) string { return reply.Header.Get("Audit-Id") }
-	account := admin.Must(201, "POST", "/api/v1/namespaces/default/serviceaccounts", `{"metadata":{"generateName":"a"}}`)
+	account := admin.Must(201, "POST", serviceAccountsPath, `{"metadata":{"generateName":"a"}}`)
 	both := []string{received, complete}
 	type want struct{ stages, last []string }
 	wants := map[string]want{
 		id(guest.Must(200, "GET", "/healthz", "")): {},
-		id(guest.Must(200, "GET", "/version", "")): {both, []string{"user.username", "system:anonymous", "responseStatus.code", "200", "annotations",
+		id(guest.Must(200, "GET", "/version", "")): {both, []string{"user.username", "system:anonymous",
+			"responseStatus.code", "200", "annotations",
 			`{` + decision + `"allow","authorization.k8s.io/reason":"RBAC: allowed by ClusterRoleBinding \"system:public-info-viewer\" ` +
 				`of ClusterRole \"system:public-info-viewer\" to Group \"system:unauthenticated\""}`}},
-		id(account): {both, []string{"level", "Metadata", "objectRef.name", account.At("metadata.name"), "requestObject", "", "responseObject", ""}},
+		id(account): {both, []string{"level", "Metadata", "objectRef.name", account.At("metadata.name"),
+			"requestObject", "", "responseObject", ""}},
 		id(admin.Must(201, "POST", maps, "metadata: {name: c}\ndata: {a: b}", asYAML)): {both, []string{
 			"apiVersion", "audit.k8s.io/v1", "verb", "create", "sourceIPs", `["127.0.0.1"]`, "responseStatus.code", "201",
 			"objectRef", `{"apiVersion":"v1","name":"c","namespace":"default","resource":"configmaps"}`,
-			"requestObject.kind", "ConfigMap", "requestObject.data.a", "b", "responseObject.data.a", "b", "responseObject.metadata.managedFields", "",
+			"requestObject.kind", "ConfigMap", "requestObject.data.a", "b",
+			"responseObject.data.a", "b", "responseObject.metadata.managedFields", "",
 		}},
 		id(admin.Must(200, "PATCH", maps+"/c", `{"data":{"a":"c"}}`, mergePatch)): {
 			[]string{complete}, []string{"requestObject", `{"data":{"a":"c"}}`, "responseObject", ""},
@@ -66,12 +69,14 @@ func TestTheAuditLogHasTheStagesAndDetailThatThePolicyAsksFor(t *testing.T) {
 		id(admin.Must(200, "GET", maps+"?limit=1", "", "Accept: application/vnd.kubernetes.protobuf")): {
 			both, []string{"verb", "list", "requestURI", maps + "?limit=1", "responseObject.items.0.data.a", "c"},
 		},
-		id(admin.Must(200, "GET", maps+"?watch=1&timeoutSeconds=-1", "")): {[]string{received, started, complete}, []string{"verb", "watch"}},
+		id(admin.Must(200, "GET", maps+"?watch=1&timeoutSeconds=-1", "")): {[]string{received, started, complete},
+			[]string{"verb", "watch"}},
 		id(admin.Must(403, "GET", pods, "", "Impersonate-User: bob")): {both, []string{
 			"user.groups.0", "system:masters", "impersonatedUser.username", "bob", "responseStatus.reason", "Forbidden",
 			"annotations", `{` + decision + `"forbid","authorization.k8s.io/reason":""}`,
 		}},
-		id(guest.Must(401, "GET", pods, "", "Authorization: Bearer guess")): {[]string{started}, []string{"user", "{}", "responseStatus.code", "401"}},
+		id(guest.Must(401, "GET", pods, "", "Authorization: Bearer guess")): {[]string{started},
+			[]string{"user", "{}", "responseStatus.code", "401"}},
 		"chosen": {both, []string{"user.username", "ann", "impersonatedUser", "", "responseStatus.code", "403"}},
 	}
 	guest.Must(403, "GET", "/api", "", asAnn, "Impersonate-User: bob", "Audit-Id: chosen")
@@ -108,8 +113,10 @@ func TestNoTokenOrSecretValueReachesALogAMetricOrAnError(t *testing.T) {
 		return reply
 	}
 	message := must((&corev1.Secret{StringData: map[string]string{"k": canary}, Data: map[string][]byte{"d": []byte(canary)}}).Marshal())
-	protobuf := "k8s\x00" + string(must((&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: "Secret"}, Raw: message}).Marshal()))
-	const one, maps, asProtobuf = secrets + "/s", "/api/v1/namespaces/default/configmaps", "Content-Type: application/vnd.kubernetes.protobuf"
+	envelope := runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: "v1", Kind: "Secret"}, Raw: message}
+	protobuf := "k8s\x00" + string(must(envelope.Marshal()))
+	const one, maps = secrets + "/s", "/api/v1/namespaces/default/configmaps"
+	const asProtobuf = "Content-Type: application/vnd.kubernetes.protobuf"
 	const typed = `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"s"},`
 	for _, r := range []struct {
 		code                       int
@@ -167,13 +174,13 @@ func TestNoTokenOrSecretValueReachesALogAMetricOrAnError(t *testing.T) {
 		validations: [{expression: "object.metadata.name != 'told'", messageExpression: "string(object.data.k)"}],
 		auditAnnotations: [{key: k, valueExpression: "string(object.data.k)"}]}}`, asYAML)
 	admin.Must(201, "POST", policies+"ybindings", `{metadata: {name: p}, spec: {policyName: p, validationActions: [Deny, Audit]}}`, asYAML)
-	if told := admin.Must(422, "POST", secrets, `{"metadata":{"name":"told"},"data":{"k":"`+encoded+`"}}`); !bytes.Contains(told.Body, []byte(encoded)) {
+	told := admin.Must(422, "POST", secrets, `{"metadata":{"name":"told"},"data":{"k":"`+encoded+`"}}`)
+	if !bytes.Contains(told.Body, []byte(encoded)) {
 		t.Errorf("the policy does not quote the value: %s", told.Body)
 	}
 
-	const accounts = "/api/v1/namespaces/default/serviceaccounts"
-	admin.Must(201, "POST", accounts, named("robot"))
-	token := send(admin, 201, "POST", accounts+"/robot/token", `{"spec":{"expirationSeconds":600}}`).At("status.token")
+	admin.Must(201, "POST", serviceAccountsPath, named("robot"))
+	token := send(admin, 201, "POST", serviceAccountsPath+"/robot/token", `{"spec":{"expirationSeconds":600}}`).At("status.token")
 	for _, credential := range []string{token, token + "x", canary, "abcdef." + canary, "token-of-ann"} {
 		send(admin, 201, "POST", "/apis/authentication.k8s.io/v1/tokenreviews", `{"spec":{"token":"`+credential+`"}}`)
 		refusals.Write(guest.Do("GET", secrets, "", "Authorization: Bearer "+credential).Body)
@@ -183,7 +190,8 @@ func TestNoTokenOrSecretValueReachesALogAMetricOrAnError(t *testing.T) {
 	must(0, admin.Stop())
 	written := must(os.ReadFile(log.Path))
 	for place, text := range map[string][]byte{
-		"the audit log": written, "the server's log": must(os.ReadFile(serverLog.Name())), "the metrics": metrics, "an error": refusals.Bytes(),
+		"the audit log": written, "the server's log": must(os.ReadFile(serverLog.Name())),
+		"the metrics": metrics, "an error": refusals.Bytes(),
 	} {
 		for _, secret := range []string{canary[:10], encoded[:12], strings.Split(token, ".")[2], "token-of-ann"} {
 			for line := range bytes.Lines(text) {

@@ -26,7 +26,8 @@ func BenchmarkRBAC(b *testing.B) {
 		stopped := make(chan error)
 		go func() { stopped <- store.Run(ctx) }()
 		chain := authz.New()
-		service := &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(32<<20)), Authorizer: chain}
+		service := &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil,
+			state.NewCache(32<<20)), Authorizer: chain}
 		write := func(verb, resource, namespace, name, members string) {
 			request := &rest.Request{
 				Endpoint: service.Reader(0).Catalog.Stored(resource), Verb: verb, Namespace: namespace, User: &user.DefaultInfo{},

@@ -1,7 +1,10 @@
 package api_test
 
 import (
+	"crypto/tls"
+	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -10,14 +13,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oauth2-proxy/mockoidc"
+
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/servertest"
+	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/memory"
 )
 
 const (
-	rbacAPI     = "/apis/rbac.authorization.k8s.io/v1/"
-	rbacDefault = rbacAPI + "namespaces/default/"
-	watchSecret = secrets + "?watch=1&fieldSelector=metadata.name=s"
+	rbacAPI             = "/apis/rbac.authorization.k8s.io/v1/"
+	rbacDefault         = rbacAPI + "namespaces/default/"
+	serviceAccountsPath = "/api/v1/namespaces/default/serviceaccounts"
+	watchSecret         = secrets + "?watch=1&fieldSelector=metadata.name=s"
 )
 
 // secretWatch is a guest's watch on the Secret "s", which an administrator changes.
@@ -103,7 +111,8 @@ func TestARevokedRightEndsItsWatchBeforeTheNextEvent(t *testing.T) {
 		"the right to impersonate": func(w *secretWatch) string {
 			w.bind("a", "bob")
 			w.admin.Must(201, "POST", rbacAPI+"clusterrolebindings",
-				`{"metadata":{"name":"c"},"roleRef":{"kind":"ClusterRole","name":"cluster-admin"},"subjects":[{"kind":"User","name":"ann"}]}`)
+				`{"metadata":{"name":"c"},"roleRef":{"kind":"ClusterRole","name":"cluster-admin"},
+				"subjects":[{"kind":"User","name":"ann"}]}`)
 			w.begin(asAnn, "Impersonate-User: bob")
 			w.admin.Must(200, "DELETE", rbacAPI+"clusterrolebindings/c", "")
 			return "403"
@@ -118,11 +127,11 @@ func TestARevokedRightEndsItsWatchBeforeTheNextEvent(t *testing.T) {
 			return "403"
 		},
 		"the pod that a token is bound to": func(w *secretWatch) string {
-			const accounts = "/api/v1/namespaces/default/serviceaccounts"
 			w.bind("a", "system:serviceaccount:default:robot")
-			w.admin.Must(201, "POST", accounts, named("robot"))
+			w.admin.Must(201, "POST", serviceAccountsPath, named("robot"))
 			w.pod("p")
-			issued := w.admin.Must(201, "POST", accounts+"/robot/token", `{"spec":{"boundObjectRef":{"apiVersion":"v1","kind":"Pod","name":"p"}}}`)
+			issued := w.admin.Must(201, "POST", serviceAccountsPath+"/robot/token",
+				`{"spec":{"boundObjectRef":{"apiVersion":"v1","kind":"Pod","name":"p"}}}`)
 			w.begin("Authorization: Bearer " + issued.At("status.token"))
 			w.removePod("p")
 			return "401"
@@ -141,6 +150,14 @@ func TestARevokedRightEndsItsWatchBeforeTheNextEvent(t *testing.T) {
 		})
 	}
 
+	t.Run("a pod in a store of its own", func(t *testing.T) {
+		w := newSecretWatch(t, keelson.Config{StorageFor: map[string]storage.Log{"pods": memory.New()}})
+		w.pod("p")
+		w.begin(asNodeA)
+		w.removePod("p")
+		w.change()
+		w.ends("403")
+	})
 	t.Run("an idle watch, by a credential's expiry", func(t *testing.T) {
 		w := newSecretWatch(t, keelson.Config{})
 		w.begin(w.bootstrapToken(time.Now().Add(time.Hour)))
@@ -211,30 +228,57 @@ func TestAWatchAsksTheWebhookByTheClockAndNotForEachEvent(t *testing.T) {
 
 func TestTheWebhookHasItsSayWhereverARightIsChecked(t *testing.T) {
 	var allows atomic.Bool
-	_, guest := startGuarded(t, keelson.Config{AuthorizationWebhook: authorizationWebhook(t, allows.Load)})
+	admin, guest := startGuarded(t, keelson.Config{AuthorizationWebhook: authorizationWebhook(t, allows.Load)})
 	const reviews = "/apis/authorization.k8s.io/v1/"
 	review := func() servertest.Reply {
 		return guest.Must(201, "POST", reviews+"selfsubjectaccessreviews", `{"spec":{"nonResourceAttributes":{"path":"/x"}}}`, asAnn)
 	}
 	const role = `{"metadata":{"name":"r"},"rules":[{"verbs":["*"],"apiGroups":["*"],"resources":["*"]}]}`
 
+	const policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+	admin.Must(201, "POST", policies+"ies", `{metadata: {name: p}, spec: {
+		matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]},
+		validations: [{expression: "authorizer.serviceAccount('n', 'a').path('/x').check('get').allowed()"}]}}`, asYAML)
+	admin.Must(201, "POST", policies+"ybindings", `{metadata: {name: p}, spec: {policyName: p, validationActions: [Deny]}}`, asYAML)
+
+	admin.Must(422, "POST", secrets, named("s"))
 	expect(t, review(), "status.allowed", "false", "status.denied", "true", "status.reason", "so it is")
 	expect(t, guest.Must(201, "POST", reviews+"selfsubjectrulesreviews", `{"spec":{"namespace":"n"}}`, asAnn), "status.incomplete", "true")
-	if message := guest.Must(403, "GET", "/api", "", asAnn, "Impersonate-User: bob").At("message"); !strings.HasSuffix(message, ": so it is") {
+	message := guest.Must(403, "GET", "/api", "", asAnn, "Impersonate-User: bob").At("message")
+	if !strings.HasSuffix(message, ": so it is") {
 		t.Error(message)
 	}
 	allows.Store(true)
+	admin.Must(201, "POST", secrets, named("s"))
 	expect(t, review(), "status.allowed", "true")
 	guest.Must(200, "GET", "/api", "", asAnn, "Impersonate-User: bob")
 	guest.Must(201, "POST", rbacDefault+"roles", role, asAnn) // This takes the verb "escalate" too.
 }
 
 func TestATokenReviewSeesEveryKindOfToken(t *testing.T) {
-	w := newSecretWatch(t, keelson.Config{})
-	for header, want := range map[string]string{
-		asAnn: "ann", w.bootstrapToken(time.Now().Add(time.Hour)): "system:bootstrap:abcdef", "Authorization: Bearer guess": "",
+	// This server only lends its certificate to the provider.
+	lender := httptest.NewTLSServer(nil)
+	lender.Close()
+	provider := must(mockoidc.NewServer(nil))
+	must(0, provider.Start(tls.NewListener(must(net.Listen("tcp", "127.0.0.1:0")), lender.TLS), lender.TLS))
+	defer provider.Server.Close()
+	session := mockoidc.Session{User: &mockoidc.MockUser{Subject: "bob"}}
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})
+
+	w := newSecretWatch(t, keelson.Config{AuthenticationConfigFile: tempFile(t, fmt.Sprintf(`{
+		apiVersion: apiserver.config.k8s.io/v1, kind: AuthenticationConfiguration,
+		jwt: [{issuer: {url: %q, audiences: [%q], certificateAuthority: %q}, claimMappings: {username: {claim: sub, prefix: "sso:"}}}]}`,
+		provider.Issuer(), provider.ClientID, authority))})
+	w.admin.Must(201, "POST", serviceAccountsPath, named("robot"))
+	for want, token := range map[string]string{
+		"":                        "guess",
+		"ann":                     "token-of-ann",
+		"sso:bob":                 must(session.IDToken(provider.Config(), provider.Keypair, time.Now())),
+		"system:bootstrap:abcdef": strings.Fields(w.bootstrapToken(time.Now().Add(time.Hour)))[2],
+
+		"system:serviceaccount:default:robot": w.admin.Must(201, "POST", serviceAccountsPath+"/robot/token", "{}").At("status.token"),
 	} {
-		body := fmt.Sprintf(`{"spec":{"token":%q}}`, strings.Fields(header)[2])
+		body := fmt.Sprintf(`{"spec":{"token":%q}}`, token)
 		expect(t, w.admin.Must(201, "POST", "/apis/authentication.k8s.io/v1/tokenreviews", body), "status.user.username", want)
 	}
 }

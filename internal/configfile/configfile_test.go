@@ -53,7 +53,8 @@ func save(t *testing.T, text string) string {
 func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 	want := settings{
 		TypeMeta: metav1.TypeMeta{Kind: "Settings"}, Labels: map[string]string{"a.b/c": "d"},
-		Rules: []rule{{Name: "007", On: new(true), Wait: metav1.Duration{Duration: time.Minute}}, {Name: "b", Count: 3, Key: []byte("hi")}},
+		Rules: []rule{{Name: "007", On: new(true), Wait: metav1.Duration{Duration: time.Minute}},
+			{Name: "b", Count: 3, Key: []byte("hi")}},
 	}
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, text := range map[string]string{
@@ -108,7 +109,8 @@ func TestACallersFindingGetsTheLineOfItsField(t *testing.T) {
 	}
 	rules := field.NewPath("rules")
 	for want, err := range map[string]error{
-		":7: rules[1].count: too low":       f.Invalid(field.ErrorList{field.Invalid(rules.Index(1).Child("count"), "hunter2", "too low")}),
+		":7: rules[1].count: too low": f.Invalid(field.ErrorList{field.Invalid(rules.Index(1).Child("count"),
+			"hunter2", "too low")}),
 		":6: rules[1].wait: Required value": f.Invalid(field.ErrorList{field.Required(rules.Index(1).Child("wait"), "")}),
 		":9: labels[a.b/c]: no":             f.Errorf("labels[a.b/c]", "no"),
 		":1: kind must be Policy":           f.Expect("Policy", "v1"),

@@ -30,7 +30,8 @@ func must[T any](value T, err error) T {
 
 func options(t *testing.T, policy string) Options {
 	folder := t.TempDir()
-	o := Options{PolicyFile: filepath.Join(folder, "policy"), Path: filepath.Join(folder, "audit.log"), Rotation: Rotation{MaxBytes: 1 << 20}}
+	o := Options{PolicyFile: filepath.Join(folder, "policy"), Path: filepath.Join(folder, "audit.log"),
+		Rotation: Rotation{MaxBytes: 1 << 20}}
 	return must(o, os.WriteFile(o.PolicyFile, []byte(policy), 0o600))
 }
 
@@ -128,7 +129,8 @@ func TestRotationKeepsTheNewestLinesWholeAndInOrder(t *testing.T) {
 				t.Errorf("%s has %q", name, text)
 			}
 		}
-		if limits.MaxBackups == 0 && kept != all || limits.MaxBackups > 0 && (len(files) != limits.MaxBackups+1 || !strings.HasSuffix(all, kept)) {
+		if limits.MaxBackups == 0 && kept != all ||
+			limits.MaxBackups > 0 && (len(files) != limits.MaxBackups+1 || !strings.HasSuffix(all, kept)) {
 			t.Errorf("seed %d: %d files hold\n%s", seed, len(files), kept)
 		}
 	}
@@ -177,7 +179,8 @@ func TestALogThatCannotBeWrittenIsReportedOnceAndResumed(t *testing.T) {
 	ask()
 	must(0, os.Remove(o.Path))
 	ask()
-	if text := complaints.String(); strings.Count(text, "\n") != 2 || !strings.Contains(text, "lostEvents=2") || !json.Valid(must(os.ReadFile(o.Path))) {
+	if text := complaints.String(); strings.Count(text, "\n") != 2 || !strings.Contains(text, "lostEvents=2") ||
+		!json.Valid(must(os.ReadFile(o.Path))) {
 		t.Error(text)
 	}
 }

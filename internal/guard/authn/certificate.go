@@ -41,7 +41,8 @@ func (a *Authenticator) certificateUser(ctx context.Context, offered []*x509.Cer
 	remembered, _ := ctx.Value(peerKey{}).(*atomic.Pointer[peer])
 	if remembered != nil {
 		p := remembered.Load()
-		if p != nil && p.certificate == offered[0] && !now.After(p.Until) && (p.given == nil || p.given == a.sources.clientCAs.Current(now)) {
+		if p != nil && p.certificate == offered[0] && !now.After(p.Until) &&
+			(p.given == nil || p.given == a.sources.clientCAs.Current(now)) {
 			return p.Identity, nil
 		}
 	}

@@ -66,7 +66,8 @@ func (r configReader) parse(path string, text []byte) (*config, error) {
 		return nil, err
 	}
 	var given apiserver.AuthenticationConfiguration
-	if err := apiserverv1.Convert_v1_AuthenticationConfiguration_To_apiserver_AuthenticationConfiguration(&written, &given, nil); err != nil {
+	err = apiserverv1.Convert_v1_AuthenticationConfiguration_To_apiserver_AuthenticationConfiguration(&written, &given, nil)
+	if err != nil {
 		return nil, err
 	}
 	compiler := authenticationcel.NewDefaultCompiler()
@@ -100,7 +101,8 @@ func (r configReader) issuer(jwt apiserver.JWTAuthenticator, compiler authentica
 	keys := newKeySet(r.lifetime, jwt.Issuer, r.now, r.logger)
 	jwt.Issuer.DiscoveryURL = ""
 	return oidc.New(r.lifetime, oidc.Options{
-		JWTAuthenticator: jwt, KeySet: keys, Client: keys.client, Compiler: compiler, SupportedSigningAlgs: oidc.AllValidSigningAlgorithms(),
+		JWTAuthenticator: jwt, KeySet: keys, Client: keys.client, Compiler: compiler,
+		SupportedSigningAlgs: oidc.AllValidSigningAlgorithms(),
 	})
 }
 

@@ -64,7 +64,8 @@ func (p *provider) entry(rest string) string {
 func (p *provider) signIn(t *testing.T, who *mockoidc.MockUser) string {
 	p.QueueUser(who)
 	flow := oauth2.Config{
-		ClientID: p.ClientID, ClientSecret: p.ClientSecret, RedirectURL: "https://127.0.0.1/back", Scopes: []string{"openid", "email", "groups"},
+		ClientID: p.ClientID, ClientSecret: p.ClientSecret, RedirectURL: "https://127.0.0.1/back",
+		Scopes:   []string{"openid", "email", "groups"},
 		Endpoint: oauth2.Endpoint{AuthURL: p.AuthorizationEndpoint(), TokenURL: p.TokenEndpoint(), AuthStyle: oauth2.AuthStyleInParams},
 	}
 	redirect := must(p.client.Get(flow.AuthCodeURL("state")))
@@ -108,8 +109,9 @@ func TestEachIssuerHasItsOwnMappingsAndRules(t *testing.T) {
 	parts, other := strings.Split(token, "."), strings.Split(plain.signIn(t, &mockoidc.MockUser{Subject: "root"}), ".")
 	plain.ClientID = "another"
 	for cause, token := range map[string]string{
-		"unverified":        mapped.signIn(t, &mockoidc.MockUser{Subject: "b", Email: "b@example.com", Groups: []string{"g"}}),
-		"reserved":          mapped.signIn(t, &mockoidc.MockUser{Subject: "r", Email: "root@x", EmailVerified: true, Groups: []string{"g"}}),
+		"unverified": mapped.signIn(t, &mockoidc.MockUser{Subject: "b", Email: "b@example.com", Groups: []string{"g"}}),
+		"reserved": mapped.signIn(t, &mockoidc.MockUser{Subject: "r", Email: "root@x",
+			EmailVerified: true, Groups: []string{"g"}}),
 		errNotOurs.Error():  stranger.signIn(t, staff()),
 		"expected audience": plain.signIn(t, staff()),
 		"no key of":         parts[0] + "." + other[1] + "." + parts[2],

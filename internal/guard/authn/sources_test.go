@@ -141,7 +141,8 @@ func TestABadFileIsRefusedWithItsLineAndNoToken(t *testing.T) {
 		":7: jwt[0].issuer.egressSelectorType: there":   config(issuer + "    egressSelectorType: cluster\n" + mapping),
 		":3: anonymous.enabled: the server's options":   {ConfigFile: config("anonymous: {enabled: true}").ConfigFile, NoAnonymous: true},
 	} {
-		if err := newSite().trust(t, options); err == nil || !strings.Contains(err.Error(), "file"+want) || strings.Contains(err.Error(), "hunter2") {
+		err := newSite().trust(t, options)
+		if err == nil || !strings.Contains(err.Error(), "file"+want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -174,9 +175,10 @@ func TestABootstrapTokenNeedsASoundSecret(t *testing.T) {
 		change func(*corev1.Secret)
 		want   string
 	}{
-		"plain":             {func(*corev1.Secret) {}, joiner + "system:authenticated"},
-		"not yet expired":   {set("expiration", "2030-01-01T00:00:01Z"), joiner + "system:authenticated"},
-		"extra group":       {set("auth-extra-groups", "system:bootstrappers:a:b"), joiner + "system:bootstrappers:a:b system:authenticated"},
+		"plain":           {func(*corev1.Secret) {}, joiner + "system:authenticated"},
+		"not yet expired": {set("expiration", "2030-01-01T00:00:01Z"), joiner + "system:authenticated"},
+		"extra group": {set("auth-extra-groups", "system:bootstrappers:a:b"),
+			joiner + "system:bootstrappers:a:b system:authenticated"},
 		"foreign group":     {set("auth-extra-groups", "system:bootstrappers:a,system:masters"), refused},
 		"expired":           {set("expiration", "2030-01-01T00:00:00Z"), refused},
 		"unreadable expiry": {set("expiration", "tomorrow"), refused},
@@ -189,7 +191,8 @@ func TestABootstrapTokenNeedsASoundSecret(t *testing.T) {
 	} {
 		secret := &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "bootstrap-token-abcdef"}, Type: corev1.SecretTypeBootstrapToken,
-			Data: map[string][]byte{"token-id": []byte(token[:6]), "token-secret": []byte(token[7:]), "usage-bootstrap-authentication": []byte("true")},
+			Data: map[string][]byte{"token-id": []byte(token[:6]), "token-secret": []byte(token[7:]),
+				"usage-bootstrap-authentication": []byte("true")},
 		}
 		test.change(secret)
 		s := newSite()

@@ -63,7 +63,9 @@ func NewWebhook(ctx context.Context, options WebhookOptions, now func() time.Tim
 		return nil, fmt.Errorf("read the authorization webhook's config: %w", err)
 	}
 	context.AfterFunc(ctx, func() { utilnet.CloseIdleConnectionsFor(client.Transport) })
-	return &Webhook{options: options, url: url, client: client, lifetime: ctx, now: now, logger: logger, answers: lru.New(cachedAnswers)}, nil
+	return &Webhook{
+		options: options, url: url, client: client, lifetime: ctx, now: now, logger: logger, answers: lru.New(cachedAnswers),
+	}, nil
 }
 
 func (w *Webhook) ask(ctx context.Context, a authorizer.Attributes) Answer {

@@ -51,7 +51,8 @@ func newOracle(t *testing.T) *oracle {
 	o.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review authorizationv1.SubjectAccessReview
 		body, _ := io.ReadAll(r.Body)
-		if json.Unmarshal(body, &review) != nil || review.Kind != "SubjectAccessReview" || r.Header.Get("Authorization") != "Bearer hunter2" {
+		if json.Unmarshal(body, &review) != nil || review.Kind != "SubjectAccessReview" ||
+			r.Header.Get("Authorization") != "Bearer hunter2" {
 			t.Errorf("the webhook got %v with %s", r.Header, body)
 		}
 		o.calls.Add(1)
@@ -101,7 +102,8 @@ func (o *oracle) chain(t *testing.T, timeout time.Duration, modes ...string) *Ch
 
 // getting asks for a path, of which RBAC allows /version.
 func getting(name, path string) authorizer.AttributesRecord {
-	return authorizer.AttributesRecord{User: &user.DefaultInfo{Name: name, Groups: []string{user.AllAuthenticated}}, Verb: "get", Path: path}
+	who := &user.DefaultInfo{Name: name, Groups: []string{user.AllAuthenticated}}
+	return authorizer.AttributesRecord{User: who, Verb: "get", Path: path}
 }
 
 const (
@@ -142,7 +144,8 @@ func TestAWebhookThatFailsAllowsNothingAndIsAskedAgain(t *testing.T) {
 	for _, status := range []string{"failing", "moved", "endless", "null", "nonsense", `{"allowed":true,"denied":true}`} {
 		o.calls.Store(0)
 		for range 2 {
-			if answer := chain.Authorize(t.Context(), cluster, getting(status, "/x")); answer.Allowed() || !apierrors.IsInternalError(answer.Err) {
+			answer := chain.Authorize(t.Context(), cluster, getting(status, "/x"))
+			if answer.Allowed() || !apierrors.IsInternalError(answer.Err) {
 				t.Errorf("%s: got %+v", status, answer)
 			}
 		}
@@ -150,7 +153,8 @@ func TestAWebhookThatFailsAllowsNothingAndIsAskedAgain(t *testing.T) {
 			t.Errorf("%s: %d calls for two requests", status, calls)
 		}
 	}
-	if answer := o.chain(t, 50*time.Millisecond).Authorize(t.Context(), cluster, getting("slow", "/x")); answer.Allowed() || answer.Err == nil {
+	answer := o.chain(t, 50*time.Millisecond).Authorize(t.Context(), cluster, getting("slow", "/x"))
+	if answer.Allowed() || answer.Err == nil {
 		t.Errorf("slow: got %+v", answer)
 	}
 }
@@ -184,7 +188,8 @@ func TestTheWebhookHearsTheWholeQuestion(t *testing.T) {
 	byLabel, _ := labels.ParseToRequirements("a!=b,!c,d>1")
 	o.chain(t, time.Minute).Authorize(t.Context(), standardCluster(), authorizer.AttributesRecord{
 		User: &user.DefaultInfo{Name: "{}", UID: "1", Groups: []string{"g"}, Extra: map[string][]string{"k": {"v"}}},
-		Verb: "list", ResourceRequest: true, APIGroup: "apps", APIVersion: "v1", Resource: "r", Subresource: "s", Namespace: "n", Name: "x",
+		Verb: "list", ResourceRequest: true, APIGroup: "apps", APIVersion: "v1", Resource: "r", Subresource: "s",
+		Namespace: "n", Name: "x",
 		FieldSelectorRequirements: fields.OneTermEqualSelector("f", "1").Requirements(), LabelSelectorRequirements: byLabel,
 	})
 	const want = `{"resourceAttributes":{"namespace":"n","verb":"list","group":"apps","version":"v1","resource":"r","subresource":"s",` +

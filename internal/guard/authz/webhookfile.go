@@ -97,7 +97,8 @@ func clientOf(written *clientcmdv1.Config, path string) (*http.Client, error) {
 	if err := clientcmd.ResolveLocalPaths(config); err != nil {
 		return nil, err
 	}
-	resolved, err := clientcmd.NewNonInteractiveClientConfig(*config, config.CurrentContext, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	current := clientcmd.NewNonInteractiveClientConfig(*config, config.CurrentContext, &clientcmd.ConfigOverrides{}, nil)
+	resolved, err := current.ClientConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -150,12 +150,19 @@ func TestARevokedRightEndsItsWatchBeforeTheNextEvent(t *testing.T) {
 		})
 	}
 
-	t.Run("a pod in a store of its own", func(t *testing.T) {
-		w := newSecretWatch(t, keelson.Config{StorageFor: map[string]storage.Log{"pods": memory.New()}})
-		w.pod("p")
-		w.begin(asNodeA)
-		w.removePod("p")
-		w.change()
+	t.Run("a watch on a store of its own", func(t *testing.T) {
+		w := newSecretWatch(t, keelson.Config{StorageFor: map[string]storage.Log{"events": memory.New()}})
+		const events = "/api/v1/namespaces/default/events"
+		record := func(name string) {
+			w.admin.Must(201, "POST", events, `{"metadata":{"name":"`+name+`"},"involvedObject":{"namespace":"default"}}`)
+		}
+		w.admin.Must(200, "PATCH", rbacDefault+"roles/r", `[{"op":"add","path":"/rules/0/resources/-","value":"events"}]`, jsonPatch)
+		w.bind("a", "ann")
+		w.next = open(t, w.guest, events+"?watch=1&timeoutSeconds=50", asAnn)
+		record("before")
+		expect(t, w.next(), "object.metadata.name", "before")
+		w.admin.Must(200, "DELETE", rbacDefault+"rolebindings/a", "")
+		record("after")
 		w.ends("403")
 	})
 	t.Run("an idle watch, by a credential's expiry", func(t *testing.T) {

@@ -27,6 +27,7 @@ import (
 	"github.com/keelson-io/keelson/internal/controller/garbage"
 	"github.com/keelson-io/keelson/internal/controller/namespace"
 	"github.com/keelson-io/keelson/internal/controller/tokens"
+	"github.com/keelson-io/keelson/internal/controller/typecheck"
 	"github.com/keelson-io/keelson/internal/controller/usage"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/pki"
@@ -53,6 +54,7 @@ func builtInControllers(authority *pki.Authority) map[string]controller.Construc
 		"root-ca-cert-publisher": func(env controller.Env) controller.Controller {
 			return furnish.RootCA(env, string(authority.CertificatePEM()))
 		},
+		"validatingadmissionpolicy-status": typecheck.New,
 	}
 }
 

@@ -3,7 +3,6 @@ package webhook
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"net"
 	"net/http"
 	"sync"
@@ -96,7 +95,7 @@ func (c *Client) pool(key poolKey) (*pool, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.serverName}
 	if key.bundle != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(key.bundle)) {
-			return nil, errors.New("unable to load root certificates: the caBundle holds no certificate in PEM")
+			return nil, ErrBundle
 		}
 	}
 	if len(c.pools) == maxPools {

@@ -5,7 +5,9 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +20,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/kind"
@@ -25,6 +28,9 @@ import (
 
 // maxQuoted is how much of a failed answer's body an error repeats.
 const maxQuoted = 2048
+
+// ErrBundle is the error for a CA bundle that holds no certificate, in the words that people search for.
+var ErrBundle = errors.New("unable to load root certificates: unable to parse bytes as PEM block")
 
 // Target is a clientConfig. It has either a URL or a Service.
 type Target struct {
@@ -68,7 +74,8 @@ func (c *Client) Post(ctx context.Context, cluster kind.Reader, target Target, l
 		return nil, failure(response)
 	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, limits.AnswerBytes+1))
-	if err != nil {
+	// A server that sees the call given up may end its answer early, and in good form.
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, fmt.Errorf("read the answer: %w", err)
 	}
 	if int64(len(answer)) > limits.AnswerBytes {
@@ -108,13 +115,26 @@ func (c *Client) send(ctx context.Context, cluster kind.Reader, target Target, a
 	return route.RoundTrip(request)
 }
 
-// failure words an unsuccessful answer as client-go would, since that is how users know it.
+// Failure is an answer that is no success. It is no API status, since a webhook's code must not become the server's.
+type Failure struct {
+	Code int
+	// text may quote the answer, which may quote the request.
+	text string
+}
+
+func (f *Failure) Error() string { return f.text }
+
+// failure words an answer as client-go would, since that is how users know it.
 func failure(response *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxQuoted)) // The code is the news.
+	var status metav1.Status
+	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" && status.Status == metav1.StatusFailure {
+		return &Failure{response.StatusCode, status.Message}
+	}
 	text := "unknown"
 	if contentType := response.Header.Get("Content-Type"); contentType == "" || strings.HasPrefix(contentType, "text/") {
-		body, _ := io.ReadAll(io.LimitReader(response.Body, maxQuoted)) // The code is the news.
 		text = strings.TrimSpace(string(body))
 	}
-	// Not the status itself: the webhook's code must not become that of the server's own answer.
-	return errors.New(apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", text, 0, true).Error())
+	worded := apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", text, 0, true)
+	return &Failure{response.StatusCode, worded.Error()}
 }

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -130,13 +129,16 @@ func (w *write) runMutators(obj, old kind.Object) error {
 	}
 	if err := managedfields.ValidateManagedFields(obj.GetManagedFields()); err != nil {
 		obj.SetManagedFields(ownership)
-		w.Warn(fmt.Sprintf("mutating admission left metadata.managedFields unreadable, and that change was undone: %v", err))
+		// People search for these words.
+		w.Warn(".metadata.managedFields was in an invalid state after admission; this could be caused by an outdated " +
+			"mutating admission controller; please fix your requests: " + err.Error())
 	}
 	w.dropRepeatedOwners(obj)
-	if w.call.Operation == kind.Create && w.call.Subresource == "" && w.request.Name == "" {
-		return w.place(obj)
+	// Validation keeps an update to its name, but knows nothing of the path by which an object is created.
+	if w.call.Operation == kind.Create && w.request.Verb != "create" {
+		return w.identify(obj)
 	}
-	return w.identify(obj)
+	return w.place(obj)
 }
 
 func (w *write) mutationPass(obj, old kind.Object) error {

@@ -38,6 +38,12 @@ func (w *write) Options() runtime.Object {
 	if w.call.Operation == kind.Delete {
 		options := *w.deleteOptions
 		options.TypeMeta = typed("DeleteOptions")
+		if grace := w.call.Kind.Grace; grace != nil {
+			// It shows the period that will be granted.
+			if old, err := w.Get(w.request.Endpoint.Resource, w.call.Namespace, w.call.Name); err == nil && old.GetDeletionTimestamp() == nil {
+				options.GracePeriodSeconds = new(grace(old, options.GracePeriodSeconds))
+			}
+		}
 		return &options
 	}
 	query := w.request.Query

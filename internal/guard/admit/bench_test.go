@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/api/catalog"
@@ -26,28 +27,33 @@ type readOnly struct {
 
 type noWrites struct{ kind.Cluster }
 
-// BenchmarkPodCreate runs all the rules on a new pod, in a namespace with no limit range, quota or policy.
-func BenchmarkPodCreate(b *testing.B) {
+// podCreate returns a function that runs the rules on a new pod, in a namespace with no limit range, quota or policy.
+func podCreate(t testing.TB, disabled ...string) func() {
 	log, logger := memory.New(), slog.New(slog.DiscardHandler)
-	server := servertest.Start(b, keelson.Config{Storage: log, Logger: logger, Controllers: []string{"none"}})
+	server := servertest.Start(t, keelson.Config{Storage: log, Logger: logger, Controllers: []string{"none"}})
 	server.Must(http.StatusCreated, http.MethodPost, core+"serviceaccounts", `{"metadata":{"name":"default"}}`)
-	store, err := state.Open(b.Context(), log, logger, state.Options{})
-	if err != nil {
-		b.Fatal(err)
+	// A webhook that has been removed must cost no more than one that never was.
+	server.Must(http.StatusCreated, http.MethodPost, registration+"mutatingwebhookconfigurations", `{"metadata":{"name":"gone"}}`)
+	server.Must(http.StatusOK, http.MethodDelete, registration+"mutatingwebhookconfigurations/gone", "")
+	if err := server.Stop(); err != nil {
+		t.Fatal(err)
 	}
-	rules, err := admit.Standard(nil, true, hooks.Caller{})
+	store, err := state.Open(t.Context(), log, logger, state.Options{})
 	if err != nil {
-		b.Fatal(err)
+		t.Fatal(err)
+	}
+	rules, err := admit.Standard(disabled, true, hooks.Caller{})
+	if err != nil {
+		t.Fatal(err)
 	}
 	reader := catalog.NewSource(kinds.All(kinds.Options{}), rules, state.NewCache(1<<20)).Reader(store.View(), 0)
 	endpoint := reader.Catalog.Stored("pods")
 	call := &kind.Call{
-		Operation: kind.Create, Kind: endpoint.Kind, Namespace: "default", Name: "p",
+		Operation: kind.Create, Kind: endpoint.Kind, Namespace: "default", Name: "p", User: &user.DefaultInfo{Name: "ann"},
 		Cluster: readOnly{Reader: &reader},
 	}
 	pod, containers := &corev1.Pod{}, make([]corev1.Container, 2)
-	b.ReportAllocs()
-	for b.Loop() {
+	return func() {
 		clear(containers)
 		pod.Spec = corev1.PodSpec{Containers: containers}
 		run := func(step func(c *kind.Call, obj, old kind.Object) error) {
@@ -55,7 +61,7 @@ func BenchmarkPodCreate(b *testing.B) {
 				return
 			}
 			if err := step(call, pod, nil); err != nil {
-				b.Fatal(err)
+				t.Fatal(err)
 			}
 		}
 		for _, rule := range endpoint.Admission {
@@ -64,5 +70,28 @@ func BenchmarkPodCreate(b *testing.B) {
 		for _, rule := range endpoint.Admission {
 			run(rule.Validate)
 		}
+	}
+}
+
+func configurable() []string {
+	return []string{"MutatingAdmissionPolicy", "MutatingAdmissionWebhook", "ValidatingAdmissionPolicy", "ValidatingAdmissionWebhook"}
+}
+
+func TestWithoutWebhooksAndPoliciesTheirRulesAllocateNothing(t *testing.T) {
+	with, without := podCreate(t), podCreate(t, configurable()...)
+	if got, want := testing.AllocsPerRun(1000, with), testing.AllocsPerRun(1000, without); got != want {
+		t.Errorf("a pod takes %v allocations, and %v with those rules switched off", got, want)
+	}
+}
+
+func BenchmarkPodCreate(b *testing.B) {
+	for name, disabled := range map[string][]string{"all rules": nil, "no webhook or policy rules": configurable()} {
+		b.Run(name, func(b *testing.B) {
+			create := podCreate(b, disabled...)
+			b.ReportAllocs()
+			for b.Loop() {
+				create()
+			}
+		})
 	}
 }

@@ -20,8 +20,11 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
-// surveyedPods is how many of a namespace's pods are tried against a new level.
-const surveyedPods = 3000
+const (
+	// surveyedPods is how many of a namespace's pods are tried against a new level.
+	surveyedPods = 3000
+	auditPrefix  = "pod-security.kubernetes.io/"
+)
 
 // podSecurity holds pods to the Pod Security Standards that their namespace's labels name, and warns of
 // workloads whose pods would fail.
@@ -84,6 +87,12 @@ func (s standards) checkPod(c *kind.Call, pod, old *corev1.Pod) error {
 	if err != nil {
 		return err
 	}
+	if levels.Enforce.Level != api.LevelPrivileged {
+		c.Annotate(auditPrefix+api.EnforcedPolicyAnnotationKey, levels.Enforce.String())
+	}
+	if err := s.audit(c, levels.Audit, &pod.ObjectMeta, &pod.Spec); err != nil {
+		return err
+	}
 	result, err := s.evaluate(levels.Enforce, &pod.ObjectMeta, &pod.Spec)
 	if err != nil {
 		return err
@@ -108,10 +117,27 @@ func images(spec *corev1.PodSpec) []string {
 	return all
 }
 
-func (s standards) warn(c *kind.Call, level api.LevelVersion, meta *metav1.ObjectMeta, spec *corev1.PodSpec) error {
+// objection says how a pod falls short of a level that is not enforced, or is empty.
+func (s standards) objection(level api.LevelVersion, meta *metav1.ObjectMeta, spec *corev1.PodSpec) (string, error) {
 	result, err := s.evaluate(level, meta, spec)
-	if err == nil && !result.Allowed {
-		c.Warn(fmt.Sprintf("would violate PodSecurity %q: %s", level.String(), result.ForbiddenDetail()))
+	if err != nil || result.Allowed {
+		return "", err
+	}
+	return fmt.Sprintf("would violate PodSecurity %q: %s", level.String(), result.ForbiddenDetail()), nil
+}
+
+func (s standards) warn(c *kind.Call, level api.LevelVersion, meta *metav1.ObjectMeta, spec *corev1.PodSpec) error {
+	text, err := s.objection(level, meta, spec)
+	if text != "" {
+		c.Warn(text)
+	}
+	return err
+}
+
+func (s standards) audit(c *kind.Call, level api.LevelVersion, meta *metav1.ObjectMeta, spec *corev1.PodSpec) error {
+	text, err := s.objection(level, meta, spec)
+	if text != "" {
+		c.Annotate(auditPrefix+api.AuditViolationsAnnotationKey, text)
 	}
 	return err
 }
@@ -127,6 +153,9 @@ func (s standards) checkWorkload(c *kind.Call, obj, _ kind.Object) error {
 		return nil
 	}
 	if err != nil {
+		return err
+	}
+	if err := s.audit(c, levels.Audit, &template.ObjectMeta, &template.Spec); err != nil {
 		return err
 	}
 	return s.warn(c, levels.Warn, &template.ObjectMeta, &template.Spec)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -24,8 +23,8 @@ import (
 const (
 	// maxAnswerBytes has room for a patch, in base64, that replaces the largest object whole.
 	maxAnswerBytes = 12 << 20
-	// logInterval is how often the log tells of one webhook's ignored failures.
-	logInterval = time.Minute
+	// logSeconds is how often the log tells of one webhook's ignored failures.
+	logSeconds = 60
 )
 
 // Caller is what both rules need to reach webhooks.
@@ -116,22 +115,18 @@ func (h *hook) subject(r *match.Request) (*match.Subject, error) {
 }
 
 // callError is a call that gave no usable answer. A failure policy is about these errors alone.
-type callError struct {
-	stage string
-	cause error
-}
+type callError struct{ error }
 
-func (e *callError) Error() string { return e.stage + ": " + e.cause.Error() }
+func failed(format string, args ...any) error { return &callError{fmt.Errorf(format, args...)} }
 
 func invalidAnswer(format string, args ...any) error {
-	return &callError{"received invalid webhook response", fmt.Errorf(format, args...)}
+	return failed("received invalid webhook response: "+format, args...)
 }
 
 // settle returns what the client is told of a webhook's error, if anything. An ignored one is noted under key.
 func (c Caller) settle(r *match.Request, h *hook, key string, err error) error {
-	var failed *callError
 	switch {
-	case !errors.As(err, &failed):
+	case !errors.As(err, new(*callError)):
 		return err
 	case errors.Is(r.Context.Err(), context.Canceled):
 		return apierrors.NewTimeoutError("the request was cancelled", 0)
@@ -139,13 +134,9 @@ func (c Caller) settle(r *match.Request, h *hook, key string, err error) error {
 		return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.name, err))
 	}
 	r.Annotate(key, h.name)
-	if now, last := time.Now().Unix(), h.lastLogged.Load(); now-last >= int64(logInterval.Seconds()) && h.lastLogged.CompareAndSwap(last, now) {
-		// An answer may repeat the object, which may be a Secret.
-		cause := "its answer is not a valid AdmissionReview"
-		if unreached := (*url.Error)(nil); errors.As(failed.cause, &unreached) {
-			cause = unreached.Error()
-		}
-		c.Logger.Warn("a webhook failed, and is ignored", "configuration", h.configuration, "webhook", h.name, "cause", cause)
+	now, last := time.Now().Unix(), h.lastLogged.Load()
+	if now-last >= logSeconds && h.lastLogged.CompareAndSwap(last, now) {
+		c.Logger.Warn("a webhook failed, and is ignored", "configuration", h.configuration, "webhook", h.name, "error", err)
 	}
 	return nil
 }

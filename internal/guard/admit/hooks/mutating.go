@@ -70,10 +70,11 @@ func (c Caller) mutateBy(r *match.Request, h *hook, index int) error {
 		changed, err = h.apply(s, answer)
 	}
 
-	key := fmt.Sprintf("mutation.webhook.admission.k8s.io/round_0_index_%d", index)
+	round := 0
 	if r.Host.Round().Second {
-		key = fmt.Sprintf("mutation.webhook.admission.k8s.io/round_1_index_%d", index)
+		round = 1
 	}
+	key := fmt.Sprintf("mutation.webhook.admission.k8s.io/round_%d_index_%d", round, index)
 	r.Annotate(key, fmt.Sprintf(`{"configuration":%q,"webhook":%q,"mutated":%t}`, h.configuration, h.name, changed))
 	if h.reinvoked {
 		r.Reinvoke(id)
@@ -89,14 +90,14 @@ func (h *hook) apply(s *match.Subject, answer *admissionv1.AdmissionResponse) (c
 	operations, err := jsonpatch.DecodePatch(answer.Patch)
 	switch {
 	case err != nil:
-		return false, &callError{"received undecodable patch in webhook response", err}
+		return false, failed("received undecodable patch in webhook response: %w", err)
 	case len(operations) == 0:
 		return false, nil
 	case s.Object == nil:
 		return false, apierrors.NewInternalError(
 			fmt.Errorf("admission webhook %q attempted to modify the object, which is not supported for this operation", h.name))
 	case *answer.PatchType != admissionv1.PatchTypeJSONPatch:
-		return false, &callError{"unsupported patch type", fmt.Errorf("%q", *answer.PatchType)}
+		return false, failed("unsupported patch type %q", *answer.PatchType)
 	}
 	data, _, err := s.JSON()
 	if err == nil {

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -14,6 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/internal/guard/admit/match"
+	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -22,6 +24,8 @@ type question struct {
 	*hook
 	uid  types.UID
 	body []byte
+	// confidential is set if the body has secrets, which the text of a failed answer might repeat.
+	confidential bool
 }
 
 func (h *hook) reviewKind() schema.GroupVersionKind {
@@ -31,7 +35,7 @@ func (h *hook) reviewKind() schema.GroupVersionKind {
 func (h *hook) question(s *match.Subject) (q question, err error) {
 	review := &admissionv1.AdmissionReview{Request: s.Review()}
 	review.SetGroupVersionKind(h.reviewKind())
-	q = question{hook: h, uid: uuid.NewUUID()}
+	q = question{hook: h, uid: uuid.NewUUID(), confidential: s.Body.Kind == "Secret" || s.Body.Kind == "TokenReview"}
 	review.Request.UID = q.uid
 	if review.Request.Object.Raw, review.Request.OldObject.Raw, err = s.JSON(); err == nil {
 		q.body, err = s.Host.Encode(review)
@@ -44,13 +48,19 @@ func (h *hook) question(s *match.Subject) (q question, err error) {
 
 // ask returns a well-formed answer, or a callError. It is safe to call concurrently.
 func (c Caller) ask(ctx context.Context, cluster kind.Reader, q question) (*admissionv1.AdmissionResponse, error) {
-	var review admissionv1.AdmissionReview
 	data, err := c.Client.Post(ctx, cluster, q.target, q.limits, q.body)
-	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &review)
+	var failure *webhook.Failure
+	switch {
+	case errors.Is(err, webhook.ErrBundle):
+		return nil, failed("could not get REST client: %w", webhook.ErrBundle)
+	case errors.As(err, &failure) && q.confidential:
+		return nil, failed("failed to call webhook: it answered with status %d", failure.Code)
+	case err != nil:
+		return nil, failed("failed to call webhook: %w", err)
 	}
-	if err != nil {
-		return nil, &callError{"failed to call webhook", err}
+	var review admissionv1.AdmissionReview
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &review); err != nil {
+		return nil, failed("failed to call webhook: its answer is no AdmissionReview in JSON: %w", err)
 	}
 	return review.Response, q.check(&review)
 }
@@ -86,7 +96,7 @@ func (q question) check(review *admissionv1.AdmissionReview) error {
 func (h *hook) heed(r *match.Request, answer *admissionv1.AdmissionResponse) error {
 	for key, value := range answer.AuditAnnotations {
 		if key = h.name + "/" + key; len(content.IsLabelKey(key)) == 0 {
-			r.Annotate(key, value)
+			r.Note(key, value)
 		}
 	}
 	for _, warning := range answer.Warnings {

@@ -5,6 +5,7 @@ package match
 
 import (
 	"reflect"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/keelson-io/keelson/kind"
 )
+
+const maxNoteBytes = 10 << 10
 
 // Host is what the server's kind.Cluster offers besides that interface, which is public and so kept small.
 type Host interface {
@@ -96,6 +99,11 @@ func (r *Request) Reinvoke(id any) {
 		round.left = map[any]kind.Object{}
 	}
 	round.left[id] = r.object.DeepCopyObject().(kind.Object)
+}
+
+// Note adds to the audit log a value that a webhook or a policy has made, cut to a bounded length.
+func (r *Request) Note(key, value string) {
+	r.Annotate(key, strings.ToValidUTF8(value[:min(len(value), maxNoteBytes)], ""))
 }
 
 // ReviewNamespace is the request's namespace as webhooks and policies know it: a Namespace counts as being in itself.

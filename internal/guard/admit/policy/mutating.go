@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	plugin "k8s.io/apiserver/pkg/admission/plugin/cel"
 
 	"github.com/keelson-io/keelson/internal/guard/admit/expression"
@@ -82,7 +83,11 @@ func mutate(r *match.Request, uses []use[*mutations], denials []denial) error {
 	for i, d := range denials {
 		causes[i] = d.text("policy")
 	}
-	return refusal(r, "", causes...)
+	refused := refusal(r, metav1.StatusReasonInvalid, causes...)
+	if refused.ErrStatus.Message = causes[0]; denials[0].unconfigured {
+		refused.ErrStatus.Reason = metav1.StatusReasonForbidden
+	}
+	return refused
 }
 
 // mutateBy runs a policy's mutations, each on the result of the last that worked.

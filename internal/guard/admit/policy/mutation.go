@@ -14,12 +14,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/admission"
 	plugin "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/mutating/patch"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	celmutation "k8s.io/apiserver/pkg/cel/mutation"
 	"k8s.io/apiserver/pkg/cel/mutation/dynamic"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/internal/guard/admit/expression"
 	"github.com/keelson-io/keelson/internal/guard/admit/match"
@@ -42,12 +42,8 @@ func (m mutation) apply(s *match.Subject, params param) error {
 	if err != nil {
 		return err
 	}
-	// A value that is copied from the object into a patch has to be plain JSON, not a view of a Go struct.
-	plain := *attributes
-	plain.VersionedObject = admission.NewLazyObject(plain.VersionedObject.Object())
-	plain.VersionedOldObject = admission.NewLazyObject(plain.VersionedOldObject.Object())
 	evaluated, _, err := m.program.ForInput(
-		m.scope.Context(s.Context), &plain, s.Review(), s.Bindings(params.value), namespace, celconfig.RuntimeCELCostBudget)
+		m.scope.Context(s.Context), attributes, s.Review(), s.Bindings(params.value), namespace, celconfig.RuntimeCELCostBudget)
 	if err != nil {
 		return err
 	}
@@ -71,14 +67,22 @@ func (m mutation) apply(s *match.Subject, params param) error {
 
 // merged takes the value as an apply configuration.
 func merged(s *match.Subject, value ref.Val) ([]byte, error) {
-	if err := checkTypeNames(value); err != nil {
-		return nil, err
-	}
-	fields, ok := value.Value().(map[string]any)
-	if !ok {
+	if _, ok := value.(*dynamic.ObjectVal); !ok {
 		return nil, fmt.Errorf("an apply configuration must be an Object, not %s", value.Type().TypeName())
 	}
-	configuration := &unstructured.Unstructured{Object: fields}
+	// The merge knows only the values that JSON decodes to.
+	configuration := &unstructured.Unstructured{}
+	fields, err := native(value)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(fields)
+	if err == nil {
+		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &configuration.Object)
+	}
+	if err != nil {
+		return nil, err
+	}
 	configuration.SetGroupVersionKind(s.Body.GroupVersionKind())
 	mergeTypes, err := s.Host.MergeTypes()
 	if err != nil {
@@ -134,23 +138,39 @@ func encodeOperations(value ref.Val) ([]byte, error) {
 		if given.Val == nil {
 			continue
 		}
-		err := checkTypeNames(given.Val)
-		if err == nil {
-			operations[i].Value, err = given.Val.ConvertToNative(reflect.TypeFor[*structpb.Value]())
-		}
-		if err != nil {
+		var err error
+		if operations[i].Value, err = native(given.Val); err != nil {
 			return nil, err
 		}
 	}
 	return json.Marshal(operations)
 }
 
-// checkTypeNames refuses, say, an Object.status{} where an Object.spec{} belongs.
-func checkTypeNames(value ref.Val) error {
-	if object, ok := value.(*dynamic.ObjectVal); ok {
-		if err := object.CheckTypeNamesMatchFieldPathNames(); err != nil {
-			return fmt.Errorf("type mismatch: %w", err)
+// native returns a value in a form that encodes as JSON, whether it is a literal or a part of some object.
+func native(value ref.Val) (_ any, err error) {
+	switch value := value.(type) {
+	case *dynamic.ObjectVal:
+		// This refuses, say, an Object.status{} where an Object.spec{} belongs.
+		if err := value.CheckTypeNamesMatchFieldPathNames(); err != nil {
+			return nil, fmt.Errorf("type mismatch: %w", err)
 		}
+		return value.ConvertToNative(reflect.TypeFor[map[string]any]())
+	case traits.Mapper:
+		members := map[string]any{}
+		for keys := value.Iterator(); err == nil && keys.HasNext() == types.True; {
+			key := keys.Next()
+			members[fmt.Sprint(key.Value())], err = native(value.Get(key))
+		}
+		return members, err
+	case traits.Lister:
+		size, _ := value.Size().(types.Int)
+		items := make([]any, size)
+		for i := types.Int(0); err == nil && i < size; i++ {
+			items[i], err = native(value.Get(i))
+		}
+		return items, err
+	case types.Int:
+		return int64(value), nil
 	}
-	return nil
+	return value.ConvertToNative(reflect.TypeFor[*structpb.Value]())
 }

@@ -74,6 +74,8 @@ type use[P any] struct {
 type denial struct {
 	policy, binding, message string
 	reason                   metav1.StatusReason
+	// unconfigured is set if the policy could not even be evaluated.
+	unconfigured bool
 }
 
 // step returns a rule's function. It calls run with the uses of all policies that match a write, and with the
@@ -128,7 +130,7 @@ func (p *policy[P]) uses(r *match.Request, bindings []*binding) (uses []use[P], 
 		paramKind, err = servedParamKind(r.Host, p.paramKind)
 	}
 	if err != nil {
-		return nil, []denial{{policy: p.name, message: "failed to configure policy: " + err.Error()}}
+		return nil, []denial{{policy: p.name, message: "failed to configure policy: " + err.Error(), unconfigured: true}}
 	}
 	for _, b := range bindings {
 		if b.policy != p.name {
@@ -140,7 +142,9 @@ func (p *policy[P]) uses(r *match.Request, bindings []*binding) (uses []use[P], 
 			params, err = b.params(r, paramKind)
 		}
 		if err != nil {
-			faults = append(faults, denial{policy: p.name, binding: b.name, message: "failed to configure binding: " + err.Error()})
+			faults = append(faults, denial{
+				policy: p.name, binding: b.name, message: "failed to configure binding: " + err.Error(), unconfigured: true,
+			})
 		}
 		for _, each := range params {
 			uses = append(uses, use[P]{policy: p, binding: b, version: version, params: each})

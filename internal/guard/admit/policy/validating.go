@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	maxAnnotationBytes = 10 << 10
 	// maxAudited bounds the failures that one request's audit event lists.
 	maxAudited = 50
 	// auditKey is the annotation that lists them.
@@ -94,7 +93,7 @@ func validate(r *match.Request, uses []use[*checks], denials []denial) error {
 		}
 	}
 	for key, values := range v.annotations {
-		r.Annotate(key, strings.Join(values, ", "))
+		r.Note(key, strings.Join(values, ", "))
 	}
 	if len(v.audited) > 0 {
 		listed, _ := json.Marshal(v.audited) // Strings and numbers always encode.
@@ -201,7 +200,6 @@ func (v *verdict) annotate(u use[*checks], run evaluation) error {
 			v.denials = append(v.denials, u.deny(result.Error.Error()))
 		}
 		key, value := u.name+"/"+c.spec.AuditAnnotations[i].Key, textOf(result)
-		value = strings.ToValidUTF8(value[:min(len(value), maxAnnotationBytes)], "")
 		if value != "" && !slices.Contains(v.annotations[key], value) {
 			v.annotations[key] = append(v.annotations[key], value)
 		}

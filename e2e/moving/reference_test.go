@@ -101,7 +101,8 @@ func TestAKubernetesClusterArrivesIntact(t *testing.T) {
 	testenv.Program(t, "etcd")
 	testenv.Program(t, "kubectl")
 	reference, err := launch.Reference(t.Context(), filepath.Dir(testenv.Program(t, "kube-apiserver")), t.TempDir(),
-		"--service-cluster-ip-range=10.0.0.0/16", "--service-node-port-range=20000-32767")
+		"--service-cluster-ip-range=10.0.0.0/16", "--service-node-port-range=20000-32767",
+		"--runtime-config=coordination.k8s.io/v1beta1=true", "--feature-gates=CoordinatedLeaderElection=true")
 	must(t, err)
 	t.Cleanup(reference.Kill)
 	kubectl(t, reference, "apply", "--server-side", "-f", "testdata/definitions.yaml")
@@ -129,7 +130,7 @@ func TestAKubernetesClusterArrivesIntact(t *testing.T) {
 	report := keelson(t, 0, " 0 failed", "import", "-v", "--from-kubeconfig", reference.Kubeconfig, "--kubeconfig", still.Kubeconfig)
 	for _, skipped := range []string{
 		"Service default/kubernetes", "ConfigMap shop/kube-root-ca.crt", "Secret shop/token",
-		"metrics.example.com/v1beta1", "Lease kube-system/",
+		"metrics.example.com/v1beta1", "Lease kube-system/", "LeaseCandidate shop/unserved",
 	} {
 		if !strings.Contains(report, "\n  "+skipped) {
 			t.Errorf("the report does not say that %s was skipped:\n%s", skipped, report)
@@ -143,7 +144,7 @@ func TestAKubernetesClusterArrivesIntact(t *testing.T) {
 		return value == nil || key == "status" && isObject && len(members) == 0
 	})
 	for name, obj := range want {
-		if name == "ServiceCIDR /kubernetes" {
+		if name == "ServiceCIDR /kubernetes" || name == "LeaseCandidate shop/unserved" {
 			continue
 		}
 		if strings.HasPrefix(name, "APIService ") || strings.HasPrefix(name, "CustomResourceDefinition ") {
@@ -161,7 +162,10 @@ func TestAKubernetesClusterArrivesIntact(t *testing.T) {
 
 	// With them, from the file and then twice from the cluster, nothing that has an owner or a finalizer goes.
 	busy := serve(t, t.TempDir())
-	keelson(t, 0, "owned by Meter elsewhere", "import", file, "--kubeconfig", busy.Kubeconfig)
+	report = keelson(t, 1, "Failed: Keelson does not serve LeaseCandidate", "import", file, "--kubeconfig", busy.Kubeconfig)
+	if !strings.Contains(report, " 1 failed") || !strings.Contains(report, "owned by Meter elsewhere") {
+		t.Errorf("want one failure, and a reference left out:\n%s", report)
+	}
 	for range 2 {
 		keelson(t, 0, " 0 failed", "import", "--from-kubeconfig", reference.Kubeconfig, "--kubeconfig", busy.Kubeconfig)
 	}

@@ -30,3 +30,7 @@ items:
   kind: Job
   metadata: {name: once, namespace: shop}
   spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}
+- apiVersion: coordination.k8s.io/v1beta1
+  kind: LeaseCandidate
+  metadata: {name: unserved, namespace: shop}
+  spec: {leaseName: none, binaryVersion: 1.34.0, emulationVersion: 1.34.0, strategy: example.com/manual}

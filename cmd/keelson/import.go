@@ -10,7 +10,6 @@ import (
 )
 
 func importCommand() *cobra.Command {
-	var from clientFlags
 	var options transfer.Options
 	var verbose bool
 	command := &cobra.Command{
@@ -21,7 +20,7 @@ func importCommand() *cobra.Command {
 		Example: `  keelson import --from-kubeconfig old-cluster.kubeconfig
   keelson import cluster.yaml`,
 	}
-	client, flags := addClientFlags(command), command.Flags()
+	client, from, flags := addClientFlags(command), &clientFlags{command: command}, command.Flags()
 	flags.StringVar(&from.kubeconfig, "from-kubeconfig", "", "kubeconfig `file` of the cluster to copy, which is only read")
 	flags.StringVar(&from.context, "from-context", "", "`name` of the context of the cluster to copy")
 	flags.BoolVar(&options.Overwrite, "overwrite", false, "replace the objects that are there already")
@@ -29,12 +28,12 @@ func importCommand() *cobra.Command {
 	flags.BoolVarP(&verbose, "verbose", "v", false, "name every object that is skipped or fails")
 
 	command.RunE = func(command *cobra.Command, files []string) error {
-		if live := from != (clientFlags{}); live == (len(files) > 0) {
+		if live := from.kubeconfig != "" || from.context != ""; live == (len(files) > 0) {
 			return errors.New("name either a cluster, with --from-kubeconfig, or files")
 		}
 		ctx, progress := command.Context(), newMeter(command.ErrOrStderr())
 		options.Progress = progress.show
-		objects, err := runImport(command, client, &from, files, options)
+		objects, err := runImport(command, client, from, files, options)
 		if progress.clear(); objects != nil {
 			report := &objects.Report
 			report.Print(command.OutOrStdout(), verbose)

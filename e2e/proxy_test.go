@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -18,6 +19,7 @@ import (
 	"testing"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
@@ -164,15 +166,24 @@ func TestHighAvailabilityWorksAsTheDocsSay(t *testing.T) {
 }
 
 func TestAClientLearnsOfReplicasAndOutlivesItsFirstAddress(t *testing.T) {
-	set := keelsonsOnPostgres(t, 2)
+	// No endpoint may be on loopback, so the replicas advertise an address that the dialer takes for it.
+	set := keelsonsOnPostgres(t, 2, "--advertise-address", "192.0.2.1")
+	config := func() *rest.Config {
+		config := set.config()
+		config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			_, port, _ := net.SplitHostPort(address)
+			return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+port)
+		}
+		return config
+	}
 	options := balance.Options{Discover: true, SaveTo: filepath.Join(t.TempDir(), "endpoints.json")}
-	needed(t, balance.Configure(t.Context(), set.config(), options))
+	needed(t, balance.Configure(t.Context(), config(), options))
 	until(t, "the second replica's address", func() bool {
 		saved, _ := os.ReadFile(options.SaveTo)
 		return strings.Contains(string(saved), ":"+set[1].port+`"`)
 	})
 	set[0].Kill()
-	restarted := set.config()
+	restarted := config()
 	needed(t, balance.Configure(t.Context(), restarted, options))
 	if _, err := kubernetes.NewForConfigOrDie(restarted).Discovery().ServerVersion(); err != nil {
 		t.Error(err)

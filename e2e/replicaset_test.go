@@ -76,7 +76,7 @@ func needed(t testing.TB, err error) {
 	}
 }
 
-func keelsonsOnPostgres(t testing.TB, n int) (set replicaSet) {
+func keelsonsOnPostgres(t testing.TB, n int, more ...string) (set replicaSet) {
 	postgres, err := launch.StartPostgres(t.Context())
 	needed(t, err)
 	t.Cleanup(postgres.Close)
@@ -87,7 +87,7 @@ func keelsonsOnPostgres(t testing.TB, n int) (set replicaSet) {
 	for range n {
 		dir := t.TempDir()
 		set = set.with(t, func(port string) (*launch.Server, error) {
-			flags := []string{"--storage", database, "--shutdown-delay-duration", "2s"}
+			flags := append([]string{"--storage", database, "--shutdown-delay-duration", "2s"}, more...)
 			if port != "" {
 				flags = append(flags, "--listen", "127.0.0.1:"+port)
 			}

@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,6 +22,13 @@ func TestTheFilesAndCommandsOfTheSecurityPageWork(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	webhook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"status":{"allowed":true}}`)
+	}))
+	defer webhook.Close()
+	// No ID token is sent, so the issuer is never called.
+	page = []byte(strings.NewReplacer("https://policy.example.com", webhook.URL, "login.example.com", webhook.Listener.Addr().String()).
+		Replace(string(page)))
 	dir := t.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
 	for _, file := range regexp.MustCompile("(?s)```(?:yaml|csv)\n(# ([a-z.-]+).*?)```").FindAllSubmatch(page, -1) {
@@ -26,10 +36,9 @@ func TestTheFilesAndCommandsOfTheSecurityPageWork(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	// The page's issuer and webhook do not exist. No ID token is sent, and the order of the modes keeps the webhook out.
 	server, _ := serve(t, t.TempDir(), "--storage", "memory",
 		"--token-auth-file", in("tokens.csv"), "--authentication-config", in("authentication.yaml"),
-		"--authorization-mode", "AlwaysAllow,Webhook", "--authorization-webhook-config-file", in("webhook.yaml"),
+		"--authorization-mode", "Node,RBAC,Webhook", "--authorization-webhook-config-file", in("webhook.yaml"),
 		"--authorization-webhook-cache-authorized-ttl", "0", "--enable-bootstrap-token-auth=false",
 		"--audit-policy-file", in("audit-policy.yaml"), "--audit-log-path", in("audit.log"), "--audit-log-maxsize", "1")
 	user := terminal{t, dir, server.Kubeconfig}
@@ -41,6 +50,7 @@ func TestTheFilesAndCommandsOfTheSecurityPageWork(t *testing.T) {
 	if who := user.run(asAnn); !strings.Contains(who, "staff oncall") {
 		t.Errorf("the token file's user is %s", who)
 	}
+	user.run(`kubectl --user ann get secrets`) // Only the webhook allows this.
 	user.run(`yes | head -c 500000 >large; kubectl create configmap large --from-file large; kubectl get configmaps`)
 	if backups, _ := filepath.Glob(in("audit-2*.log")); len(backups) == 0 {
 		t.Error("the log has passed 1 MiB, and was not set aside")

@@ -86,7 +86,8 @@ func (r configReader) parse(path string, text []byte) (*config, error) {
 	}
 	if a := given.Anonymous; a != nil {
 		if a.Enabled && r.noAnonymous {
-			return nil, file.Errorf("anonymous.enabled", "the server's options switch anonymous requests off; set this in one place only")
+			return nil, file.Errorf("anonymous.enabled",
+				"the server's options switch anonymous requests off, as the authorization mode AlwaysAllow does too; change one or the other")
 		}
 		c.anonymous = func(path string) bool {
 			return a.Enabled && (len(a.Conditions) == 0 || slices.Contains(a.Conditions, apiserver.AnonymousAuthCondition{Path: path}))

@@ -33,6 +33,7 @@ func measureDefinitions(ctx context.Context, o *options, side string, all *resul
 			now, err := readMemory(s.server.PIDs)
 			name := fmt.Sprintf("resident memory added by %d large definitions, %s", s.definitions, when)
 			s.record(measure{footprintTable, name, "MB", 0}, now.resident-s.idle.resident)
+			s.record(measure{footprintTable, "of that, anonymous, " + when, "MB", 0}, now.anonymous-s.idle.anonymous)
 			return err
 		}
 		if err := s.defineMany(ctx); err != nil {

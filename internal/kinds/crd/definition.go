@@ -5,6 +5,7 @@ package crd
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -38,10 +39,14 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		GroupVersion: v1.SchemeGroupVersion, Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions",
 		ShortNames: []string{"crd", "crds"}, Categories: []string{"api-extensions"},
 	}
+	// Checking a definition's rules holds megabytes, and more checks at once than there are cores end no sooner.
+	checking := make(chan struct{}, runtime.GOMAXPROCS(0))
 	return kind.Stored(names, kind.Rules[definition]{
 		Default: setDefaults,
 		Prepare: prepare,
 		Validate: func(obj, old definition) field.ErrorList {
+			checking <- struct{}{}
+			defer func() { <-checking }()
 			return append(validate(obj, old), validateSupport(obj, taken)...)
 		},
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },

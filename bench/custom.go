@@ -46,7 +46,9 @@ func customWorkloads() []workload {
 func apps(namespace string) string { return "/apis/bench.example/v1/namespaces/" + namespace + "/apps" }
 
 func define(definition []byte) request {
-	return request{method: http.MethodPost, path: definitionsPath, contentType: "application/json", body: definition, code: http.StatusCreated}
+	return request{
+		method: http.MethodPost, path: definitionsPath, contentType: "application/json", body: definition, code: http.StatusCreated,
+	}
 }
 
 // defineApps also writes once, as a dry run, so that neither server's one-time work counts towards an apply.

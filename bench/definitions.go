@@ -127,13 +127,17 @@ func largeDefinition(i int) []byte {
 		for section := range sectionsPerVersion {
 			fields := object{}
 			for field := range fieldsPerSection {
-				fields[fmt.Sprint("field", field)] = describe(object{"type": "string", "maxLength": 253, "pattern": `^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`})
+				fields[fmt.Sprint("field", field)] = describe(object{
+					"type": "string", "maxLength": 253, "pattern": `^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`,
+				})
 			}
 			rule := object{"rule": "has(self.field0) || !has(self.field1)", "message": "field1 needs field0"}
 			item := object{"type": "object", "properties": fields, "x-kubernetes-validations": []object{rule}}
 			sections[fmt.Sprint("section", section)] = describe(object{"type": "array", "maxItems": 16, "items": item})
 		}
-		schema := describe(object{"type": "object", "properties": object{"spec": describe(object{"type": "object", "properties": sections})}})
+		schema := describe(object{"type": "object", "properties": object{"spec": describe(object{
+			"type": "object", "properties": sections,
+		})}})
 		return object{
 			"name": name, "served": true, "storage": name == "v1",
 			"subresources": object{"status": object{}}, "schema": object{"openAPIV3Schema": schema},

@@ -41,7 +41,8 @@ func TestTheAPIServiceOfACustomVersionFollowsItsDefinition(t *testing.T) {
 	s.Must(200, "PATCH", apiServices+"/"+name, `{"spec":{"versionPriority":1}}`, mergePatch)
 	awaitAPIService(t, s, name, "object.spec.versionPriority", "100")
 	next := open(t, s, apiServices+"?watch=1&fieldSelector=metadata.name%3D"+name)
-	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `[{"op":"replace","path":"/spec/versions/1/served","value":false}]`, jsonPatch)
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example",
+		`[{"op":"replace","path":"/spec/versions/1/served","value":false}]`, jsonPatch)
 	for next().At("type") != "DELETED" {
 	}
 }
@@ -59,7 +60,9 @@ func TestAnAPIServiceThatNamesAServiceIsNotAvailableAndNotDiscovered(t *testing.
 	if strings.Contains(string(s.Must(200, "GET", "/apis", "").Body), "far.example") {
 		t.Error("discovery lists a group that cannot be reached")
 	}
-	s.Must(422, "PATCH", apiServices+"/v1.far.example/status", `{"status":{"conditions":[{"type":"Available","status":"Yes"}]}}`, mergePatch)
-	s.Must(200, "PATCH", apiServices+"/v1.far.example/status", `{"status":{"conditions":[{"type":"Available","status":"True"}]}}`, mergePatch)
+	s.Must(422, "PATCH", apiServices+"/v1.far.example/status",
+		`{"status":{"conditions":[{"type":"Available","status":"Yes"}]}}`, mergePatch)
+	s.Must(200, "PATCH", apiServices+"/v1.far.example/status",
+		`{"status":{"conditions":[{"type":"Available","status":"True"}]}}`, mergePatch)
 	awaitAPIService(t, s, "v1.far.example", "object.status.conditions.0.status", "False")
 }

@@ -27,7 +27,9 @@ spec:
     storage: true
     subresources: {status: {}, scale: {specReplicasPath: .spec.burners, statusReplicasPath: .status.lit}}
     selectableFields: [{jsonPath: .spec.fuel}]
-    additionalPrinterColumns: [{name: Burners, type: integer, jsonPath: .spec.burners}, {name: Called, type: string, jsonPath: .metadata.name}]
+    additionalPrinterColumns:
+    - {name: Burners, type: integer, jsonPath: .spec.burners}
+    - {name: Called, type: string, jsonPath: .metadata.name}
     schema:
       openAPIV3Schema:
         type: object
@@ -178,7 +180,8 @@ func TestARuleThatAnUnchangedValueBreaksOnlyWarns(t *testing.T) {
 	s.Must(201, "POST", kilns, kiln("a", `"serial":-1`))
 	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `[{"op":"add","value":[{"rule":"self > 0","message":"not positive"}],`+
 		`"path":"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/serial/x-kubernetes-validations"}]`, jsonPatch)
-	if got := s.Must(200, "PATCH", kilns+"/a", `{"spec":{"burners":2}}`, mergePatch).Header.Get("Warning"); !strings.Contains(got, "not positive") {
+	changed := s.Must(200, "PATCH", kilns+"/a", `{"spec":{"burners":2}}`, mergePatch)
+	if got := changed.Header.Get("Warning"); !strings.Contains(got, "not positive") {
 		t.Errorf("got the warning %q", got)
 	}
 	s.Must(422, "PATCH", kilns+"/a", `{"spec":{"serial":-2}}`, mergePatch)

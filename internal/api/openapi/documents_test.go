@@ -271,7 +271,8 @@ func TestAChangedKindIsTheOnlyOneDescribedAgain(t *testing.T) {
 		get(d, "/openapi/v3/apis/b.example/v1")
 		text := get(d, "/openapi/v2").Body.Bytes()
 		// The reader checks the sum that was joined from the pieces' own.
-		if unpacked := must(io.ReadAll(must(gzip.NewReader(get(d, "/openapi/v2", "Accept-Encoding", "gzip").Body)))); !bytes.Equal(unpacked, text) {
+		packed := get(d, "/openapi/v2", "Accept-Encoding", "gzip").Body
+		if unpacked := must(io.ReadAll(must(gzip.NewReader(packed)))); !bytes.Equal(unpacked, text) {
 			t.Error("the compressed document is another")
 		}
 		var fromProtobuf openapiv2.Document

@@ -130,7 +130,9 @@ func (v version) concerns(entries []metav1.ManagedFieldsEntry, before, after *ty
 		return true
 	}
 	touched := v.textOf(difference.Modified.Union(difference.Added).Union(difference.Removed))
-	return slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return fieldSet(e.FieldsV1.GetRawString()).meets(touched) })
+	return slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
+		return fieldSet(e.FieldsV1.GetRawString()).meets(touched)
+	})
 }
 
 // textOf returns those of the fields that a manager can own.

@@ -38,12 +38,17 @@ spec:
             type: object
             properties:
               replicas: {type: integer, default: 1, nullable: true}
-              selector: {type: object, x-kubernetes-map-type: atomic, properties: {matchLabels: &labels {type: object, additionalProperties: {type: string}}}}
+              selector:
+                type: object
+                x-kubernetes-map-type: atomic
+                properties: {matchLabels: &labels {type: object, additionalProperties: {type: string}}}
               strategy: {type: object, x-kubernetes-preserve-unknown-fields: true}
               template:
                 type: object
                 properties:
-                  metadata: {type: object, properties: {labels: *labels, finalizers: {type: array, x-kubernetes-list-type: set, items: {type: string}}}}
+                  metadata:
+                    type: object
+                    properties: {labels: *labels, finalizers: {type: array, x-kubernetes-list-type: set, items: {type: string}}}
                   spec:
                     type: object
                     properties:

@@ -85,7 +85,8 @@ func forLibrary(obj definition) (*apiextensions.CustomResourceDefinition, field.
 		return nil, nil
 	}
 	converted := &apiextensions.CustomResourceDefinition{}
-	if err := v1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(obj.DeepCopy(), converted, nil); err != nil {
+	err := v1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(obj.DeepCopy(), converted, nil)
+	if err != nil {
 		return nil, field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, err.Error())}
 	}
 	// The library crashes on selectable fields without a sound schema. Without them it reports the schema.

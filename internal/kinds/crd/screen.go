@@ -60,7 +60,8 @@ func newScreen(s *structural.Structural) *screen {
 }
 
 func (c *screen) passes(value any) bool {
-	if c == nil || len(c.Enum) > 0 && !slices.ContainsFunc(c.Enum, func(e structural.JSON) bool { return reflect.DeepEqual(e.Object, value) }) {
+	same := func(e structural.JSON) bool { return reflect.DeepEqual(e.Object, value) }
+	if c == nil || len(c.Enum) > 0 && !slices.ContainsFunc(c.Enum, same) {
 		return false
 	}
 	switch value := value.(type) {

@@ -144,7 +144,8 @@ func TestAppliesInTwoVersionsKnowOfEachOther(t *testing.T) {
 	conflict := s.Must(409, "PATCH", newOvens+"/a?fieldManager=new", oven("v2", "a", `"degrees":2`), applyPatch)
 	expect(t, conflict, "details.causes.0.field", ".spec.heat")
 	s.Must(200, "PATCH", newOvens+"/a?fieldManager=new", oven("v2", "a", `"note":"kept"`), applyPatch)
-	expect(t, s.Must(200, "PATCH", newOvens+"/a?fieldManager=old", oven("v2", "a", `"note":"kept"`), applyPatch), "spec", `{"note":"kept"}`)
+	expect(t, s.Must(200, "PATCH", newOvens+"/a?fieldManager=old", oven("v2", "a", `"note":"kept"`), applyPatch), "spec",
+		`{"note":"kept"}`)
 }
 
 func TestAListIsConvertedInBoundedReviewsAndOnlyOnce(t *testing.T) {
@@ -224,7 +225,8 @@ func TestAConverterMayChangeLabelsAndAnnotationsAndNoOtherMetadata(t *testing.T)
 		set("labels", object{"shown": "v2"})(nil, obj)
 		set("finalizers", []string{"a.example/b"})(nil, obj)
 	})
-	expect(t, s.Must(200, "GET", newOvens+"?labelSelector=shown", ""), "items.0.metadata.labels.shown", "v2", "items.0.metadata.finalizers", "")
+	expect(t, s.Must(200, "GET", newOvens+"?labelSelector=shown", ""), "items.0.metadata.labels.shown", "v2",
+		"items.0.metadata.finalizers", "")
 	expect(t, s.Must(200, "GET", oldOvens+"?labelSelector=shown", ""), "items", "[]")
 }
 
@@ -268,7 +270,8 @@ func TestADeadConverterFailsOnlyWhatNeedsItAndCanBeReplaced(t *testing.T) {
 func TestADefinitionCanBeDeletedAfterItsConverter(t *testing.T) {
 	s, c := withOvens(t)
 	s.Must(201, "POST", oldOvens, oven("v1", "old", ""))
-	s.Must(200, "PATCH", ovenDefinition, strings.Replace(storeAsV2, "[", `[{"op":"replace","path":"/spec/versions/0/served","value":false},`, 1), jsonPatch)
+	s.Must(200, "PATCH", ovenDefinition, strings.Replace(storeAsV2, "[",
+		`[{"op":"replace","path":"/spec/versions/0/served","value":false},`, 1), jsonPatch)
 	s.Must(201, "POST", newOvens, oven("v2", "new", ""))
 	c.Close()
 	next := open(t, s, definitions+"?watch=1")
@@ -292,7 +295,8 @@ func TestAConverterIsFoundThroughItsServiceAndAChangeOfItEndsWatches(t *testing.
 	if got := refusal(); !strings.Contains(got, `service "hook" not found`) {
 		t.Errorf("got %q", got)
 	}
-	s.Must(201, "POST", "/api/v1/namespaces/default/services", `{"metadata":{"name":"hook"},"spec":{"type":"ExternalName","externalName":"localhost"}}`)
+	s.Must(201, "POST", "/api/v1/namespaces/default/services",
+		`{"metadata":{"name":"hook"},"spec":{"type":"ExternalName","externalName":"localhost"}}`)
 	// It is reached, and its certificate is not that of the Service.
 	if got := refusal(); !strings.Contains(got, "not hook.default.svc") {
 		t.Errorf("got %q", got)

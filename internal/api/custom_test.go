@@ -95,9 +95,11 @@ func TestCustomObjectsFollowTheirSchemaAndSubresources(t *testing.T) {
 	expect(t, s.Must(200, "PATCH", kilns+"/a/status", `{"spec":{"burners":5},"status":{"lit":1}}`, mergePatch),
 		"spec.burners", "2", "status.lit", "1", "metadata.generation", "2")
 	expect(t, s.Must(200, "PATCH", kilns+"/a/scale", `{"spec":{"replicas":3}}`, mergePatch), "spec.replicas", "3", "status.replicas", "1")
-	expect(t, s.Must(409, "PATCH", kilns+"/a?fieldManager=m", kiln("a", `"burners":2`), applyPatch), "details.causes.0.field", ".spec.burners")
+	expect(t, s.Must(409, "PATCH", kilns+"/a?fieldManager=m", kiln("a", `"burners":2`), applyPatch),
+		"details.causes.0.field", ".spec.burners")
 
-	old := s.Must(200, "GET", strings.Replace(kilns, "v1", "v1beta1", 1)+"/a", "", "Accept: application/vnd.kubernetes.protobuf, application/json")
+	old := s.Must(200, "GET", strings.Replace(kilns, "v1", "v1beta1", 1)+"/a", "",
+		"Accept: application/vnd.kubernetes.protobuf, application/json")
 	expect(t, old, "apiVersion", "pottery.example/v1beta1", "spec", `{"fuel":"gas"}`)
 	if !strings.Contains(old.Header.Get("Warning"), "deprecated") {
 		t.Errorf("got %v", old.Header)
@@ -160,7 +162,8 @@ func TestADefinitionWhoseNamesAreTakenIsNotServed(t *testing.T) {
 func TestNoDefinitionReachesWhatTheServerStoresForItself(t *testing.T) {
 	s := start(t)
 	for name, field := range map[string]string{
-		"authorities.keelson.dev": "spec.group", "leases.coordination.k8s.io": "metadata.name", "others.coordination.k8s.io": "spec.names.kind",
+		"authorities.keelson.dev": "spec.group", "leases.coordination.k8s.io": "metadata.name",
+		"others.coordination.k8s.io": "spec.names.kind",
 	} {
 		plural, group, _ := strings.Cut(name, ".")
 		manifest := strings.NewReplacer("kilns", plural, "Kiln", "Lease", "pottery.example", group,
@@ -220,7 +223,8 @@ func TestAWatchSeesTheLastObjectsOfADefinitionGoAndResumesUnderTheNext(t *testin
 func TestAVersionThatIsNoLongerServedEndsItsWatches(t *testing.T) {
 	s := established(t)
 	next := open(t, s, strings.Replace(kilns, "v1", "v1beta1", 1)+"?watch=1")
-	s.Must(200, "PATCH", definitions+"/kilns.pottery.example", `[{"op":"replace","path":"/spec/versions/1/served","value":false}]`, jsonPatch)
+	s.Must(200, "PATCH", definitions+"/kilns.pottery.example",
+		`[{"op":"replace","path":"/spec/versions/1/served","value":false}]`, jsonPatch)
 	if more := next(); len(more.Body) > 0 {
 		t.Errorf("the watch went on with %s", more.Body)
 	}

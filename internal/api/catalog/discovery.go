@@ -44,7 +44,9 @@ func (c *Catalog) Resources(gv schema.GroupVersion) []metav1.APIResource {
 			Verbs: main.Verbs, ShortNames: k.ShortNames, Categories: k.Categories,
 		})
 		for _, sub := range sortedSubresources(main) {
-			r := metav1.APIResource{Name: k.Plural + "/" + sub.Subresource, Namespaced: k.Namespaced, Kind: sub.Body.Kind, Verbs: sub.Verbs}
+			r := metav1.APIResource{
+				Name: k.Plural + "/" + sub.Subresource, Namespaced: k.Namespaced, Kind: sub.Body.Kind, Verbs: sub.Verbs,
+			}
 			if sub.Body.GroupVersion != gv {
 				r.Group, r.Version = sub.Body.Group, sub.Body.Version
 			}

@@ -116,7 +116,8 @@ func (s *Source) define(scope storage.Scope, stored *state.Object) *definition {
 		return nil
 	}
 	origin := &Origin{
-		Key: storage.Key{Scope: scope, Name: stored.Name}, Revision: stored.Revision, Shape: outline.Shape(), Terminating: outline.Terminating(),
+		Key: storage.Key{Scope: scope, Name: stored.Name}, Revision: stored.Revision, Shape: outline.Shape(),
+		Terminating: outline.Terminating(),
 	}
 	post := func(ctx context.Context, target webhook.Target, limits webhook.Limits, body []byte) ([]byte, error) {
 		return s.hooks.Post(ctx, new(s.Reader(s.view(), scope.Workspace)), target, limits, body)

@@ -139,7 +139,9 @@ func (s *scheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersion
 
 // membersOf returns an object as a map that shares its values.
 func membersOf(obj *kind.Custom) (map[string]any, error) {
-	members, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&metav1.PartialObjectMetadata{TypeMeta: obj.TypeMeta, ObjectMeta: obj.ObjectMeta})
+	members, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&metav1.PartialObjectMetadata{
+		TypeMeta: obj.TypeMeta, ObjectMeta: obj.ObjectMeta,
+	})
 	if err == nil {
 		maps.Copy(members, obj.Fields)
 	}

@@ -75,7 +75,8 @@ func (t *Tracker) library(ctx context.Context) (*library, error) {
 		return nil, err
 	}
 	s := &scheme{family: f, ctx: ctx}
-	manager, err := managedfields.NewDefaultFieldManager(s, s, s, s, t.kind.GroupVersionKind(), t.kind.GroupVersion, t.subresource, f.filters)
+	manager, err := managedfields.NewDefaultFieldManager(s, s, s, s, t.kind.GroupVersionKind(), t.kind.GroupVersion,
+		t.subresource, f.filters)
 	return &library{manager, s}, err
 }
 

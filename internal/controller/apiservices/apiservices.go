@@ -114,7 +114,9 @@ func (k *keeper) wanted(ctx context.Context) (map[string]*v1.APIService, error) 
 			}
 			wanted[name] = &v1.APIService{
 				ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{managedLabel: managed}},
-				Spec:       v1.APIServiceSpec{Group: group.Name, Version: version.Version, GroupPriorityMinimum: r.group, VersionPriority: r.version},
+				Spec: v1.APIServiceSpec{
+					Group: group.Name, Version: version.Version, GroupPriorityMinimum: r.group, VersionPriority: r.version,
+				},
 			}
 		}
 	}

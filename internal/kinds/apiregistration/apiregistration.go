@@ -22,7 +22,9 @@ type service = *v1.APIService
 
 // Kinds returns the kinds of the group.
 func Kinds() []*kind.Kind {
-	names := kind.Names{GroupVersion: v1.SchemeGroupVersion, Kind: "APIService", Plural: "apiservices", Categories: []string{"api-extensions"}}
+	names := kind.Names{
+		GroupVersion: v1.SchemeGroupVersion, Kind: "APIService", Plural: "apiservices", Categories: []string{"api-extensions"},
+	}
 	return []*kind.Kind{kind.Stored(names, kind.Rules[service]{
 		// Validate holds the name to the spec, and that of the core group, "v1.", is no DNS name.
 		ValidName: func(string, bool) []string { return nil },
@@ -51,7 +53,9 @@ func Kinds() []*kind.Kind {
 
 // Status returns the status that is true of an APIService, and whether that differs from the one it has.
 func Status(obj *v1.APIService, now time.Time) (status v1.APIServiceStatus, changed bool) {
-	condition := v1.APIServiceCondition{Type: v1.Available, Status: v1.ConditionTrue, Reason: "Local", Message: "this server answers itself"}
+	condition := v1.APIServiceCondition{
+		Type: v1.Available, Status: v1.ConditionTrue, Reason: "Local", Message: "this server answers itself",
+	}
 	if obj.Spec.Service != nil {
 		condition.Status, condition.Reason = v1.ConditionFalse, "ProxyNotSupported"
 		condition.Message = "this server passes no request on to a Service; define the kinds with CustomResourceDefinitions instead"

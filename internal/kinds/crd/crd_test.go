@@ -70,7 +70,9 @@ func TestWhatIsServedAtOnceIsWhatWillBeEstablished(t *testing.T) {
 
 func TestNamesAreGrantedOneByOneAndAKindStaysEstablished(t *testing.T) {
 	first := named(v1.CustomResourceDefinitionNames{Plural: "as", Singular: "a", Kind: "A", ListKind: "AList"})
-	second := named(v1.CustomResourceDefinitionNames{Plural: "bs", Singular: "b", Kind: "B", ListKind: "BList", ShortNames: []string{"bb"}})
+	second := named(v1.CustomResourceDefinitionNames{
+		Plural: "bs", Singular: "b", Kind: "B", ListKind: "BList", ShortNames: []string{"bb"},
+	})
 	all := []definition{first, second}
 	for _, def := range all {
 		def.Status, _ = Settle(def, all, time.Now())

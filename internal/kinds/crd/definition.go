@@ -50,7 +50,9 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 			return append(validate(obj, old), validateSupport(obj, taken)...)
 		},
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },
-		Parts:         []kind.Part[definition]{{Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"}}},
+		Parts: []kind.Part[definition]{{
+			Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"},
+		}},
 		Terminate: func(obj definition) {
 			obj.DeletionGracePeriodSeconds = nil
 			// If its kind has become built in, the objects are no longer this definition's to delete.

@@ -100,7 +100,8 @@ func (s lazySchema) prune(obj *kind.Custom) ([]string, error) {
 		return nil, err
 	}
 	unknown := pruning.PruneWithOptions(obj.Fields, c.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
-	malformed, more := objectmeta.CoerceWithOptions(nil, obj.Fields, c.structure, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
+	malformed, more := objectmeta.CoerceWithOptions(nil, obj.Fields, c.structure, false,
+		objectmeta.CoerceOptions{ReturnUnknownFieldPaths: true})
 	if malformed != nil {
 		return nil, malformed
 	}

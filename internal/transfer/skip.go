@@ -21,7 +21,8 @@ func whySkipped(o *object) string {
 			return process
 		}
 	case "Lease.coordination.k8s.io":
-		if name == "kube-system/keelson-controllers" || o.hints().Metadata.Labels["apiserver.kubernetes.io/identity"] != "" {
+		if name == "kube-system/keelson-controllers" || name == "kube-system/leader-election-controller" ||
+			o.hints().Metadata.Labels["apiserver.kubernetes.io/identity"] != "" {
 			return process
 		}
 	case "Secret":

@@ -28,7 +28,8 @@ func TestPoliciesWorkAsTheDocsSay(t *testing.T) {
 	}
 
 	configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
-	if small, err := configMaps.Get(t.Context(), "small", metav1.GetOptions{}); err != nil || small.Annotations["example.com/author"] == "" {
+	small, err := configMaps.Get(t.Context(), "small", metav1.GetOptions{})
+	if err != nil || small.Annotations["example.com/author"] == "" {
 		t.Errorf("got %v, %v; want a ConfigMap with its author", small, err)
 	}
 	if _, err := configMaps.Get(t.Context(), "large", metav1.GetOptions{}); !apierrors.IsNotFound(err) {

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,16 +78,12 @@ func TestAServiceResolvesToEachOfItsReadyEndpointsAndNoOther(t *testing.T) {
 		`no service port 443 found for service "hooks"`: cluster(t, "spec: {ports: [{port: 80, protocol: TCP}]}", byHand),
 		`no endpoints available for service "hooks"`:    cluster(t, twoPorts, byHand, slice("hooks", "IPv4", "1", "")),
 	} {
-		var got []string
-		for range 64 {
-			address, err := Resolve(c, Service{Namespace: "default", Name: "hooks", Port: 443})
-			if err != nil {
-				address = err.Error()
-			}
-			got = append(got, address)
+		got, err := Resolve(c, Service{Namespace: "default", Name: "hooks", Port: 443})
+		if err != nil {
+			got = []string{err.Error()}
 		}
-		if slices.Sort(got); strings.Join(slices.Compact(got), " ") != want {
-			t.Errorf("got %q, want %s", slices.Compact(slices.DeleteFunc(got, func(s string) bool { return s == "" })), want)
+		if strings.Join(got, " ") != want {
+			t.Errorf("got %q, want %s", got, want)
 		}
 	}
 }

@@ -88,7 +88,9 @@ func (w *write) mutate(obj, old kind.Object) error {
 		}
 	}
 	if w.round.Slow {
-		w.precedent = &precedent{basis: w.basis(old), now: w.call.Now, mutated: w.outcome(obj, earlierWarnings), passed: map[string]outcome{}}
+		w.precedent = &precedent{
+			basis: w.basis(old), now: w.call.Now, mutated: w.outcome(obj, earlierWarnings), passed: map[string]outcome{},
+		}
 	}
 	return nil
 }

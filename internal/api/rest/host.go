@@ -40,7 +40,8 @@ func (w *write) Options() runtime.Object {
 		options.TypeMeta = typed("DeleteOptions")
 		if grace := w.call.Kind.Grace; grace != nil {
 			// It shows the period that will be granted.
-			if old, err := w.Get(w.request.Endpoint.Resource, w.call.Namespace, w.call.Name); err == nil && old.GetDeletionTimestamp() == nil {
+			old, err := w.Get(w.request.Endpoint.Resource, w.call.Namespace, w.call.Name)
+			if err == nil && old.GetDeletionTimestamp() == nil {
 				options.GracePeriodSeconds = new(grace(old, options.GracePeriodSeconds))
 			}
 		}

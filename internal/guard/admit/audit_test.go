@@ -28,7 +28,9 @@ func TestAdmissionAnnotatesTheAuditLog(t *testing.T) {
 	c.hook(hooks, "mutating", "m", "for: CREATE pods", func(servertest.Reply) answer {
 		return fromYAML[answer](t, "{patch: [{op: add, path: /spec/hostPID, value: true}], response: {auditAnnotations: {k: v, 'a b': c}}}")
 	})
-	c.hook(hooks, "validating", "v", "{for: CREATE pods, failurePolicy: Ignore}", func(servertest.Reply) answer { return answer{Code: 500} })
+	c.hook(hooks, "validating", "v", "{for: CREATE pods, failurePolicy: Ignore}", func(servertest.Reply) answer {
+		return answer{Code: http.StatusInternalServerError}
+	})
 	c.create(registration+"validatingadmissionpolicies", named("p", `spec: {validations: [{expression: "true"}, {expression: "false"}],
     auditAnnotations: [{key: name, valueExpression: string(object.metadata.name)}, {key: none, valueExpression: "null"}],
     matchConstraints: {resourceRules: `+string(toJSON(shortRules("CREATE pods")))+`}}`)).passes()

@@ -22,7 +22,8 @@ func TestAnApplyConfigurationMayChangeAScale(t *testing.T) {
 	c := start(t)
 	const controllers = core + "replicationcontrollers"
 	c.create(controllers, named("r", "spec: {template: {metadata: {labels: {a: b}}, spec: {"+oneContainer+"}}}")).passes()
-	c.mutation("UPDATE */scale", `{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{replicas: 7}}"}}`)
+	c.mutation("UPDATE */scale",
+		`{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{replicas: 7}}"}}`)
 	c.patch(controllers+"/r/scale", "{spec: {replicas: 3}}").passes()
 	c.get(controllers+"/r").passes("spec.replicas", "7")
 }

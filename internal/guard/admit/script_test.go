@@ -110,7 +110,8 @@ func (p *player) run(command string) []string {
 	case "mutating", "validating":
 		fields, a := fromYAML[map[string]any](p.t, text), fromYAML[struct{ Answer answer }](p.t, text).Answer
 		delete(fields, "answer")
-		p.configure(registration+verb+"webhookconfigurations", p.hooks.configuration(name, fields, func(servertest.Reply) answer { return a }))
+		p.configure(registration+verb+"webhookconfigurations",
+			p.hooks.configuration(name, fields, func(servertest.Reply) answer { return a }))
 	case "policy", "mutation":
 		p.addPolicy(verb == "mutation", name, fromYAML[map[string]any](p.t, text))
 	case "try":
@@ -141,7 +142,9 @@ func (p *player) addPolicy(mutating bool, name string, spec map[string]any) {
 	mutations, _ := spec["mutations"].([]any)
 	for i, m := range mutations {
 		if short := m.(map[string]any); short["apply"] != nil {
-			mutations[i] = map[string]any{"patchType": "ApplyConfiguration", "applyConfiguration": map[string]any{"expression": short["apply"]}}
+			mutations[i] = map[string]any{
+				"patchType": "ApplyConfiguration", "applyConfiguration": map[string]any{"expression": short["apply"]},
+			}
 		} else {
 			mutations[i] = map[string]any{"patchType": "JSONPatch", "jsonPatch": map[string]any{"expression": short["patch"]}}
 		}

@@ -92,7 +92,8 @@ func TestAWebhookMayWriteTheKeysOfTheRequestThatWaitsForIt(t *testing.T) {
 			c.create(configMaps, named("a", "")).passes()
 			var rounds atomic.Int32
 			// From the second attempt on, the request would have the object's lock.
-			c.hook(hooks, sort, "h", "{for: UPDATE configmaps, objectSelector: {matchLabels: {outer: 'yes'}}}", func(servertest.Reply) answer {
+			const selector = "{for: UPDATE configmaps, objectSelector: {matchLabels: {outer: 'yes'}}}"
+			c.hook(hooks, sort, "h", selector, func(servertest.Reply) answer {
 				if round := rounds.Add(1); round <= 3 {
 					c.patch(configMaps+"/a", fmt.Sprintf("{data: {k%d: v}}", round))
 				}
@@ -117,7 +118,8 @@ func TestASlowWebhookHoldsUpNoOtherWriterOfItsQuota(t *testing.T) {
 	c.limit("{services: 9}")
 	var calls atomic.Int32
 	waiting, released := make(chan struct{}), make(chan struct{})
-	c.hook(hooks, "validating", "v", "{for: CREATE services, objectSelector: {matchLabels: {slow: 'yes'}}}", func(r servertest.Reply) answer {
+	const selector = "{for: CREATE services, objectSelector: {matchLabels: {slow: 'yes'}}}"
+	c.hook(hooks, "validating", "v", selector, func(r servertest.Reply) answer {
 		// Taking the address brings about a second call, in an attempt that starts with the quota's lock.
 		if calls.Add(1) == 1 {
 			c.create(services, named("rival", "spec: {ports: [{port: 80}], clusterIP: "+r.At("request.object.spec.clusterIP")+"}"))

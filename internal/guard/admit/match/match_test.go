@@ -31,9 +31,12 @@ func TestARuleCoversWhatItDoesInTheLibrary(t *testing.T) {
 			Scope:     new(pick(dice, v1.AllScopes, v1.ClusterScope, v1.NamespacedScope)),
 		}}
 		k := &kind.Kind{Names: kind.Names{
-			GroupVersion: schema.GroupVersion{Group: pick(dice, "", "apps"), Version: pick(dice, "v1", "v2")}, Plural: pick(dice, "pods", "nodes"),
+			GroupVersion: schema.GroupVersion{Group: pick(dice, "", "apps"), Version: pick(dice, "v1", "v2")},
+			Plural:       pick(dice, "pods", "nodes"),
 		}}
-		c := &kind.Call{Kind: k, Operation: pick(dice, kind.Create, kind.Update, kind.Delete), Subresource: pick(dice, "", "status", "scale")}
+		c := &kind.Call{
+			Kind: k, Operation: pick(dice, kind.Create, kind.Update, kind.Delete), Subresource: pick(dice, "", "status", "scale"),
+		}
 		if k.Namespaced = k.Plural == "pods"; k.Namespaced {
 			c.Namespace = "default"
 		}

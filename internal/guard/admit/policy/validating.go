@@ -122,7 +122,8 @@ func (v *verdict) fail(u use[*checks], f failure) {
 		case v1.Deny:
 			v.denials = append(v.denials, denial{policy: f.Policy, binding: f.Binding, message: f.Message, reason: f.reason})
 		case v1.Warn:
-			v.Warn(fmt.Sprintf("Validation failed for ValidatingAdmissionPolicy '%s' with binding '%s': %s", f.Policy, f.Binding, f.Message))
+			v.Warn(fmt.Sprintf("Validation failed for ValidatingAdmissionPolicy '%s' with binding '%s': %s",
+				f.Policy, f.Binding, f.Message))
 		case v1.Audit:
 			if len(v.audited) < maxAudited {
 				v.audited = append(v.audited, f)

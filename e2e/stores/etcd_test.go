@@ -5,6 +5,7 @@ package stores
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -82,7 +83,8 @@ func TestEtcd(t *testing.T) {
 			"etcd://keelson:secret@" + address + "/anothers": `read and write the prefix "/anothers/"`,
 		} {
 			_, err := tryOpen(ctx, url)
-			if err == nil || errors.Is(err, storage.ErrUnavailable) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			text := fmt.Sprint(err)
+			if errors.Is(err, storage.ErrUnavailable) || !strings.Contains(text, want) || strings.Contains(text, "secret") {
 				t.Errorf("%s: got %v, want a mention of %s", url, err, want)
 			}
 		}
@@ -90,6 +92,11 @@ func TestEtcd(t *testing.T) {
 		must(t, err)
 		defer log.Close()
 		churn(t, log, 0)
+		eager := open(t, "etcd://keelson:secret@"+address+"/own?compaction=1ns")
+		err = eager.Compact(ctx, func(storage.Scope) storage.Retention { return storage.Retention{} })
+		if err == nil || !strings.Contains(err.Error(), "compaction=off") {
+			t.Errorf("compacting etcd without the role root: got %v", err)
+		}
 		must(t, cluster.Restart(ctx)) // It forgets its tokens.
 		write(t, log)
 	})

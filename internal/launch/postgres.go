@@ -87,7 +87,8 @@ func StartPostgres(ctx context.Context, settings ...string) (_ *Postgres, err er
 // SQL runs statements in a database as the superuser, and returns their rows as psql prints them.
 func (p *Postgres) SQL(ctx context.Context, database, statements string) (string, error) {
 	_, port, _ := net.SplitHostPort(p.Address)
-	out, err := p.run(ctx, filepath.Join(p.bin, "psql"), "-XqAt", "-h", p.dir, "-p", port, "-U", "postgres", "-d", database, "-c", statements)
+	psql := filepath.Join(p.bin, "psql")
+	out, err := p.run(ctx, psql, "-XqAt", "-h", p.dir, "-p", port, "-U", "postgres", "-d", database, "-c", statements)
 	return strings.TrimSpace(out), err
 }
 

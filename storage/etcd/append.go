@@ -160,8 +160,9 @@ func (d *draft) plan(v *view, got []found, token int64) ([]clientv3.Op, error) {
 func (d *draft) decide(h head, pointers []pointer) (replaced []pointer) {
 	next := stamp.Head{Revision: h.Revision, Recorded: stamp.Time(h.recorded)}
 	d.results, d.changes = make([]storage.Result, len(d.txns)), nil
+	violated := func(c storage.Condition) bool { return pointers[d.pointerAt[c.Key]].revision != c.Revision }
 	for i, txn := range d.txns {
-		if slices.ContainsFunc(txn.Conditions, func(c storage.Condition) bool { return pointers[d.pointerAt[c.Key]].revision != c.Revision }) {
+		if slices.ContainsFunc(txn.Conditions, violated) {
 			d.results[i].Err = storage.ErrConflict
 			continue
 		}

@@ -57,8 +57,10 @@ func newCluster(config clientv3.Config) *cluster {
 	config.DialKeepAliveTime, config.DialKeepAliveTimeout = 30*time.Second, 10*time.Second
 	config.DialOptions = []grpc.DialOption{
 		grpc.WithChainUnaryInterceptor(failFast),
+		// With windows of a fixed size, gRPC does not follow each answer with a ping to measure the link.
+		grpc.WithStaticStreamWindowSize(readBytes), grpc.WithStaticConnWindowSize(4 * readBytes),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			Backoff:           backoff.Config{BaseDelay: time.Second / 20, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second / 2},
 			MinConnectTimeout: config.DialTimeout,
 		}),
 	}
@@ -73,7 +75,9 @@ func newCluster(config clientv3.Config) *cluster {
 }
 
 // failFast makes a call fail with the cause when there is no connection, instead of waiting for one.
-func failFast(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, o ...grpc.CallOption) error {
+func failFast(
+	ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, o ...grpc.CallOption,
+) error {
 	return invoke(ctx, method, in, out, conn, append(o, grpc.WaitForReady(false))...)
 }
 

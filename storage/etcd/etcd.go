@@ -85,8 +85,9 @@ func (l *Log) ensureFormat(call *remote.Call) error {
 	getFormat := clientv3.OpGet(l.keys.format())
 	response, err := l.cluster.read(call, getFormat)
 	if err == nil && len(rangeOf(response, 0)) == 0 {
-		response, err = l.cluster.write(call, clientv3.Compare(clientv3.CreateRevision(string(l.keys)+"/").WithPrefix(), "=", 0),
-			[]clientv3.Op{clientv3.OpPut(l.keys.format(), fmt.Sprint(format)), clientv3.OpPut(l.keys.head(), newHead().encode())}, getFormat)
+		empty := clientv3.Compare(clientv3.CreateRevision(string(l.keys)+"/").WithPrefix(), "=", 0)
+		first := []clientv3.Op{clientv3.OpPut(l.keys.format(), fmt.Sprint(format)), clientv3.OpPut(l.keys.head(), newHead().encode())}
+		response, err = l.cluster.write(call, empty, first, getFormat)
 		if err == nil && response.Succeeded {
 			return nil
 		}
@@ -100,7 +101,7 @@ func (l *Log) ensureFormat(call *remote.Call) error {
 			return remote.CheckFormat(stored, format)
 		}
 	}
-	return remote.Refuse("the prefix %q is not a Keelson store: it has other keys; end the URL with a prefix that is not in use", l.keys+"/")
+	return remote.Refuse("the prefix %q is not a Keelson store: it has other keys; end the URL with one that is not in use", l.keys+"/")
 }
 
 // Follow implements storage.Log.

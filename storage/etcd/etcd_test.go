@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 func server(t testing.TB) *launch.Etcd {
 	t.Helper()
 	shared.once.Do(func() {
-		shared.server, shared.err = launch.StartEtcd(context.Background(), launch.EtcdOptions{TLS: true, Flags: []string{"--unsafe-no-fsync"}})
+		options := launch.EtcdOptions{TLS: true, Flags: []string{"--unsafe-no-fsync"}}
+		shared.server, shared.err = launch.StartEtcd(context.Background(), options)
 	})
 	drivertest.Must(t, shared.err)
 	return shared.server

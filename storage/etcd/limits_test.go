@@ -75,7 +75,8 @@ func TestEtcdsOwnHistoryIsCompactedOnlyWhenOldOrLarge(t *testing.T) {
 		revision := raw(t, l, clientv3.OpPut("/neighbour", name)).Put().Header.Revision
 		drivertest.Churn(t, l, "a", "body")
 		drivertest.Churn(t, l, "a", "body")
-		if _, err := client(t, l).Get(t.Context(), "/neighbour", clientv3.WithRev(revision)); errors.Is(err, rpctypes.ErrCompacted) != c.compacted {
+		_, err := client(t, l).Get(t.Context(), "/neighbour", clientv3.WithRev(revision))
+		if errors.Is(err, rpctypes.ErrCompacted) != c.compacted {
 			t.Errorf("%s: a read of the history got %v", name, err)
 		}
 		if kvs := raw(t, l, clientv3.OpGet("/neighbour")).Get().Kvs; len(kvs) != 1 || string(kvs[0].Value) != name {

@@ -58,7 +58,8 @@ func (l *Log) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result
 		if len(batch) == 0 {
 			return nil
 		}
-		return l.queryRow(call, `CALL store.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, NULL, NULL, NULL)`, []any{
+		const statement = `CALL store.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, NULL, NULL, NULL)`
+		return l.queryRow(call, statement, []any{
 			call.Seen.Revision, call.Seen.Token, token, l.channel, c.conditionEnds, c.conditionKeys, c.conditionRevisions,
 			c.changeEnds, c.scopes, c.keys, c.replaces, c.times, c.sizes, c.deletions, c.records,
 		}, &head.Revision, &recorded, &written)
@@ -117,7 +118,8 @@ func (l *Log) pasts(ctx context.Context) (pasts []past, err error) {
 	err = l.handle.Do(ctx, func(call *remote.Call) error {
 		return l.query(call, `
 			SELECT s.scope, s.past, c.recorded FROM store.scopes s, store.checked_head($1, $2) h, LATERAL (
-				SELECT recorded FROM store.changes WHERE scope = s.scope AND revision > s.horizon AND past > 0 ORDER BY scope, revision LIMIT 1
+				SELECT recorded FROM store.changes WHERE scope = s.scope AND revision > s.horizon AND past > 0
+				ORDER BY scope, revision LIMIT 1
 			) c WHERE s.past > 0`, []any{call.Seen.Revision, call.Seen.Token}, []any{&scope, &p.bytes, &p.oldest}, func() (err error) {
 			p.scope, err = decodeScope(scope)
 			pasts = append(pasts, p)

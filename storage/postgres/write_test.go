@@ -67,7 +67,8 @@ func TestChurnLeavesNoRowsBehind(t *testing.T) {
 	for i := range 5 {
 		drivertest.Churn(t, l, fmt.Sprint(i), "body")
 	}
-	if got := sql(t, l, `SELECT (SELECT count(*) FROM store.changes), (SELECT count(*) FROM store.live), past FROM store.scopes`); got != "0|0|0" {
+	got := sql(t, l, `SELECT (SELECT count(*) FROM store.changes), (SELECT count(*) FROM store.live), past FROM store.scopes`)
+	if got != "0|0|0" {
 		t.Errorf("got %q for the changes, the live keys and the past", got)
 	}
 }

@@ -122,7 +122,8 @@ func busyHandles(s *subject) {
 		running.Go(func() {
 			var own int64
 			for round := 0; finished.Load() < writers; round++ {
-				batch := []storage.Txn{write(key("pods", fmt.Sprint(w)), own, "own"), write(key("leases", fmt.Sprint(round)), 0, fmt.Sprint(w))}
+				name := fmt.Sprint(w)
+				batch := []storage.Txn{write(key("pods", name), own, "own"), write(key("leases", fmt.Sprint(round)), 0, name)}
 				results, err := handles[w%len(handles)].Append(s.Context(), batch)
 				if err != nil || results[0].Err != nil {
 					s.Errorf("writer %d, round %d: got %v, %v", w, round, results, err)

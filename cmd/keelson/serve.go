@@ -105,6 +105,7 @@ func serve(ctx context.Context, config keelson.Config, open opener, out io.Write
 	if err != nil {
 		return err
 	}
+	go releaseWhenQuiet(ctx)
 	fmt.Fprintf(out, "Keelson is serving at %s\nexport KUBECONFIG=%s\n", server.URL(), shellQuote(server.KubeconfigPath()))
 	return server.Wait()
 }

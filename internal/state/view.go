@@ -26,6 +26,7 @@ type Collection struct {
 
 	scope   storage.Scope
 	objects *btree.BTreeG[*Object]
+	byNode  *nodeIndex
 	// undone turns the tree into an earlier state. It is in list order.
 	undone []undo
 }
@@ -102,6 +103,7 @@ func (c Collection) From(namespace, name string) iter.Seq[*Object] {
 type builder struct {
 	scopes  *btree.BTreeG[Collection]
 	objects map[storage.Scope]*btree.BTreeG[*Object]
+	byNode  map[storage.Scope]*nodeIndex
 	changed map[storage.Scope]struct{}
 
 	elsewhere func(resource string) *View
@@ -116,6 +118,7 @@ func newBuilder() *builder {
 			return cmp.Or(cmp.Compare(a.scope.Workspace, b.scope.Workspace), cmp.Compare(a.scope.Resource, b.scope.Resource)) < 0
 		}, treeOptions()),
 		objects: map[storage.Scope]*btree.BTreeG[*Object]{},
+		byNode:  map[storage.Scope]*nodeIndex{},
 		changed: map[storage.Scope]struct{}{},
 	}
 }
@@ -139,17 +142,23 @@ func (b *builder) set(key storage.Key, obj *Object) *Object {
 		b.objects[key.Scope] = objects
 	}
 	b.changed[key.Scope] = struct{}{}
+	var old *Object
 	if obj == nil {
-		old, _ := objects.Delete(&Object{Namespace: key.Namespace, Name: key.Name})
-		return old
+		old, _ = objects.Delete(&Object{Namespace: key.Namespace, Name: key.Name})
+	} else {
+		old, _ = objects.Set(obj)
 	}
-	old, _ := objects.Set(obj)
+	b.reindex(key, old, obj)
 	return old
 }
 
 func (b *builder) view(revision int64) *View {
 	for scope := range b.changed {
-		b.scopes.Set(Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision})
+		c := Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision}
+		if index := b.byNode[scope]; index != nil {
+			c.byNode = index.Copy()
+		}
+		b.scopes.Set(c)
 	}
 	clear(b.changed)
 	return &View{Revision: revision, scopes: b.scopes.Copy(), elsewhere: b.elsewhere}

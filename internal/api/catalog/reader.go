@@ -50,27 +50,21 @@ func (r *Reader) Get(resource, namespace, name string) (kind.Object, error) {
 
 // List implements kind.Reader.
 func (r *Reader) List(resource, namespace string) ([]kind.Object, error) {
-	return r.list(resource, namespace, func(*Endpoint, *state.Object) bool { return true })
+	return r.Select(resource, namespace, "", "")
 }
 
-// Select implements kind.Reader.
+// Select implements kind.Reader. With no field it selects all.
 func (r *Reader) Select(resource, namespace, field, value string) ([]kind.Object, error) {
-	return r.list(resource, namespace, func(e *Endpoint, stored *state.Object) bool {
-		return e.Codec.Field(stored, field) == value
-	})
-}
-
-func (r *Reader) list(resource, namespace string, wanted func(*Endpoint, *state.Object) bool) ([]kind.Object, error) {
 	e, err := r.Endpoint(resource)
 	if err != nil {
 		return nil, err
 	}
 	var objects []kind.Object
-	for stored := range r.View.Collection(r.scope(resource)).From(namespace, "") {
+	for stored := range r.View.Collection(r.scope(resource)).Candidates(field, value, namespace, "") {
 		if namespace != "" && stored.Namespace != namespace {
 			break
 		}
-		if !wanted(e, stored) {
+		if field != "" && e.Codec.Field(stored, field) != value {
 			continue
 		}
 		obj, err := e.Codec.Shared(stored)

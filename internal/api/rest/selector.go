@@ -118,9 +118,10 @@ func (s *selector) interest() state.Interest {
 }
 
 // scan yields the selected objects of a collection in order, from a position on. It visits only the
-// selector's namespace, and within it only the selector's name.
+// selector's namespace, and within it only the selector's name or node.
 func (s *selector) scan(c state.Collection, from position) iter.Seq[*state.Object] {
 	name, named := s.equals(nameField)
+	node, _ := s.equals(nodeField)
 	named = named && s.namespace != ""
 	if from == (position{}) {
 		from.Namespace = s.namespace
@@ -129,7 +130,7 @@ func (s *selector) scan(c state.Collection, from position) iter.Seq[*state.Objec
 		}
 	}
 	return func(yield func(*state.Object) bool) {
-		for obj := range c.From(from.Namespace, from.Name) {
+		for obj := range c.Candidates(nodeField, node, from.Namespace, from.Name) {
 			if s.namespace != "" && obj.Namespace != s.namespace || named && obj.Name > name {
 				return
 			}

@@ -1,0 +1,77 @@
+package state
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"github.com/keelson-io/keelson/storage"
+)
+
+// The view has one index: Pods by their node. Each node lists its own, and is authorized by them, so without
+// it the work of a cluster would grow with its nodes times its Pods.
+const (
+	indexedResource = "pods"
+	indexedField    = "spec.nodeName"
+)
+
+// nodeIndex holds "NODE\x00NAMESPACE/NAME" for each Pod that has a node, so a node's Pods are in list order. It holds
+// no objects, so only a write that binds or removes a Pod touches it.
+type nodeIndex = btree.BTreeG[string]
+
+func indexPrefix(node string) string { return node + "\x00" }
+
+func nodeOf(obj *Object) string {
+	if obj == nil {
+		return ""
+	}
+	return obj.Field(indexedField)
+}
+
+// reindex follows the change of a key from old to obj, either of which may be nil.
+func (b *builder) reindex(key storage.Key, old, obj *Object) {
+	if key.Resource != indexedResource {
+		return
+	}
+	was, is := nodeOf(old), nodeOf(obj)
+	if was == is {
+		return
+	}
+	index := b.byNode[key.Scope]
+	if index == nil {
+		index = btree.NewBTreeGOptions(func(a, b string) bool { return a < b }, treeOptions())
+		b.byNode[key.Scope] = index
+	}
+	if was != "" {
+		index.Delete(indexPrefix(was) + key.Namespace + "/" + key.Name)
+	}
+	if is != "" {
+		index.Set(indexPrefix(is) + key.Namespace + "/" + key.Name)
+	}
+}
+
+// Candidates is From for a reader that wants only the objects whose field has a value. It passes over the others
+// where an index can tell them, so the reader must still test each object.
+func (c Collection) Candidates(field, value, namespace, name string) iter.Seq[*Object] {
+	if c.byNode == nil || field != indexedField || value == "" || len(c.undone) > 0 {
+		return c.From(namespace, name)
+	}
+	prefix := indexPrefix(value)
+	start := prefix
+	if namespace != "" || name != "" {
+		start += namespace + "/" + name
+	}
+	return func(yield func(*Object) bool) {
+		var wanted Object
+		c.byNode.Ascend(start, func(entry string) bool {
+			key, found := strings.CutPrefix(entry, prefix)
+			if !found {
+				return false
+			}
+			wanted.Namespace, wanted.Name, _ = strings.Cut(key, "/")
+			obj, _ := c.objects.Get(&wanted)
+			return yield(obj)
+		})
+	}
+}

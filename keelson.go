@@ -121,7 +121,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	cluster := bootstrap.Cluster{
-		AuthorityPEM: authority.Current().CertificatePEM(), ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
+		ClientCAs: authenticator.ClientCAs(), ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
 	}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err
@@ -131,6 +131,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	}
 
 	s.life.run(func(ctx context.Context) error { return bootstrap.Keep(ctx, service, cluster, config.Logger) })
+	s.life.run(func(ctx context.Context) error {
+		return bootstrap.PublishClientCAs(ctx, service, authority, authenticator.ClientCAs, config.Logger)
+	})
 
 	handler := httpapi.New(service, authenticator, config.Logger)
 	handler.Handle(config.bulkPaths(service)...)

@@ -33,7 +33,8 @@ const (
 
 // Cluster is what the standard objects say about their server.
 type Cluster struct {
-	AuthorityPEM  []byte
+	// ClientCAs are the certificates of all authorities for clients, in PEM.
+	ClientCAs     []byte
 	ServiceRanges []netip.Prefix
 	// Address is where the server listens.
 	Address netip.AddrPort
@@ -60,10 +61,7 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 	if err := excuse(createMissing(ctx, s, first)); err != nil {
 		return err
 	}
-	trust := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
-		Data:       map[string]string{"client-ca-file": string(cluster.AuthorityPEM)},
-	}
+	trust := trustMap(cluster.ClientCAs)
 	// Another replica's ranges may have been first.
 	own := service.Initial(ServiceRanges(s.Reader(0), cluster.ServiceRanges, logger), port)[1:]
 	if err := excuse(createMissing(ctx, s, slices.Concat(own, scheduling.Initial(), authz.Standard(), []kind.Object{trust}))); err != nil {

@@ -4,12 +4,26 @@ import (
 	"bytes"
 	"crypto/x509"
 	"encoding/pem"
+	"slices"
 
 	"github.com/keelson-io/keelson/internal/configfile"
 )
 
 // clientCAs is one edition of the client CA file.
-type clientCAs struct{ roots *x509.CertPool }
+type clientCAs struct {
+	roots *x509.CertPool
+	// bundle has the certificates alone: the file may hold a key too.
+	bundle []byte
+}
+
+// ClientCAs returns, in PEM, the certificates of all authorities whose clients may sign in.
+func (a *Authenticator) ClientCAs() []byte {
+	own := a.authority.Current().CertificatePEM()
+	if given := a.sources.clientCAs.Current(a.now()); given != nil {
+		return slices.Concat(own, given.bundle)
+	}
+	return own
+}
 
 // parseClientCAs reads a bundle in PEM. Unlike package x509, it passes over no damaged certificate.
 func parseClientCAs(path string, text []byte) (*clientCAs, error) {
@@ -18,7 +32,7 @@ func parseClientCAs(path string, text []byte) (*clientCAs, error) {
 	if len(pieces) == 1 {
 		return nil, configfile.LineError(path, 1, "there is no certificate; the file must hold PEM, from %s on", begin)
 	}
-	roots, line := x509.NewCertPool(), 1
+	given, line := &clientCAs{roots: x509.NewCertPool()}, 1
 	for i, piece := range pieces[1:] {
 		line += bytes.Count(pieces[i], []byte("\n"))
 		block, _ := pem.Decode(append([]byte(begin), piece...))
@@ -29,7 +43,8 @@ func parseClientCAs(path string, text []byte) (*clientCAs, error) {
 		if err != nil {
 			return nil, configfile.LineError(path, line, "this certificate is damaged: %w", err)
 		}
-		roots.AddCert(certificate)
+		given.roots.AddCert(certificate)
+		given.bundle = append(given.bundle, pem.EncodeToMemory(block)...)
 	}
-	return &clientCAs{roots}, nil
+	return given, nil
 }

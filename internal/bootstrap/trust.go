@@ -1,0 +1,69 @@
+package bootstrap
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/kind"
+)
+
+const clientCAKey = "client-ca-file"
+
+// trustMap is the ConfigMap from which other servers, such as a scheduler, learn whose client
+// certificates are good.
+func trustMap(clientCAs []byte) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
+		Data:       map[string]string{clientCAKey: string(clientCAs)},
+	}
+}
+
+// PublishClientCAs keeps that ConfigMap up to date with what clientCAs returns, until ctx ends. It writes only at the
+// start and when that changes, so replicas whose files differ for a while do not undo each other's writes.
+func PublishClientCAs(ctx context.Context, s *rest.Service, authority *Authority, clientCAs func() []byte, logger *slog.Logger) error {
+	renewed := make(chan struct{}, 1)
+	defer authority.Notify(renewed)()
+	var published, failed string
+	for {
+		if wanted := clientCAs(); string(wanted) != published {
+			switch err := publishTrust(ctx, s, trustMap(wanted)); {
+			case err == nil:
+				published = string(wanted)
+			case ctx.Err() == nil && !apierrors.IsConflict(err) && string(wanted) != failed:
+				failed = string(wanted)
+				logger.Warn("a standard object is missing or out of date", "error", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-renewed:
+		case <-time.After(renewPeriod):
+		}
+	}
+}
+
+// publishTrust leaves alone the keys that someone has added.
+func publishTrust(ctx context.Context, s *rest.Service, wanted *corev1.ConfigMap) error {
+	root := s.Reader(0)
+	e := endpointOf(root.Catalog, wanted)
+	live, err := kind.Get[*corev1.ConfigMap](root, e.Resource, wanted.Namespace, wanted.Name)
+	if apierrors.IsNotFound(err) {
+		return createMissing(ctx, s, []kind.Object{wanted})
+	}
+	if err != nil || live.Data[clientCAKey] == wanted.Data[clientCAKey] {
+		return err
+	}
+	next := live.DeepCopy()
+	if next.Data == nil {
+		next.Data = map[string]string{}
+	}
+	next.Data[clientCAKey] = wanted.Data[clientCAKey]
+	return write(ctx, s, e, "update", next)
+}

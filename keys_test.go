@@ -187,7 +187,17 @@ func TestTheSecretOfAnAccountHoldsAWorkingTokenUntilEitherGoes(t *testing.T) {
 	if !signsIn(c, second) || value(own, "token") != "mine" {
 		t.Error("the new token does not work, or a user's own was replaced")
 	}
-	if c.Delete(filled); signsIn(c, second) {
+	// An ordinary token that is bound to the Secret does not depend on what that holds.
+	ordinary := tokenOfRobot(c, "boundObjectRef: {apiVersion: v1, kind: Secret, name: filled}")
+	c.Must(http.StatusOK, http.MethodPatch, filled, `{"data":{"token":null}}`, "Content-Type: application/merge-patch+json")
+	if signsIn(c, second) || !signsIn(c, ordinary) {
+		t.Error("a token that was taken out of its Secret works, or an ordinary one does not")
+	}
+	controllertest.Until(t, "whether the Secret has a working token again", true, func() bool {
+		return value(filled, "token") != "" && signsIn(c, value(filled, "token"))
+	})
+	third := value(filled, "token")
+	if c.Delete(filled); signsIn(c, third) {
 		t.Error("the token outlives its Secret")
 	}
 	c.Delete(inDefault + "/serviceaccounts/robot")

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// life is the longest that a token can be asked for: 136 years, in seconds.
+	// life is the longest that a token can be asked for: 136 years, in seconds. The server honours such
+	// a token only while its Secret holds it.
 	life int64 = 1 << 32
 	// grace is how long a new Secret waits for its account, which may come later in the same manifest.
 	grace = 10 * time.Second

@@ -2,11 +2,13 @@ package authn
 
 import (
 	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -23,6 +25,8 @@ const (
 	// leeway is how much the clocks of replicas may differ. A token also outlives by that much the moment
 	// at which an object that finalizers hold should have gone.
 	leeway = time.Minute
+	// centurySeconds tells the tokens that are kept in Secrets, which last longer, from those that clients ask for.
+	centurySeconds = 100 * 365 * 24 * 60 * 60
 )
 
 // Reference names one incarnation of an object.
@@ -110,6 +114,9 @@ func (a *Authenticator) accountToken(token string, audiences []string, cluster k
 	if err := verified.Subject.alive(cluster, now, &until); err != nil {
 		return Identity{}, err
 	}
+	if verified.leftItsSecret(token, cluster) {
+		return Identity{}, errors.New("the token is no longer valid: it has been taken out of its Secret")
+	}
 	return Identity{User: verified.who, Audiences: shared, Until: until}, nil
 }
 
@@ -149,6 +156,17 @@ func (c *claims) user() user.Info {
 	return &user.DefaultInfo{
 		Name: who.GetName(), UID: who.GetUID(), Groups: withStanding(who.GetName(), who.GetGroups()), Extra: who.GetExtra(),
 	}
+}
+
+// leftItsSecret reports whether a token is one that was made to be kept in a Secret, and is not there any more.
+// Removing or replacing the value is how people rotate such a token, and time would never end it.
+func (c *claims) leftItsSecret(token string, cluster kind.Reader) bool {
+	if c.Subject.Secret.Name == "" || c.Expiry-c.IssuedAt < centurySeconds {
+		return false
+	}
+	secret, err := kind.Get[*corev1.Secret](cluster, "secrets", c.Subject.Namespace, c.Subject.Secret.Name)
+	return err != nil || secret.Type == corev1.SecretTypeServiceAccountToken &&
+		subtle.ConstantTimeCompare(secret.Data[corev1.ServiceAccountTokenKey], []byte(token)) != 1
 }
 
 // alive checks that the account, and the object that the token is bound to, are still there. If one

@@ -3,9 +3,11 @@ package api_test
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -160,6 +162,9 @@ func TestNoTokenOrSecretValueReachesALogAMetricOrAnError(t *testing.T) {
 		{400, "PATCH", one + "?fieldManager=m", typed + `"stringData":{"a":["PLAIN"]}}`, applyPatch},
 		{400, "PATCH", one + "?fieldManager=m", typed + `"stringData":"PLAIN"}`, applyPatch},
 		{400, "PATCH", one + "?fieldManager=m", typed + `"data":[{"a":"PLAIN"}]}`, applyPatch},
+		{400, "PATCH", one + "?fieldManager=m", typed + `"strngData":{"a":"PLAIN"}}`, applyPatch},
+		{400, "POST", "/keelson/v1/import", `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"t","namespace":"default"},` +
+			`"data":"PLAIN"}`, asYAML},
 		{200, "PATCH", one, `{"immutable":true}`, mergePatch},
 		{422, "PATCH", one, `{"stringData":{"more":"PLAIN"}}`, mergePatch},
 		{200, "DELETE", secrets, "", asYAML},
@@ -177,6 +182,22 @@ func TestNoTokenOrSecretValueReachesALogAMetricOrAnError(t *testing.T) {
 	told := admin.Must(422, "POST", secrets, `{"metadata":{"name":"told"},"data":{"k":"`+encoded+`"}}`)
 	if !bytes.Contains(told.Body, []byte(encoded)) {
 		t.Errorf("the policy does not quote the value: %s", told.Body)
+	}
+
+	admin.Must(422, "POST", "/keelson/v1/import",
+		`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"told","namespace":"default"},"data":{"k":"`+encoded+`"}}`)
+
+	// Nor does it repeat a webhook, whose own faults have the code that the server logs.
+	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"response":{"status":{"code":500,"message":"cannot read %s"}}}`, canary)
+	}))
+	defer hook.Close()
+	admin.Must(201, "POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", fmt.Sprintf(`{metadata: {name: h},
+		webhooks: [{name: h.keelson.example, sideEffects: None, admissionReviewVersions: [v1beta1], timeoutSeconds: 30,
+		clientConfig: {url: %q, caBundle: %s}, rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]}]}`,
+		hook.URL, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))), asYAML)
+	if told = admin.Must(500, "POST", secrets, `{"metadata":{"name":"hooked"},"data":{"k":"eA=="}}`); !bytes.Contains(told.Body, []byte(canary)) {
+		t.Errorf("the webhook does not quote the value: %s", told.Body)
 	}
 
 	admin.Must(201, "POST", serviceAccountsPath, named("robot"))

@@ -28,6 +28,11 @@ const (
 	watchSecret         = secrets + "?watch=1&fieldSelector=metadata.name=s"
 )
 
+// replicated lets several servers use one memory store.
+type replicated struct{ storage.Log }
+
+func (replicated) Shared() bool { return true }
+
 // secretWatch is a guest's watch on the Secret "s", which an administrator changes.
 type secretWatch struct {
 	t            *testing.T
@@ -163,6 +168,16 @@ func TestARevokedRightEndsItsWatchBeforeTheNextEvent(t *testing.T) {
 		expect(t, w.next(), "object.metadata.name", "before")
 		w.admin.Must(200, "DELETE", rbacDefault+"rolebindings/a", "")
 		record("after")
+		w.ends("403")
+	})
+	t.Run("a watch on another replica", func(t *testing.T) {
+		config := keelson.Config{Storage: replicated{memory.New()}, Controllers: []string{"none"}}
+		w := newSecretWatch(t, config)
+		w.admin = servertest.Start(t, config)
+		w.bind("a", "ann")
+		w.begin(asAnn)
+		w.admin.Must(200, "DELETE", rbacDefault+"rolebindings/a", "")
+		w.change()
 		w.ends("403")
 	})
 	t.Run("an idle watch, by a credential's expiry", func(t *testing.T) {

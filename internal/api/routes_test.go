@@ -102,7 +102,10 @@ func everyRoute(t *testing.T, admin *servertest.Server) (probes []probe) {
 		}
 	}
 	probes = append(probes, probe{"/ GET", "GET", "/"})
-	for _, want := range []string{"/metrics GET", "pods/status patch", "serviceaccounts/token create", "kilns.pottery.example watch"} {
+	for _, want := range []string{
+		"/metrics GET", "pods/status patch", "serviceaccounts/token create", "kilns.pottery.example watch",
+		"/keelson/v1/backup GET", "/keelson/v1/import POST", "/keelson/v1/token-keys/ DELETE",
+	} {
 		if !slices.ContainsFunc(probes, func(p probe) bool { return p.right == want }) {
 			t.Fatalf("the walk misses %s", want)
 		}

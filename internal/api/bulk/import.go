@@ -18,6 +18,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/api/httpapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -68,6 +69,7 @@ func (i importer) serve(w http.ResponseWriter, r *http.Request, who user.Info) e
 		return err
 	}
 
+	httpapi.Concerns(w, request)
 	var answer rest.Answer
 	done := receipt{Outcome: "linked"}
 	if request.Body = body; r.Method == http.MethodPatch {

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
@@ -38,6 +39,17 @@ func (h *Handler) beginAudit(x *exchange, v verdict) {
 	}
 	if v.asked {
 		record.Decided(v.answer.Allowed(), v.answer.Reason)
+	}
+}
+
+// Concerns tells the logs which object a request for a Path is about. It takes the ResponseWriter that Serve was given.
+func Concerns(w http.ResponseWriter, r *rest.Request) {
+	x := w.(codeNoter).x
+	x.request.Endpoint = r.Endpoint
+	if record, k := x.trail.record, r.Endpoint.Kind; record != nil {
+		record.Concerns(authorizer.AttributesRecord{
+			APIGroup: k.Group, APIVersion: k.Version, Resource: k.Plural, Namespace: r.Namespace, Name: r.Name,
+		})
 	}
 }
 

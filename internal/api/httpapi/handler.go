@@ -195,6 +195,10 @@ func (h *Handler) fail(x *exchange, err error) {
 		panic(http.ErrAbortHandler)
 	}
 	if status.Code == http.StatusInternalServerError {
+		if x.request.Confidential() && x.r.Method != http.MethodGet {
+			// A webhook or a policy may have worded it.
+			err = errors.New("told only to the client, as it may quote a confidential value")
+		}
 		h.logger.Error("a request failed", "method", x.r.Method, "path", x.r.URL.Path, "error", err)
 	}
 	x.answerStatus(status)

@@ -53,6 +53,10 @@ func parseRoute(r *http.Request) route {
 	case len(parts) >= 4 && parts[0] == "apis":
 		rt.APIGroup, rt.APIVersion, rt.malformed, parts = parts[1], parts[2], parts[1] == "", parts[3:]
 	default:
+		if parts[0] == "keelson" {
+			// An extra slash must not take a backup past an audit rule, or past a webhook that denies it.
+			rt.Path = "/" + strings.Trim(rt.Path, "/")
+		}
 		rt.Verb = strings.ToLower(r.Method)
 		return rt
 	}

@@ -90,7 +90,7 @@ func (r *Request) read(encoding codec.Encoding) (codec.Input, error) {
 	}
 	in, err := codec.Read(r.Body, encoding)
 	if err != nil {
-		return in, badRequest("%v", err)
+		return in, badRequest("%v", r.discreet(err))
 	}
 	r.Warnings = append(r.Warnings, in.Warnings...)
 	return in, nil
@@ -133,7 +133,7 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 	obj := k.New()
 	found, err := in.Decode(obj)
 	if err != nil {
-		return nil, err
+		return nil, w.request.discreet(err)
 	}
 	if custom, ok := obj.(*kind.Custom); ok {
 		unknown, err := prune(k, custom)

@@ -1,41 +1,66 @@
 package rest
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/keelson-io/keelson/internal/api/codec"
 )
 
-// discreet returns an error without what the libraries that parse and merge have quoted of a Secret or a token.
-// It goes only to the client that sent those, but clients write errors to their logs.
-func (r *Request) discreet(err error) error {
-	if err == nil || r.Endpoint.Resource != "secrets" && r.Endpoint.Body.Kind != "TokenReview" {
-		return err
-	}
-	status := classify(err).Status()
-	message := withoutQuotation(status.Message)
-	if message == status.Message {
-		return err
-	}
-	status = *status.DeepCopy()
-	if status.Message = message; status.Details != nil {
-		for i := range status.Details.Causes {
-			status.Details.Causes[i].Message = withoutQuotation(status.Details.Causes[i].Message)
-		}
-	}
-	return &apierrors.StatusError{ErrStatus: status}
+// The libraries that parse and merge quote their input, and clients write errors to their logs. So what a library says
+// about a Secret or a token is never passed on. It is said anew, from positions, field names and types.
+
+var errUnquotable = errors.New("the cause is left out, as it may quote a confidential value; " +
+	"check the syntax, and that each value has its field's type")
+
+// Confidential reports whether the request's objects hold a token or the values of a Secret.
+func (r *Request) Confidential() bool {
+	return r.Endpoint != nil && (r.Endpoint.Resource == "secrets" || r.Endpoint.Body.Kind == "TokenReview")
 }
 
-// withoutQuotation cuts a message where it begins to print a value, in the syntax of Go or of the YAML parser.
-func withoutQuotation(message string) string {
-	end := len(message)
-	for _, opening := range []string{", got &", "map[", "[]interface", " `", " anchor '", ", key: ", ", value: "} {
-		if at := strings.Index(message[:end], opening); at >= 0 {
-			end = at
+// discreet returns what may be told of a library's error about the request's objects.
+func (r *Request) discreet(err error) error {
+	if err == nil || !r.Confidential() {
+		return err
+	}
+	if at, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return fmt.Errorf("illegal base64 data at input byte %d", int64(at))
+	}
+	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		sort, _, _ := strings.Cut(misfit.Value, " ") // A number may follow.
+		return &json.UnmarshalTypeError{Value: sort, Type: misfit.Type, Struct: misfit.Struct, Field: misfit.Field}
+	}
+	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
+		if isSyntax, offset := kjson.SyntaxErrorOffset(cause); isSyntax {
+			return fmt.Errorf("the JSON is malformed at byte %d", offset)
+		}
+		var line int
+		if _, unread := fmt.Sscanf(cause.Error(), "yaml: line %d:", &line); unread == nil {
+			return fmt.Errorf("the YAML is malformed at line %d", line)
 		}
 	}
-	if end == len(message) {
-		return message
+	return errUnquotable
+}
+
+// unfit says why a confidential configuration cannot be applied, in place of the library that merges.
+func (r *Request) unfit(config codec.Input) error {
+	obj := r.Endpoint.Body.New()
+	flaws, err := config.Decode(obj)
+	switch {
+	case err != nil:
+		return r.discreet(err)
+	case len(flaws) > 0:
+		return runtime.NewStrictDecodingError(flaws)
+	case obj.GetManagedFields() != nil:
+		return errors.New("metadata.managedFields must be nil")
+	case obj.GetObjectKind().GroupVersionKind() != r.Endpoint.Body.GroupVersionKind():
+		return fmt.Errorf("it must have the apiVersion %q and the kind %q", r.Endpoint.Body.APIVersion(), r.Endpoint.Body.Kind)
 	}
-	return strings.TrimRight(message[:end], " :") + " (the rest is left out, as it may quote a confidential value)"
+	return errUnquotable
 }

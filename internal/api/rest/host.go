@@ -96,7 +96,7 @@ func (w *write) Decode(k *kind.Kind, data []byte) (kind.Object, []error, error) 
 	obj := k.New()
 	flaws, err := in.Decode(obj)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, w.request.discreet(err)
 	}
 	if err := checkType(k, obj); err != nil {
 		return nil, nil, errors.New("the mutated object is of another type: " + err.Error())

@@ -2,8 +2,10 @@ package rest
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -70,6 +72,10 @@ func (w *write) patched(current render.Item, patchType types.PatchType, in codec
 	default:
 		after, err = patch.Strategic(before, in.Data, current.Value)
 	}
+	// A library merges the strategic kind, and one parses all.
+	if apierrors.IsBadRequest(err) && w.request.Confidential() && (patchType == types.StrategicMergePatchType || !json.Valid(in.Data)) {
+		return nil, badRequest("the patch cannot be applied: %v", errUnquotable)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +88,7 @@ func (w *write) patched(current render.Item, patchType types.PatchType, in codec
 
 func (w *write) applied(current render.Item, in codec.Input, options writeOptions, force bool) (kind.Object, error) {
 	config, flaws, err := in.DecodeMap()
-	if err == nil {
+	if err = w.request.discreet(err); err == nil {
 		err = w.weigh(flaws, options)
 	}
 	if body := w.request.Endpoint.Body; err == nil && body.Definition == nil {
@@ -100,6 +106,9 @@ func (w *write) applied(current render.Item, in codec.Input, options writeOption
 	}
 	live, _ := current.Value.(kind.Object)
 	obj, err := tracker.Apply(w.call.Context, live, config, options.manager, force)
+	if apierrors.IsBadRequest(err) && w.request.Confidential() {
+		return nil, badRequest("the configuration cannot be applied: %v", w.request.unfit(codec.Input{Data: in.Data}))
+	}
 	if custom, ok := obj.(*kind.Custom); ok {
 		// The merge has refused unknown fields, but for those within an embedded object's metadata.
 		if _, err := w.call.Kind.Definition.Prune(custom); err != nil {

@@ -62,11 +62,6 @@ type Answer struct {
 
 // Do carries out a request of any verb but watch.
 func (s *Service) Do(ctx context.Context, r *Request) (Answer, error) {
-	answer, err := s.do(ctx, r)
-	return answer, r.discreet(err)
-}
-
-func (s *Service) do(ctx context.Context, r *Request) (Answer, error) {
 	switch r.Verb {
 	case "get":
 		return s.get(ctx, r)

@@ -56,7 +56,7 @@ func (l *Log) Begin(r *http.Request, id string, a authorizer.Attributes, receive
 	if config.Level == auditinternal.LevelNone {
 		return nil
 	}
-	rec := &Record{log: l, config: config, confidential: isConfidential(a)}
+	rec := &Record{log: l, config: config}
 	rec.event = auditv1.Event{
 		TypeMeta: metav1.TypeMeta{Kind: "Event", APIVersion: auditv1.SchemeGroupVersion.String()},
 		Level:    auditv1.Level(config.Level), AuditID: types.UID(id), RequestReceivedTimestamp: metav1.NewMicroTime(received),
@@ -69,16 +69,22 @@ func (l *Log) Begin(r *http.Request, id string, a authorizer.Attributes, receive
 		e.SourceIPs = append(e.SourceIPs, source.String())
 	}
 	if a.IsResourceRequest() {
-		e.ObjectRef = &auditv1.ObjectReference{
-			APIGroup: rec.clip(a.GetAPIGroup()), APIVersion: rec.clip(a.GetAPIVersion()), Resource: rec.clip(a.GetResource()),
-			Subresource: rec.clip(a.GetSubresource()), Namespace: rec.clip(a.GetNamespace()), Name: rec.clip(a.GetName()),
-		}
+		rec.Concerns(a)
 	}
 	if who := a.GetUser(); who != nil {
 		e.User = *describe(who)
 		rec.write(auditv1.StageRequestReceived, received)
 	}
 	return rec
+}
+
+// Concerns notes the object that the request is about.
+func (r *Record) Concerns(a authorizer.Attributes) {
+	r.confidential = isConfidential(a)
+	r.event.ObjectRef = &auditv1.ObjectReference{
+		APIGroup: r.clip(a.GetAPIGroup()), APIVersion: r.clip(a.GetAPIVersion()), Resource: r.clip(a.GetResource()),
+		Subresource: r.clip(a.GetSubresource()), Namespace: r.clip(a.GetNamespace()), Name: r.clip(a.GetName()),
+	}
 }
 
 func describe(who user.Info) *authenticationv1.UserInfo {

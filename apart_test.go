@@ -87,7 +87,8 @@ func TestWhatCannotHaveAStoreOfItsOwnIsRefusedWithTheReason(t *testing.T) {
 	}
 	shared := &distantLog{Log: main}
 	expectRefusal(t, keelson.Config{Storage: shared, StorageFor: stores{"events": one}}, "each would have objects of its own")
-	expectRefusal(t, keelson.Config{Storage: shared, StorageFor: stores{"leases.coordination.k8s.io": &distantLog{Log: one}}}, "which replica")
+	leases := stores{"leases.coordination.k8s.io": &distantLog{Log: one}}
+	expectRefusal(t, keelson.Config{Storage: shared, StorageFor: leases}, "which replica")
 }
 
 func TestNoObjectsAreLeftBehindUnnoticed(t *testing.T) {

@@ -173,7 +173,8 @@ func advertiser(t *testing.T, log storage.Log, address string) (service *rest.Se
 	t.Cleanup(advertising.Wait)
 	running.Go(func() { _ = store.Run(t.Context()) })
 	service = &rest.Service{Store: store, Catalogs: catalog.NewSource(kinds.All(kinds.Options{}), nil, state.NewCache(1<<20))}
-	cluster := bootstrap.Cluster{ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}, Address: netip.MustParseAddrPort(address)}
+	ranges := []netip.Prefix{netip.MustParsePrefix("10.96.0.0/12")}
+	cluster := bootstrap.Cluster{ServiceRanges: ranges, Address: netip.MustParseAddrPort(address)}
 	if err := bootstrap.Objects(t.Context(), service, cluster, logger); err != nil {
 		t.Fatal(err)
 	}

@@ -24,7 +24,8 @@ func TestABadStorageForIsExplainedWithoutItsPassword(t *testing.T) {
 			t.Errorf("want an error with %q, got %v", want, err)
 		}
 	}
-	good := &storageFor{"storage-for", []string{" events = sqlite", "jobs.batch=memory", "cronjobs.batch=memory", "gizmos.example.com=" + url}}
+	values := []string{" events = sqlite", "jobs.batch=memory", "cronjobs.batch=memory", "gizmos.example.com=" + url}
+	good := &storageFor{"storage-for", values}
 	if stores, err := good.parse("sqlite", "data", slog.Default()); err != nil || len(stores) != 4 || stores[3].value != url {
 		t.Errorf("got %v, %v", stores, err)
 	}

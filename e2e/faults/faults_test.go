@@ -106,7 +106,9 @@ func (l *load) expectSilence(victim int) {
 // expectUnready waits until a replica has noticed that its store is away. It must then be live and refuse what needs the present.
 func (l *load) expectUnready(at int) {
 	l.t.Helper()
-	await(l.t, fmt.Sprint("replica ", at, " refuses reads"), func() bool { return l.probe(at, ours, patience) == http.StatusServiceUnavailable })
+	await(l.t, fmt.Sprint("replica ", at, " refuses reads"), func() bool {
+		return l.probe(at, ours, patience) == http.StatusServiceUnavailable
+	})
 	r := l.replicas[at]
 	r.must(l.t, http.StatusServiceUnavailable, "GET", "/readyz", "")
 	r.must(l.t, http.StatusServiceUnavailable, "GET", ours+"&watch=1", "")

@@ -77,7 +77,8 @@ func startLoad(c *cluster) *load {
 		run(func(random *rand.Rand) { l.follow(ctx, random, &l.reached[i]) })
 	}
 	run(func(random *rand.Rand) {
-		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		// Lists get rarer as they get longer, which keeps the history of a long run in proportion to its time.
+		for ; ctx.Err() == nil; time.Sleep(time.Duration(50+l.requests.Load()/requestsPerKeys) * time.Millisecond) {
 			l.list(random)
 		}
 	})

@@ -40,7 +40,8 @@ type Cluster struct {
 	Address netip.AddrPort
 }
 
-// Objects creates those of the standard objects that are missing, through the ordinary rules but no webhook or policy. Replicas may do so at once.
+// Objects creates those of the standard objects that are missing, through the ordinary rules but no webhook or policy.
+// Replicas may do so at once.
 func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Logger) error {
 	// A cluster that is in use must start whatever has been done to it: only its API can mend it.
 	inUse := s.Reader(0).Has("namespaces", "", metav1.NamespaceDefault)

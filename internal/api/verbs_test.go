@@ -2,6 +2,7 @@
 package api_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -9,9 +10,11 @@ import (
 	"sync"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson"
+	"github.com/keelson-io/keelson/internal/controller/controllertest"
 	"github.com/keelson-io/keelson/internal/servertest"
 )
 
@@ -33,7 +36,23 @@ const (
 // start runs a server in which nothing writes but the test.
 func start(t *testing.T) *servertest.Server {
 	t.Parallel()
-	return servertest.Start(t, keelson.Config{Controllers: []string{"none"}, DisabledAdmission: []string{"ServiceAccount"}})
+	return startQuiet(t, keelson.Config{DisabledAdmission: []string{"ServiceAccount"}})
+}
+
+// startQuiet returns a server that has made its APIServices, so that every later revision is the test's own.
+func startQuiet(t *testing.T, config keelson.Config) *servertest.Server {
+	config.Controllers = []string{"none"}
+	s := servertest.Start(t, config)
+	var served metav1.APIGroupList
+	must(0, json.Unmarshal(s.Must(200, "GET", "/apis", "").Body, &served))
+	versions := 0
+	for _, group := range served.Groups {
+		versions += len(group.Versions)
+	}
+	controllertest.Until(t, "the available APIServices", versions, func() int {
+		return strings.Count(string(s.Must(200, "GET", "/apis/apiregistration.k8s.io/v1/apiservices", "").Body), `"type":"Available"`)
+	})
+	return s
 }
 
 func named(name string) string { return fmt.Sprintf(`{"metadata":{"name":%q}}`, name) }

@@ -204,6 +204,13 @@ func TestTheSecretOfAnAccountHoldsAWorkingTokenUntilEitherGoes(t *testing.T) {
 	c.AwaitGone(own)
 }
 
+func TestTheSecretOfAnAccountThatIsGoneIsDeleted(t *testing.T) {
+	c := controllertest.Start(t, "serviceaccount-token")
+	c.Create(inDefault+"/secrets", `{type: kubernetes.io/service-account-token, metadata: {name: orphan,
+  annotations: {kubernetes.io/service-account.name: robot, kubernetes.io/service-account.uid: gone}}}`)
+	c.AwaitGone(inDefault + "/secrets/orphan")
+}
+
 func TestABootstrapTokenIsDeletedWhenItExpires(t *testing.T) {
 	const secrets = "/api/v1/namespaces/kube-system/secrets"
 	c := controllertest.Start(t, "tokencleaner")

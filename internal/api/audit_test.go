@@ -192,11 +192,13 @@ func TestNoTokenOrSecretValueReachesALogAMetricOrAnError(t *testing.T) {
 		fmt.Fprintf(w, `{"response":{"status":{"code":500,"message":"cannot read %s"}}}`, canary)
 	}))
 	defer hook.Close()
+	bundle := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw})
 	admin.Must(201, "POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", fmt.Sprintf(`{metadata: {name: h},
 		webhooks: [{name: h.keelson.example, sideEffects: None, admissionReviewVersions: [v1beta1], timeoutSeconds: 30,
 		clientConfig: {url: %q, caBundle: %s}, rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]}]}`,
-		hook.URL, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))), asYAML)
-	if told = admin.Must(500, "POST", secrets, `{"metadata":{"name":"hooked"},"data":{"k":"eA=="}}`); !bytes.Contains(told.Body, []byte(canary)) {
+		hook.URL, base64.StdEncoding.EncodeToString(bundle)), asYAML)
+	told = admin.Must(500, "POST", secrets, `{"metadata":{"name":"hooked"},"data":{"k":"eA=="}}`)
+	if !bytes.Contains(told.Body, []byte(canary)) {
 		t.Errorf("the webhook does not quote the value: %s", told.Body)
 	}
 

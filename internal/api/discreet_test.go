@@ -20,20 +20,23 @@ func TestAnErrorAboutASecretNamesThePlaceAndTheCause(t *testing.T) {
 		`unknown field "strngData"`:           {"PATCH", apply, typed + `"strngData":{}}`, applyPatch},
 		`must have the apiVersion "v1"`:       {"PATCH", apply, `{"metadata":{"name":"s"}}`, applyPatch},
 	} {
-		if got := admin.Must(400, r.method, r.path, r.body, r.header).At("message"); !strings.Contains(got, want) || strings.Contains(got, "1234") {
+		got := admin.Must(400, r.method, r.path, r.body, r.header).At("message")
+		if !strings.Contains(got, want) || strings.Contains(got, "1234") {
 			t.Errorf("%s: got %q, want %q", r.body, got, want)
 		}
 	}
 }
 
 func TestBackupsAndImportsAreAuditedHoweverTheirPathsAreSpelt(t *testing.T) {
-	log := auditing(t, "omitStages: [RequestReceived]\nrules: [{level: Metadata, nonResourceURLs: [/keelson/v1/backup, /keelson/v1/import]}]")
+	log := auditing(t, "rules: [{level: Metadata, nonResourceURLs: [/keelson/v1/backup, /keelson/v1/import]}]")
 	admin, _ := startGuarded(t, keelson.Config{Audit: log})
 	admin.Must(200, "GET", "/keelson/v1/backup/", "")
 	admin.Must(200, "POST", "//keelson/v1/import", `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"s","namespace":"default"}}`)
 	must(0, admin.Stop())
 	written := string(must(os.ReadFile(log.Path)))
-	for _, want := range []string{`"requestURI":"/keelson/v1/backup/"`, `"objectRef":{"resource":"secrets","namespace":"default","name":"s"`} {
+	for _, want := range []string{
+		`"requestURI":"/keelson/v1/backup/"`, `"objectRef":{"resource":"secrets","namespace":"default","name":"s"`,
+	} {
 		if !strings.Contains(written, want) {
 			t.Errorf("the log lacks %s:\n%s", want, written)
 		}

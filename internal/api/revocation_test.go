@@ -95,6 +95,21 @@ func (w *secretWatch) ends(code string) {
 	expect(w.t, w.next(), "type", "")
 }
 
+func TestANodeListsItsPodsInPagesOfOneRevision(t *testing.T) {
+	w := newSecretWatch(t, keelson.Config{})
+	const own = pods + "?fieldSelector=spec.nodeName=a&limit=1"
+	w.pod("p")
+	w.admin.Must(201, "POST", pods, `{"metadata":{"name":"q"},"spec":{"nodeName":"b","containers":[{"name":"c","image":"i"}]}}`)
+	w.pod("r")
+	first := w.guest.Must(200, "GET", own, "", asNodeA)
+	expect(t, first, "items.0.metadata.name", "p")
+	second := own + "&continue=" + first.At("metadata.continue")
+	expect(t, w.guest.Must(200, "GET", second, "", asNodeA), "items.0.metadata.name", "r", "metadata.continue", "")
+	w.removePod("r")
+	expect(t, w.guest.Must(200, "GET", second, "", asNodeA), "items.0.metadata.name", "r")
+	expect(t, w.guest.Must(200, "GET", own, "", asNodeA), "items.0.metadata.name", "p", "metadata.continue", "")
+}
+
 func TestARevokedRightEndsItsWatchBeforeTheNextEvent(t *testing.T) {
 	const bootstrapSecret = "/api/v1/namespaces/kube-system/secrets/bootstrap-token-abcdef"
 	for name, revoke := range map[string]func(w *secretWatch) (code string){

@@ -69,7 +69,7 @@ func TestABadConfigIsExplainedAndLeavesNothingBehind(t *testing.T) {
 
 func TestARestartKeepsTheAuthorityAndWritesNothing(t *testing.T) {
 	config := keelson.Config{DataDir: filepath.Join(t.TempDir(), "new"), Storage: memory.New(), Controllers: []string{"none"}}
-	first := servertest.Start(t, config)
+	first := servertest.Start(t, config).Settled()
 	if _, err := keelson.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), fmt.Sprint("in use by process ", os.Getpid())) {
 		t.Errorf("a second server got %v", err)
 	}

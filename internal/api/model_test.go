@@ -62,7 +62,7 @@ func runModel(t *testing.T, seed uint64, reopen func() storage.Log) {
 	t.Parallel()
 	m := &model{t: t, random: rand.New(rand.NewPCG(seed, 7))}
 	for range 3 {
-		m.server = startQuiet(t, keelson.Config{Storage: reopen()})
+		m.server = servertest.Start(t, keelson.Config{Storage: reopen(), Controllers: []string{"none"}}).Settled()
 		if m.states == nil {
 			m.states = []snapshot{{m.head(), map[string]record{}}}
 		}

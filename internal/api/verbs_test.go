@@ -2,7 +2,6 @@
 package api_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -10,11 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson"
-	"github.com/keelson-io/keelson/internal/controller/controllertest"
 	"github.com/keelson-io/keelson/internal/servertest"
 )
 
@@ -36,23 +33,7 @@ const (
 // start runs a server in which nothing writes but the test.
 func start(t *testing.T) *servertest.Server {
 	t.Parallel()
-	return startQuiet(t, keelson.Config{DisabledAdmission: []string{"ServiceAccount"}})
-}
-
-// startQuiet returns a server that has made its APIServices, so that every later revision is the test's own.
-func startQuiet(t *testing.T, config keelson.Config) *servertest.Server {
-	config.Controllers = []string{"none"}
-	s := servertest.Start(t, config)
-	var served metav1.APIGroupList
-	must(0, json.Unmarshal(s.Must(200, "GET", "/apis", "").Body, &served))
-	versions := 0
-	for _, group := range served.Groups {
-		versions += len(group.Versions)
-	}
-	controllertest.Until(t, "the available APIServices", versions, func() int {
-		return strings.Count(string(s.Must(200, "GET", "/apis/apiregistration.k8s.io/v1/apiservices", "").Body), `"type":"Available"`)
-	})
-	return s
+	return servertest.Start(t, keelson.Config{Controllers: []string{"none"}, DisabledAdmission: []string{"ServiceAccount"}}).Settled()
 }
 
 func named(name string) string { return fmt.Sprintf(`{"metadata":{"name":%q}}`, name) }

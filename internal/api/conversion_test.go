@@ -302,3 +302,24 @@ func TestAConverterIsFoundThroughItsServiceAndAChangeOfItEndsWatches(t *testing.
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestWithoutAConverterAnApplyKeepsTheFieldsThatAManagersVersionLacks(t *testing.T) {
+	s, _ := withOvens(t)
+	s.Must(200, "PATCH", ovenDefinition, `{"spec":{"conversion":{"strategy":"None","webhook":null}}}`, mergePatch)
+	s.Must(200, "PATCH", ovenDefinition, storeAsV2, jsonPatch)
+	apply := func(code int, version, name, manager, spec string) servertest.Reply {
+		path := strings.Replace(oldOvens, "v1", version, 1) + "/" + name + "?fieldManager=" + manager
+		return s.Must(code, "PATCH", path, oven(version, name, spec), applyPatch)
+	}
+	for _, name := range []string{"upgraded", "shared", "patched"} {
+		apply(201, "v1", name, "first", `"note":"a"`)
+	}
+	expect(t, apply(200, "v2", "upgraded", "first", `"degrees":1`), "spec", `{"degrees":1}`)
+
+	apply(200, "v2", "shared", "second", `"degrees":1`)
+	expect(t, apply(200, "v2", "shared", "second", `"degrees":2`), "spec", `{"degrees":2,"note":"a"}`)
+	expect(t, apply(409, "v2", "shared", "second", `"note":"b"`), "details.causes.0.field", ".spec.note")
+
+	s.Must(200, "PATCH", newOvens+"/patched", `{"spec":{"degrees":1}}`, mergePatch)
+	expect(t, apply(200, "v2", "patched", "first", `"note":"b"`), "spec", `{"degrees":1,"note":"b"}`)
+}

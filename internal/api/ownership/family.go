@@ -28,6 +28,10 @@ type family struct {
 type scheme struct {
 	*family
 	ctx context.Context // The library passes none on.
+	// shared is the written version of a custom kind that has no converter. Its versions differ only in the fields that
+	// they have, and the library takes an object through those of all its managers and back. So that it comes back
+	// whole, it changes nothing but its apiVersion on the way, and keeps this version's merge type.
+	shared *version
 	// unconverted is the error of a conversion, of which the library would keep only the text.
 	unconverted error
 }
@@ -88,6 +92,17 @@ func (f *family) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOp
 	if err != nil {
 		return nil, err
 	}
+	return v.toTyped(obj, options...)
+}
+
+func (s *scheme) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+	if s.shared != nil {
+		return s.shared.toTyped(obj, options...)
+	}
+	return s.family.ObjectToTyped(obj, options...)
+}
+
+func (v version) toTyped(obj runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		return v.mergeType.FromUnstructured(u.Object, options...)
 	}
@@ -130,6 +145,11 @@ func (s *scheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersion
 		if err := fill(obj, u.Object); err != nil {
 			return nil, err
 		}
+	}
+	if s.shared != nil && from.Kind != to.Kind {
+		relabelled := *obj.(*kind.Custom)
+		relabelled.SetGroupVersionKind(to.GroupVersionKind())
+		return &relabelled, nil
 	}
 	if obj, err = kind.Convert(s.ctx, obj, from.Kind, to.Kind); err != nil {
 		s.unconverted = err

@@ -75,6 +75,9 @@ func (t *Tracker) library(ctx context.Context) (*library, error) {
 		return nil, err
 	}
 	s := &scheme{family: f, ctx: ctx}
+	if definition := t.kind.Definition; definition != nil && !definition.Remote {
+		s.shared = new(f.versions[t.kind.GroupVersion])
+	}
 	manager, err := managedfields.NewDefaultFieldManager(s, s, s, s, t.kind.GroupVersionKind(), t.kind.GroupVersion,
 		t.subresource, f.filters)
 	return &library{manager, s}, err

@@ -103,7 +103,12 @@ func (w *write) Decode(k *kind.Kind, data []byte) (kind.Object, []error, error) 
 	}
 	if custom, ok := obj.(*kind.Custom); ok {
 		flaws = nil
-		if _, err := k.Definition.Prune(custom); err != nil {
+		// Without a converter the object is still the request's, under another apiVersion.
+		shape := k.Definition
+		if !shape.Remote {
+			shape = w.call.Kind.Definition
+		}
+		if _, err := shape.Prune(custom); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -81,6 +81,11 @@ func startHooks(t *testing.T) *hookServer {
 func (s *hookServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	name, review := strings.TrimPrefix(r.URL.Path, "/"), servertest.Reply{Body: body}
+	if name == "convert" {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(converted(review))
+		return
+	}
 	s.mu.Lock()
 	s.calls = append(s.calls, hookCall{name, review})
 	answerTo := s.answers[name]
@@ -102,6 +107,25 @@ func (s *hookServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(toJSON(with(whole, a.Review)))
 	}
+}
+
+// converted answers a ConversionReview for a kind whose "size" is "width" in v2. It fails for an object named "unconvertible".
+func converted(review servertest.Reply) []byte {
+	wanted, text, status := review.At("request.desiredAPIVersion"), review.At("request.objects"), "Success"
+	from, to := `"width":`, `"size":`
+	if strings.HasSuffix(wanted, "/v2") {
+		from, to = to, from
+	}
+	var objects []map[string]any
+	if json.Unmarshal([]byte(strings.ReplaceAll(text, from, to)), &objects) != nil || strings.Contains(text, `"unconvertible"`) {
+		status = "Failure"
+	}
+	for _, obj := range objects {
+		obj["apiVersion"] = wanted
+	}
+	return toJSON(map[string]any{"apiVersion": review.At("apiVersion"), "kind": "ConversionReview", "response": map[string]any{
+		"uid": review.At("request.uid"), "convertedObjects": objects, "result": map[string]any{"status": status},
+	}})
 }
 
 // taken returns the calls since it last did.

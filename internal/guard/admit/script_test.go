@@ -42,6 +42,8 @@ func TestWebhooksAreAsOnTheReference(t *testing.T) { play(t, "testdata/webhooks.
 
 func TestPoliciesAreAsOnTheReference(t *testing.T) { play(t, "testdata/policies.txt") }
 
+func TestOtherVersionsAreAsOnTheReference(t *testing.T) { play(t, "testdata/versions.txt") }
+
 type player struct {
 	t      *testing.T
 	url    string
@@ -96,7 +98,8 @@ func play(t *testing.T, file string) {
 
 func (p *player) run(command string) []string {
 	_, port, _ := strings.Cut(strings.TrimPrefix(p.hooks.URL, "https://"), ":")
-	words := append(strings.SplitN(strings.ReplaceAll(command, "$PORT", port), " ", 3), "", "")
+	command = strings.NewReplacer("$PORT", port, "$BUNDLE", string(toJSON(p.hooks.bundle))).Replace(command)
+	words := append(strings.SplitN(command, " ", 3), "", "")
 	switch verb, name, text := words[0], words[1], words[2]; verb {
 	case "", "#":
 	case "case":
@@ -243,7 +246,8 @@ func (p *player) observe(method, path, body string, shown []string) []string {
 	}
 	calls := p.hooks.taken()
 	slices.SortStableFunc(calls, func(a, b hookCall) int {
-		if a.name[0] == 'v' && b.name[0] == 'v' && a.review.At("request.oldObject") == b.review.At("request.oldObject") {
+		const about = "request.oldObject.metadata.uid"
+		if a.name[0] == 'v' && b.name[0] == 'v' && a.review.At(about) == b.review.At(about) {
 			return strings.Compare(a.name, b.name)
 		}
 		return 0

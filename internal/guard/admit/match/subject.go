@@ -41,10 +41,10 @@ func (r *Request) In(version *kind.Kind) (*Subject, error) {
 		s.Body = version
 	}
 	var err error
-	if s.Object, err = r.convert(r.object, r.Host.Body(), s.Body); err != nil {
+	if s.Object, err = r.show(r.object, s.Body); err != nil {
 		return nil, err
 	}
-	if s.Old, err = r.convert(r.old, r.Host.Body(), s.Body); err != nil {
+	if s.Old, err = r.show(r.old, s.Body); err != nil {
 		return nil, err
 	}
 	if r.subjects == nil {
@@ -54,11 +54,18 @@ func (r *Request) In(version *kind.Kind) (*Subject, error) {
 	return s, nil
 }
 
-func (r *Request) convert(obj kind.Object, from, to *kind.Kind) (kind.Object, error) {
-	if obj == nil {
-		return nil, nil
+// show returns an object of the request, which may be nil, in a version. A custom one that has no converter keeps the
+// fields that the version lacks, because a mutation of it takes the object's place.
+func (r *Request) show(obj kind.Object, version *kind.Kind) (kind.Object, error) {
+	if obj == nil || version == r.Host.Body() {
+		return obj, nil
 	}
-	return kind.Convert(r.Context, obj, from, to)
+	if custom, ok := obj.(*kind.Custom); ok && !version.Definition.Remote {
+		relabelled := *custom
+		relabelled.SetGroupVersionKind(version.GroupVersionKind())
+		return &relabelled, nil
+	}
+	return kind.Convert(r.Context, obj, r.Host.Body(), version)
 }
 
 // Replace makes obj, which is of the subject's kind, the object of the write. If that is a change, the subject
@@ -67,7 +74,7 @@ func (s *Subject) Replace(obj kind.Object) (changed bool, err error) {
 	if equality.Semantic.DeepEqual(obj, s.Object) {
 		return false, nil
 	}
-	if obj, err = s.convert(obj, s.Body, s.Host.Body()); err != nil {
+	if obj, err = kind.Convert(s.Context, obj, s.Body, s.Host.Body()); err != nil {
 		return false, err
 	}
 	Overwrite(s.object, obj)

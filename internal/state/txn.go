@@ -38,10 +38,11 @@ func (t *Txn) Yield() {
 	}
 }
 
-// Advance makes View the latest, unless a key that the transaction requires has changed. The attempt must not
-// rest on anything else that it has read.
-func (t *Txn) Advance() {
-	if latest := t.store.View(); t.holdsIn(latest) {
+// Advance makes View the latest, unless one of the given keys has changed. The transaction's conditions stay as they
+// are. The attempt must not rest on anything else that it has read.
+func (t *Txn) Advance(unchanged ...storage.Key) {
+	latest := t.store.View()
+	if !slices.ContainsFunc(unchanged, func(key storage.Key) bool { return revisionOf(latest.Get(key)) != revisionOf(t.View.Get(key)) }) {
 		t.View = latest
 	}
 }

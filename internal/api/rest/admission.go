@@ -45,12 +45,13 @@ type outcome struct {
 	warnings []string
 }
 
-func (w *write) basis(old kind.Object) basis {
+// basis takes the cluster as the attempt found it, since that is what its first rules have judged.
+func (w *write) basis(cluster catalog.Reader, old kind.Object) basis {
 	b := basis{endpoint: w.request.Endpoint, operation: w.call.Operation}
 	if old != nil {
 		b.oldVersion = old.GetResourceVersion()
 	}
-	if namespace, err := w.Get("namespaces", "", w.call.Namespace); err == nil {
+	if namespace, err := cluster.Get("namespaces", "", w.call.Namespace); err == nil {
 		b.namespace, b.terminating = namespace.GetUID(), namespace.GetDeletionTimestamp() != nil
 	}
 	return b
@@ -73,7 +74,7 @@ func (w *write) mutate(obj, old kind.Object) error {
 	if w.follow(obj, old) {
 		return nil
 	}
-	earlierWarnings := len(w.request.Warnings)
+	found, earlierWarnings := w.Reader, len(w.request.Warnings)
 	if err := w.runMutators(obj, old); err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (w *write) mutate(obj, old kind.Object) error {
 	}
 	if w.round.Slow {
 		w.precedent = &precedent{
-			basis: w.basis(old), now: w.call.Now, mutated: w.outcome(obj, earlierWarnings), passed: map[string]outcome{},
+			basis: w.basis(found, old), now: w.call.Now, mutated: w.outcome(obj, earlierWarnings), passed: map[string]outcome{},
 		}
 	}
 	return nil
@@ -103,7 +104,7 @@ func (w *write) follow(obj, old kind.Object) bool {
 	}
 	// A name that was made up, and has been taken since, is made up again.
 	clashes := obj != nil && obj.GetName() == "" && w.View.Get(w.request.key(p.mutated.obj.GetName())) != nil
-	if clashes || p.basis != w.basis(old) {
+	if clashes || p.basis != w.basis(w.Reader, old) {
 		w.precedent = nil
 		return false
 	}
@@ -150,8 +151,8 @@ func (w *write) mutationPass(obj, old kind.Object) error {
 			if err := mutate(&w.call, obj, old); err != nil {
 				return w.refusal(err, obj)
 			}
-			if w.waited() {
-				w.advance()
+			if err := w.advance(); err != nil {
+				return err
 			}
 		}
 	}
@@ -167,14 +168,25 @@ func (w *write) waited() bool {
 	return true
 }
 
-// advance moves on to the latest view. So far the attempt has rested on nothing but its conditions and, unless
-// it is a plain create, on its own object or the lack of one.
-func (w *write) advance() {
-	if w.request.Verb != "create" {
-		w.txn.Require(w.request.key(w.request.Name))
+// advance moves on to the latest view if a rule has waited for a webhook, which may have written through any replica.
+// So far the attempt has rested on nothing but its conditions and, unless it is a plain create, on its own object or
+// the lack of one.
+func (w *write) advance() error {
+	if !w.waited() {
+		return nil
 	}
-	w.txn.Advance()
+	if err := w.service.Store.Sync(w.call.Context); err != nil {
+		return err
+	}
+	if w.request.Verb == "create" {
+		w.txn.Advance()
+	} else {
+		own := w.request.key(w.request.Name)
+		w.txn.Require(own)
+		w.txn.Advance(own)
+	}
 	w.View = w.txn.View
+	return nil
 }
 
 // admit runs validating admission.
@@ -193,7 +205,8 @@ func (w *write) admit(obj, old kind.Object) error {
 			w.precedent.passed[rule.Name] = w.outcome(obj, earlierWarnings)
 		}
 	}
-	return nil
+	// A rule that fails open passes what it had no time to judge, and a client chooses how much time there is.
+	return w.call.Context.Err()
 }
 
 // passedBefore reports whether a rule has passed this very object. Nothing is ever stored that it has not seen.

@@ -85,7 +85,7 @@ func (w *write) createInstead(edit edit) (Answer, error) {
 		User: w.call.User, Verb: "create", ResourceRequest: true,
 		APIGroup: k.Group, APIVersion: k.Version, Resource: k.Plural, Namespace: w.call.Namespace, Name: w.call.Name,
 	}
-	if err := w.service.Authorizer.Authorize(w.call.Context, &w.Reader, attributes).Refusal(attributes); err != nil {
+	if err := w.authorize(attributes).Refusal(attributes); err != nil {
 		return Answer{}, err
 	}
 	return w.create(obj)

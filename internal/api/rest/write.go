@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/guard/admit/match"
+	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/storage"
@@ -179,8 +180,15 @@ func (w *write) Delete(resource, namespace, name string, options *metav1.DeleteO
 
 // Authorize implements kind.Cluster.
 func (w *write) Authorize(attributes authorizer.Attributes) (authorizer.Decision, string, error) {
-	answer := w.service.Authorizer.Authorize(w.call.Context, &w.Reader, attributes)
+	answer := w.authorize(attributes)
 	return answer.Decision, answer.Reason, answer.Err
+}
+
+func (w *write) authorize(attributes authorizer.Attributes) authz.Answer {
+	if w.service.Authorizer.Remote() {
+		w.txn.Yield() // No other writer is to wait for the authorization webhook.
+	}
+	return w.service.Authorizer.Authorize(w.call.Context, &w.Reader, attributes)
 }
 
 // Permissions implements kind.Cluster.

@@ -1,8 +1,13 @@
 package admit_test
 
 import (
+	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -257,4 +262,59 @@ func TestBrokenWebhooksAndPoliciesDoNotKeepTheServerFromItsOwnObjects(t *testing
 	c.create(configMaps, named("a", "")).fails(http.StatusInternalServerError, "validating.example.com")
 	c.delete(registration + "validatingwebhookconfigurations").passes()
 	c.create(configMaps, named("a", "")).passes()
+}
+
+func TestLaterRulesSeeWhatAMutatingWebhookHasWrittenThoughItChangedTheNamespaceToo(t *testing.T) {
+	c, hooks := start(t), startHooks(t)
+	c.hook(hooks, "mutating", "m", "for: CREATE pods", func(review servertest.Reply) answer {
+		c.patch(namespaces+"/default", "{metadata: {annotations: {touched: "+review.At("request.uid")+"}}}")
+		c.create(core+"serviceaccounts", named("made", ""))
+		return answer{Patch: fromYAML[any](t, "[{op: add, path: /spec/serviceAccountName, value: made}]")}
+	})
+	c.pod("p", "").passes("spec.serviceAccountName", "made")
+	wantCalls(t, hooks, 1)
+}
+
+func TestARequestThatRunsOutOfTimeIsNotLetPastAWebhookThatFailsOpen(t *testing.T) {
+	for _, sort := range []string{"mutating", "validating"} {
+		t.Run(sort, func(t *testing.T) {
+			c, hooks := start(t), startHooks(t)
+			c.hook(hooks, sort, "h", "failurePolicy: Ignore", func(servertest.Reply) answer { return answer{Silent: true} })
+			for i := range 8 {
+				c.create(configMaps+"?timeout=20ms", named(fmt.Sprint("hasty-", i), "")).fails(http.StatusGatewayTimeout, "in time")
+			}
+			// This write is stored after any of those.
+			c.create(core+"secrets", named("last", "")).passes()
+			c.get(configMaps+"?fieldSelector=metadata.name!=kube-root-ca.crt").passes("items", "[]")
+		})
+	}
+}
+
+func TestAnAuthorizationWebhookHoldsUpNoOtherWriterOfTheKey(t *testing.T) {
+	t.Parallel()
+	var c cluster
+	var rounds atomic.Int32
+	authorizer := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		// From the second attempt on, the request would have the object's lock.
+		if round := rounds.Add(1); round <= 3 {
+			c.patch(configMaps+"/a", fmt.Sprintf("{data: {k%d: v}}", round))
+		}
+		_, _ = io.WriteString(w, `{"status":{"allowed":true}}`)
+	}))
+	t.Cleanup(authorizer.Close)
+	file := filepath.Join(t.TempDir(), "authorizer.yaml")
+	bundle := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authorizer.Certificate().Raw})
+	config := fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}],
+    clusters: [{name: c, cluster: {server: %q, certificate-authority-data: %s}}]}`, authorizer.URL, toJSON(bundle))
+	if err := os.WriteFile(file, config, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c = startWith(t, keelson.Config{AuthorizationWebhook: keelson.AuthorizationWebhook{ConfigFile: file}})
+	c.create(configMaps, named("a", "")).passes()
+	c.create(registration+"validatingadmissionpolicies", named("p", `spec: {validations: [{
+    expression: "authorizer.serviceAccount('default', 'x').path('/' + object.metadata.resourceVersion).check('get').allowed()"}],
+    matchConstraints: {objectSelector: {matchLabels: {outer: 'yes'}},
+    resourceRules: `+string(toJSON(shortRules("UPDATE configmaps")))+`}}`)).passes()
+	c.create(registration+"validatingadmissionpolicybindings", named("b", "spec: {policyName: p, validationActions: [Deny]}")).passes()
+	c.patch(configMaps+"/a", "{metadata: {labels: {outer: 'yes'}}}").passes("data", `{"k1":"v","k2":"v","k3":"v"}`)
 }

@@ -64,6 +64,9 @@ func NewChain(modes []string, webhook *Webhook) (*Chain, error) {
 // AllowsAll reports whether the Chain allows whatever no webhook denies.
 func (c *Chain) AllowsAll() bool { return slices.Contains(c.modes, modeAllow) }
 
+// Remote reports whether an answer may have to wait for another process.
+func (c *Chain) Remote() bool { return c.webhook != nil }
+
 // Answer is what a Chain says about one request.
 type Answer struct {
 	Decision authorizer.Decision

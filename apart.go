@@ -24,11 +24,12 @@ func (c *Config) checkStorageFor() error {
 	}
 	resources := slices.Sorted(maps.Keys(c.StorageFor))
 	for i, resource := range resources {
-		log, problem := c.StorageFor[resource], ""
+		log := c.StorageFor[resource]
 		if err := kinds.CheckApart(resource); err != nil {
 			return fmt.Errorf("--storage-for %s: %w", resource, err)
 		}
 		twin := slices.IndexFunc(resources[:i], func(other string) bool { return sameLog(c.StorageFor[other], log) })
+		var problem string
 		switch {
 		case log == nil:
 			problem = "the store is nil"

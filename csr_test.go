@@ -59,6 +59,7 @@ func TestOnlyANodesOwnOrBootstrapRequestIsApprovedAndOnlyApprovedOnesAreSigned(t
 	config := rest.AnonymousClientConfig(c.RESTConfig())
 	config.CertData = certificateOf(ask("system:node:a", "system:nodes", client, "client auth"))
 	config.KeyData = pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: ok(x509.MarshalECPrivateKey(key))(t)})
+	//nolint:bodyclose // The linter cannot see through the helper.
 	response := ok(ok(rest.HTTPClientFor(config))(t).Get(c.URL() + "/api/v1/nodes/a"))(t)
 	if response.Body.Close(); response.StatusCode != http.StatusNotFound {
 		t.Errorf("the node asks for itself and gets %s", response.Status)

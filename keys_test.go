@@ -57,6 +57,7 @@ func TestATokenKeyRotatesAndRetiresOnEveryReplica(t *testing.T) {
 	}
 	a.Create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
 		"{metadata: {name: robot}, roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: Group, name: 'system:serviceaccounts'}]}")
+	//nolint:bodyclose // The linter cannot see through the helper.
 	watch := ok(clientWithToken(t, b, old).Get(b.URL() + inDefault + "/serviceaccounts?watch=true&timeoutSeconds=45"))(t)
 	defer watch.Body.Close()
 	events := bufio.NewScanner(watch.Body)
@@ -148,6 +149,7 @@ func TestABoundTokenDiesWithItsObject(t *testing.T) {
 		c.Create(object.path, "{metadata: {name: a}, "+object.spec+"}")
 		client := clientWithToken(t, c, tokenOfRobot(c, "boundObjectRef: {apiVersion: v1, name: a, kind: "+kind+"}"))
 		expect := func(state string, code int) {
+			//nolint:bodyclose // The linter cannot see through the helper.
 			response := ok(client.Get(c.URL() + "/api"))(t)
 			if response.Body.Close(); response.StatusCode != code {
 				t.Errorf("with the %s %s, the token gets %d", kind, state, response.StatusCode)
@@ -231,6 +233,7 @@ func TestARenewalReachesEveryReplicaAndBreaksNoClient(t *testing.T) {
 	// served makes a request on a new connection, and returns the server's certificate.
 	served := func(config *rest.Config) *x509.Certificate {
 		transport := &http.Transport{TLSClientConfig: ok(rest.TLSConfigFor(config))(t), DisableKeepAlives: true}
+		//nolint:bodyclose // The linter cannot see through the helper.
 		response := ok((&http.Client{Transport: transport}).Get(b.URL() + "/api/v1/nodes"))(t)
 		if response.Body.Close(); response.StatusCode != http.StatusOK {
 			t.Errorf("the client gets %s", response.Status)

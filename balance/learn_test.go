@@ -30,16 +30,16 @@ func TestLearntEndpointsOutliveTheFirstAddressAndBadLists(t *testing.T) {
 	var list atomic.Value
 	var reads atomic.Int64
 	f := newFleet(t, func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, list.Load().(string))
+		_, _ = io.WriteString(w, list.Load().(string))
 		reads.Add(1)
 	})
 	first := f.servers[0]
 	learnt := f.add(func(w http.ResponseWriter, r *http.Request) {
 		if strings.Contains(r.URL.Path, "endpointslices") {
-			io.WriteString(w, list.Load().(string))
+			_, _ = io.WriteString(w, list.Load().(string))
 			reads.Add(1)
 		} else {
-			io.WriteString(w, "learnt")
+			_, _ = io.WriteString(w, "learnt")
 		}
 	}, "kubernetes.default.svc")
 	list.Store(sliceOf(learnt.Address))
@@ -95,7 +95,7 @@ func resolverOf(address *atomic.Value) *net.Resolver {
 				m.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AResource{A: address.Load().([4]byte)}}}
 			}
 			answer, _ := m.Pack()
-			server.Write(append([]byte{byte(len(answer) >> 8), byte(len(answer))}, answer...))
+			_, _ = server.Write(append([]byte{byte(len(answer) >> 8), byte(len(answer))}, answer...))
 		}()
 		return client, nil
 	}}
@@ -103,7 +103,7 @@ func resolverOf(address *atomic.Value) *net.Resolver {
 
 func TestANameIsLookedUpAgainAndVerified(t *testing.T) {
 	f := newFleet(t)
-	s := f.add(func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Host) }, "api.test")
+	s := f.add(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Host) }, "api.test")
 	_, port, _ := net.SplitHostPort(s.Address)
 	var address atomic.Value
 	address.Store([4]byte{0, 0, 0, 0}) // What a blocked name resolves to, and no server's address.
@@ -127,7 +127,7 @@ func TestANameIsLookedUpAgainAndVerified(t *testing.T) {
 
 func TestACopyOfAConfigKeepsItsOwnCredentialsAndServer(t *testing.T) {
 	whoami := func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, r.TLS.PeerCertificates[0].Subject.CommonName+" "+r.Header.Get("Authorization"))
+		_, _ = io.WriteString(w, r.TLS.PeerCertificates[0].Subject.CommonName+" "+r.Header.Get("Authorization"))
 	}
 	f := newFleet(t, whoami, whoami, says("another cluster"))
 	f.servers[0].Close()

@@ -50,7 +50,7 @@ func TestAWriteThatIsMarkedSafeIsRepeated(t *testing.T) {
 func TestAReadThatBreaksHalfWayGoesToTheNext(t *testing.T) {
 	whole := strings.Repeat("item,", 700_000)
 	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, whole[:len(whole)/2])
+		_, _ = io.WriteString(w, whole[:len(whole)/2])
 		w.(http.Flusher).Flush()
 		breaks(w, r)
 	}, says(whole))
@@ -165,7 +165,7 @@ func TestTheLocalServerIsLeftWhileItIsUnready(t *testing.T) {
 }
 
 func TestNoRequestAcceptsAnyRevision(t *testing.T) {
-	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.URL.RawQuery) })
+	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.RawQuery) })
 	b := f.inOrder()
 	for asked, want := range map[string]string{
 		"?limit=500&resourceVersion=0":                         "limit=500",
@@ -181,7 +181,7 @@ func TestNoRequestAcceptsAnyRevision(t *testing.T) {
 
 func TestALogStreams(t *testing.T) {
 	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, "a line\n")
+		_, _ = io.WriteString(w, "a line\n")
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	})
@@ -207,7 +207,8 @@ func TestSpreadFillsEveryServerAlike(t *testing.T) {
 	f := newFleet(t, waits, waits, waits)
 	b := f.balancer(balance.Options{Patience: time.Minute})
 	for i := range int64(12) {
-		go do(t, b, http.MethodGet, pods, "") //nolint:errcheck // It ends with the test.
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, pods, nil)
+		go b.RoundTrip(request) //nolint:errcheck // It fails when the test ends.
 		eventually(t, "the request arrives", func() bool { return open.Load() > i })
 	}
 	for i, s := range f.servers {

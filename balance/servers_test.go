@@ -123,10 +123,10 @@ func run(t *testing.T, b *balance.Balancer) (stop func()) {
 }
 
 func says(text string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, text) }
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
 }
 
-func echoes(w http.ResponseWriter, r *http.Request) { io.Copy(w, r.Body) }
+func echoes(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }
 
 func breaks(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 

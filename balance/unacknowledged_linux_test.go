@@ -36,7 +36,7 @@ func TestTheKernelFindsABlackHoleUnderHTTP1(t *testing.T) {
 	// A filter that drops every packet that arrives makes the peer a black hole to these sockets.
 	for len(conns) > 0 {
 		raw, _ := (<-conns).SyscallConn()
-		raw.Control(func(fd uintptr) {
+		_ = raw.Control(func(fd uintptr) {
 			drop := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}}
 			if err := unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &drop); err != nil {
 				t.Error(err)

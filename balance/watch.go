@@ -100,7 +100,7 @@ func (w *movingWatch) open() error {
 		query.Set("timeoutSeconds", strconv.Itoa(max(1, int(time.Until(w.deadline).Round(time.Second).Seconds()))))
 	}
 	ctx, end := context.WithCancel(w.request.Context())
-	response, e, err := w.transport.try(withQuery(w.request.WithContext(ctx), query), w.shape) //nolint:bodyclose // It is closed when ctx ends.
+	response, e, err := w.transport.try(withQuery(w.request.WithContext(ctx), query), w.shape)
 	if err != nil {
 		end()
 		return err

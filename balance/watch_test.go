@@ -28,7 +28,7 @@ const expired = `{"type":"ERROR","object":{"kind":"Status","metadata":{},"code":
 
 func stream(w http.ResponseWriter, text string) {
 	w.Header().Set("Content-Type", "application/json")
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.(http.Flusher).Flush()
 }
 

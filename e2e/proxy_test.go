@@ -38,7 +38,7 @@ func (u terminal) background(script string) string {
 	needed(u.t, err)
 	needed(u.t, shell.Start())
 	u.t.Cleanup(func() {
-		shell.Process.Signal(syscall.SIGTERM)
+		_ = shell.Process.Signal(syscall.SIGTERM)
 		if err := shell.Wait(); err != nil && strings.HasPrefix(script, "keelson") {
 			u.t.Errorf("%s: %v", script, err)
 		}
@@ -72,12 +72,12 @@ func echoingNode(w http.ResponseWriter, r *http.Request) {
 			switch stream.Headers().Get("streamType") {
 			case "error":
 				if !strings.HasPrefix(r.URL.Path, "/portForward") {
-					io.WriteString(stream, `{"status":"Success"}`)
+					_, _ = io.WriteString(stream, `{"status":"Success"}`)
 				}
 			case "stdout":
 				fmt.Fprintln(stream, r.URL.Query()["command"])
 			case "data":
-				io.Copy(stream, stream)
+				_, _ = io.Copy(stream, stream)
 			}
 			stream.Close()
 		case <-conn.CloseChan():

@@ -165,6 +165,7 @@ func TestEveryRouteAndVerbIsRefusedUnlessItIsListedAsOpen(t *testing.T) {
 		}
 		for _, p := range probes {
 			delete(unused, p.right)
+			//nolint:bodyclose // The linter cannot see through the helper.
 			response := must(guest.Open(p.method, p.path, "", credential))
 			refused := response.StatusCode == http.StatusForbidden
 			if refused && p.method != "HEAD" {

@@ -96,7 +96,7 @@ func (s *Store) confirm(ctx context.Context) error {
 		before := s.revision()
 		err := s.ask(ctx, b.take())
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // The end of ctx is the cause of err, and the way to stop.
+			return nil
 		}
 		if err != nil && !errors.Is(err, storage.ErrUnavailable) {
 			return err

@@ -54,7 +54,7 @@ func TestDeadBackendsFailNoCallWhileOneIsWell(t *testing.T) {
 	backend(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	backend(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		io.WriteString(w, r.Host+" "+string(body))
+		_, _ = io.WriteString(w, r.Host+" "+string(body))
 	})
 
 	target := Target{Service: &Service{Namespace: "default", Name: "hook", Port: 443}, CABundle: authority.CertificatePEM()}

@@ -24,7 +24,7 @@ func (s *subject) share(handles int) {
 
 // turn makes the next handle the one that the subject's methods use.
 func (s *subject) turn() {
-	all := append(s.others, s.log)
+	all := append(slices.Clone(s.others), s.log)
 	s.log, s.others = all[0], all[1:]
 }
 
@@ -117,7 +117,7 @@ func busyHandles(s *subject) {
 		finished atomic.Int32
 		commits  [writers][]commit
 	)
-	handles := append(s.others, s.log)
+	handles := append(slices.Clone(s.others), s.log)
 	for w := range writers {
 		running.Go(func() {
 			var own int64

@@ -76,9 +76,9 @@ func (t *Tracker) applyDirectly(f *family, live kind.Object, config map[string]a
 		entry.Time = &metav1.Time{Time: time.Now().UTC()}
 	}
 	entry.FieldsV1 = metav1.NewFieldsV1(string(owned))
-	entries := append(others, entry)
-	slices.SortFunc(entries, compareEntries)
-	obj.SetManagedFields(entries)
+	others = append(others, entry)
+	slices.SortFunc(others, compareEntries)
+	obj.SetManagedFields(others)
 	return obj
 }
 

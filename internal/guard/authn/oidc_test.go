@@ -68,6 +68,7 @@ func (p *provider) signIn(t *testing.T, who *mockoidc.MockUser) string {
 		Scopes:   []string{"openid", "email", "groups"},
 		Endpoint: oauth2.Endpoint{AuthURL: p.AuthorizationEndpoint(), TokenURL: p.TokenEndpoint(), AuthStyle: oauth2.AuthStyleInParams},
 	}
+	//nolint:bodyclose // The linter cannot see through the helper.
 	redirect := must(p.client.Get(flow.AuthCodeURL("state")))
 	defer redirect.Body.Close()
 	code := must(url.Parse(redirect.Header.Get("Location"))).Query().Get("code")

@@ -18,7 +18,7 @@ func sample() storage.Change {
 func TestOnlyAWholeRecordIsSound(t *testing.T) {
 	change := sample()
 	whole := AppendChange(nil, &change)
-	longer := append(whole[:len(whole):len(whole)], 0)
+	longer := append(AppendChange(nil, &change), 0)
 	for n := range len(longer) + 1 {
 		d := Decode(longer[:n])
 		if got := d.Change(3, 9); d.Done() != (n == len(whole)) || d.Done() && !reflect.DeepEqual(got, change) {

@@ -144,9 +144,9 @@ type Log interface {
 	// Horizons returns the horizon of every scope that has had a change. Its cost does not grow with the past.
 	Horizons(ctx context.Context) (map[Scope]int64, error)
 
-	// Rebase makes a log that has never had a change start at or above the revision, durably: that is then
-	// its Head, and the horizon of every scope. It never lowers them, and may be repeated. On a log that has
-	// had a change, even if compaction has left nothing of it, it fails with ErrConflict.
+	// Rebase makes a log that holds nothing, no live version and no past, start anew at or above the revision,
+	// durably: that is then its Head and the horizon of every scope, and Recorded may begin at any time. It never
+	// lowers the Head, and may be repeated. On a log that holds something it fails with ErrConflict.
 	Rebase(ctx context.Context, revision int64) error
 
 	// Shared reports whether other servers may be using the same store. If not, this one need not

@@ -195,11 +195,14 @@ func (s *summary) replace(previous pointer, c *storage.Change) *replacement {
 // Rebase implements storage.Log.
 func (l *Log) Rebase(ctx context.Context, revision int64) error {
 	return l.do(ctx, func(call *remote.Call) error {
-		return l.transact(call, nil, func(v *view, _ []found) ([]clientv3.Op, error) {
-			if v.head.bytes > 0 {
+		anyChange := l.keys.all(changes)
+		anyChange.limit = 1
+		return l.transact(call, []span{anyChange}, func(v *view, got []found) ([]clientv3.Op, error) {
+			if len(got[0]) > 0 {
 				return nil, storage.ErrConflict
 			}
-			return v.raiseBase(revision), nil
+			v.head.recorded = newHead().recorded
+			return v.raiseBase(max(revision, v.head.Revision)), nil
 		})
 	})
 }

@@ -88,9 +88,6 @@ func (v *view) raiseHorizon(horizon int64) []clientv3.Op {
 }
 
 func (v *view) raiseBase(base int64) []clientv3.Op {
-	if base <= v.head.Revision {
-		return nil
-	}
 	v.head.Revision, v.head.base = base, base
 	return v.raiseHorizon(base)
 }

@@ -306,11 +306,19 @@ func (l *Log) Rebase(ctx context.Context, revision int64) error {
 	if err := l.usable(ctx); err != nil {
 		return err
 	}
-	if l.head.Revision != l.base {
+	if len(l.live) > 0 {
 		return storage.ErrConflict
 	}
-	l.base = max(l.base, revision)
-	l.head.Revision, l.horizon = l.base, l.base
+	for _, s := range l.scopes {
+		if s.pastBytes > 0 {
+			return storage.ErrConflict
+		}
+	}
+	l.base = max(l.head.Revision, revision)
+	l.head, l.horizon = stamp.Head{Revision: l.base}, l.base
+	for _, s := range l.scopes {
+		s.horizon = l.base
+	}
 	l.wake()
 	return nil
 }

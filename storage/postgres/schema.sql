@@ -179,7 +179,7 @@ BEGIN
     COMMIT;
 END $$;
 
--- Raises the base: without a position, of a log that has had no change; with one, of a log rolled back from it.
+-- Raises the base: without a position, of a log that holds nothing; with one, of a log rolled back from it.
 CREATE PROCEDURE store.rebase(wanted bigint, seen bigint, seen_token bigint, INOUT allowed boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -188,13 +188,15 @@ BEGIN
     CALL store.lock_head();
     SELECT * INTO STRICT h FROM store.head WHERE one;
     IF seen IS NULL THEN
-        allowed := NOT EXISTS (SELECT FROM store.scopes);
+        allowed := NOT EXISTS (SELECT FROM store.changes);
+        wanted := greatest(wanted, h.revision);
+        h.recorded := -62135596800000000;
     ELSE
         allowed := NOT store.continues(h, seen, seen_token);
         wanted := greatest(wanted, h.revision + 1);
     END IF;
-    IF allowed AND wanted > h.revision THEN
-        UPDATE store.head SET revision = wanted, base = wanted, horizon = wanted WHERE one;
+    IF allowed THEN
+        UPDATE store.head SET revision = wanted, base = wanted, horizon = wanted, recorded = h.recorded WHERE one;
     END IF;
     COMMIT;
 END $$;

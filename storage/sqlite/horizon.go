@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
 
 // Horizons implements storage.Log.
@@ -29,15 +30,32 @@ func (l *Log) Rebase(ctx context.Context, revision int64) error {
 	if err := l.usable(ctx); err != nil {
 		return err
 	}
-	if l.index.head.Revision != l.index.base {
+	if l.index.liveSum != 0 {
 		return storage.ErrConflict
 	}
 	rebased := *l.index
-	rebased.base = max(rebased.base, revision)
-	rebased.head.Revision, rebased.horizon = rebased.base, rebased.base
-	if err := l.transact(func() error { return rebased.write(l.writer) }); err != nil {
+	rebased.base = max(rebased.head.Revision, revision)
+	rebased.head, rebased.horizon = stamp.Head{Revision: rebased.base}, rebased.base
+	rebased.scopes = make(map[storage.Scope]*scope, len(l.index.scopes))
+	for name, s := range l.index.scopes {
+		if s.pastBytes > 0 {
+			return storage.ErrConflict
+		}
+		raised := *s
+		raised.horizon, rebased.scopes[name] = rebased.base, &raised
+	}
+	if err := l.transact(func() error {
+		err := rebased.write(l.writer)
+		for _, s := range rebased.scopes {
+			if err == nil {
+				err = s.write(l.writer)
+			}
+		}
+		return err
+	}); err != nil {
 		return err
 	}
+	rebased.written()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	*l.index = rebased

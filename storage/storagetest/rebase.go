@@ -15,7 +15,7 @@ func (s *subject) rebase(revision int64) {
 	if want := max(revision, s.model.head); head < want {
 		s.Fatalf("Rebase to %d: got head %d, want at least %d", revision, head, want)
 	}
-	s.model = newModel(head)
+	s.model.base, s.model.head, s.model.recorded = head, head, time.Time{}
 	s.checkAll()
 }
 
@@ -51,7 +51,28 @@ func rebasedTooLate(s *subject) {
 	s.append(s.put(a, "body"))
 	refused()
 	s.append(s.remove(a))
-	s.compact(keep(storage.Retention{}))
+	refused()
 	s.restart()
 	refused()
+}
+
+func rebasedWhenEmptied(s *subject) {
+	a := key("pods", "a")
+	for i, above := range []int64{1000, -1, 1 << 40} {
+		for _, body := range []string{"first", "second"} {
+			txn := s.put(a, body)
+			txn.Changes[0].Recorded = time.Date(2020-i, 1, 1, 0, 0, 0, 0, time.UTC) // Each round begins earlier than the last.
+			s.append(txn)
+		}
+		s.checkAll()
+		s.append(s.remove(a))
+		s.compact(keep(storage.Retention{}))
+		if s.rebase(s.model.head + above); i > 0 {
+			s.restart()
+			s.checkAll()
+		}
+	}
+	s.churn("pods", 20, "body")
+	s.restart()
+	s.checkAll()
 }

@@ -80,9 +80,5 @@ func migrate(ctx context.Context, from, to *storeSet, progress *meter) (changes 
 	}
 	defer func() { err = errors.Join(err, closeAll(destination)) }()
 	options := backup.Options{Scratch: cmp.Or(to.scratch, from.scratch), Progress: progress.of("Copying")}
-	copied, err := backup.Migrate(ctx, source, destination, quietPeriod, options)
-	if err != nil {
-		return 0, err
-	}
-	return copied, tie(ctx, destination)
+	return backup.Migrate(ctx, source, destination, quietPeriod, options)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-io/keelson/internal/backup"
-	"github.com/keelson-io/keelson/internal/state"
 )
 
 func restoreCommand() *cobra.Command {
@@ -66,20 +65,7 @@ func restore(ctx context.Context, path string, into *storeSet, progress *meter) 
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, closeAll(stores)) }()
-	if err := b.Restore(ctx, stores, backup.Options{Scratch: into.scratch, Progress: progress.of("Restoring")}); err != nil {
-		return nil, err
-	}
-	return b, tie(ctx, stores)
-}
-
-// tie keeps a server from starting on the main store alone, to which the others' objects would seem to be gone.
-func tie(ctx context.Context, stores backup.Stores) (err error) {
-	for resource, log := range stores {
-		if resource != backup.Main {
-			err = errors.Join(err, state.Tie(ctx, stores[backup.Main], resource, log))
-		}
-	}
-	return err
+	return b, b.Restore(ctx, stores, backup.Options{Scratch: into.scratch, Progress: progress.of("Restoring")})
 }
 
 // storeSet is a main store and those of single resources, as flags name them.

@@ -2,13 +2,20 @@ package backup
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"slices"
+
+	"github.com/keelson-io/keelson/internal/state"
 )
 
 // arrange returns what each of the stores is to hold, the main one last. A resource may gain a store of its own
 // in a restore, or lose it.
-func (b *Backup) arrange(into Stores) (sections []section) {
+func (b *Backup) arrange(ctx context.Context, into Stores) (sections []section, _ error) {
+	ties, err := b.retie(ctx, into)
+	if err != nil {
+		return nil, err
+	}
 	own := map[string]section{}
 	for _, s := range b.sections {
 		own[s.store] = s
@@ -25,16 +32,18 @@ func (b *Backup) arrange(into Stores) (sections []section) {
 			})
 			for _, other := range b.sections {
 				if into[other.store] == nil {
-					s.head, s.entries = max(s.head, other.head), interleave(s.entries, other.entries)
+					// Each store has records of that resource, with a horizon of its own, and a log has room for one.
+					joining := only(other.entries, func(resource string) bool { return resource != state.PlacementResource })
+					s.head, s.entries = max(s.head, other.head), interleave(s.entries, joining)
 				}
 			}
 		case !had:
 			s = section{store: name, head: main.head, entries: only(main.entries, func(resource string) bool { return resource == name })}
 		}
-		s.entries = tidy(s.entries)
+		s.entries = tidy(followedBy(s.entries, ties[name]))
 		sections = append(sections, s)
 	}
-	return sections
+	return sections, nil
 }
 
 func only(all entries, wanted func(resource string) bool) entries {

@@ -108,6 +108,7 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRepeated(t *testing.T) {
 		}
 		// If neither, a server would start, so the restore must be whole although it saw no answer.
 		wantSame(t, slices.Concat(visible(into[""]), visible(into["events"])), want)
+		wantTied(t, into, "events")
 	}
 	if refusals < 50 {
 		t.Fatalf("only %d restores were interrupted", refusals)
@@ -192,6 +193,7 @@ func TestAResourceCanGainOrLoseAStoreOfItsOwn(t *testing.T) {
 		wantSame(t, visible(into[""], "events"), visible(events.log))
 		wantSame(t, visible(into["secrets"]), visible(main.log, "secrets"))
 		events.wantOnlyTruePast(t, into[""], math.MaxInt64)
+		wantTied(t, into, "secrets")
 	}
 }
 
@@ -233,4 +235,44 @@ func TestMigrateMovesOnlyASourceThatStandsStill(t *testing.T) {
 	wantError(t, migrate(w.log, writeAt(late, "after Append")), "still being written")
 	wantError(t, migrate(late, memory.New()), "unfinished restore")
 	wantError(t, migrate(memory.New(), memory.New()), "the source is empty")
+
+	wantError(t, restore(t, fileOf(t, backup.Stores{"": w.log}), backup.Stores{"": late}), "of other content")
+	wantError(t, migrate(w.log, halfRestored(t, fileOf(t, backup.Stores{"": to}))), "of other content")
+	must(0, migrate(w.log, late))
+	wantSame(t, visible(late), visible(w.log))
+	wantError(t, migrate(w.run(1).log, late), "not empty")
+}
+
+func TestAMigrationStartsOverWhenItsSourceHasMovedOn(t *testing.T) {
+	repeats := 0
+	for stop := 1; ; stop++ {
+		w, to := newWorld(memory.New(), 4, "pods", "secrets").run(40), newMemory(t)
+		if stop%16 == 0 {
+			to = newSQLite(t)
+		}
+		migrateUntil := func(stop int) error {
+			return migrate(t, backup.Stores{"": w.log}, backup.Stores{"": &hooked{Log: to, hook: func(string) error {
+				if stop--; stop <= 0 {
+					return storage.ErrUnavailable
+				}
+				return nil
+			}}})
+		}
+		wantError(t, migrateUntil(20), "unavailable")
+		w.run(30)
+		// The second run is interrupted too, as it empties the store or fills it.
+		err := migrateUntil(stop)
+		if err != nil && migrateUntil(math.MaxInt) == nil {
+			repeats++
+		}
+		if wantSame(t, visible(to), visible(w.log)); err == nil {
+			break
+		}
+		if _, err := state.Open(t.Context(), onlyMarker{to}, slog.Default(), state.Options{}); err != nil {
+			t.Fatalf("after a stop at call %d: %v", stop, err)
+		}
+	}
+	if repeats < 50 {
+		t.Fatalf("only %d migrations were repeated", repeats)
+	}
 }

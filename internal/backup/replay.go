@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -31,6 +32,8 @@ type marker struct {
 	// Digest is that of the section, and Writes how many of the replay's writes are in the store.
 	Digest string `json:"digest"`
 	Writes int64  `json:"writes"`
+	// Migration says that the content is a copy of other stores, and so may be thrown away when those have moved on.
+	Migration bool `json:"migration,omitempty"`
 }
 
 func markerKey() storage.Key {
@@ -161,6 +164,37 @@ func (r *replay) finish(ctx context.Context) error {
 	// The restore is done whatever becomes of this: a server's own compaction would drop the same.
 	_ = r.dropPast(ctx, change.Scope)
 	return nil
+}
+
+// empty leaves nothing in the log, so that it can be rebased. The marker goes last, and until then fits no section.
+func (r *replay) empty(ctx context.Context) error {
+	dropAll := func() error {
+		return r.log.Compact(ctx, func(storage.Scope) storage.Retention { return storage.Retention{} })
+	}
+	if len(r.live) == 0 {
+		return dropAll()
+	}
+	eraser := replay{log: r.log, marker: marker{Format: format, Migration: true}, live: r.live}
+	for _, key := range slices.Collect(maps.Keys(r.live)) {
+		if key == markerKey() {
+			continue
+		}
+		change := bookkeeping(key)
+		change.Deleted = true
+		if err := eraser.write(ctx, change); err != nil {
+			return err
+		}
+	}
+	if err := eraser.mark(ctx); err != nil {
+		return err
+	}
+	if err := dropAll(); err != nil {
+		return err
+	}
+	if err := eraser.finish(ctx); err != nil {
+		return err
+	}
+	return dropAll()
 }
 
 func (r *replay) commit(ctx context.Context, changes ...storage.Change) error {

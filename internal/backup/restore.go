@@ -26,15 +26,21 @@ type Options struct {
 //
 // Until Restore has succeeded no server starts on the stores, and calling it again goes on where it stopped.
 func (b *Backup) Restore(ctx context.Context, into Stores, options Options) error {
-	return b.restore(ctx, into, options, func() error { return nil })
+	return b.restore(ctx, into, options, nil)
 }
 
-// restore has confirm asked last, when only the markers are left to remove.
-func (b *Backup) restore(ctx context.Context, into Stores, options Options, confirm func() error) error {
+// restore is a migration if it is given a way to check the source. That is asked last, when only the markers are left.
+func (b *Backup) restore(ctx context.Context, into Stores, options Options, checkSource func() error) error {
+	sections, err := b.arrange(ctx, into)
+	if err != nil {
+		return err
+	}
+	migration := checkSource != nil
 	// The main store is the first to get its marker and the last to lose it, so it speaks for all.
 	var mainLast []*target
-	for _, s := range b.arrange(into) {
-		mainLast = append(mainLast, &target{section: s, replay: replay{log: into[s.store]}, scratch: options.Scratch})
+	for _, s := range sections {
+		r := replay{log: into[s.store], marker: marker{Format: format, Migration: migration}, live: map[storage.Key]int64{}}
+		mainLast = append(mainLast, &target{section: s, replay: r, scratch: options.Scratch})
 	}
 	mainFirst := slices.Clone(mainLast)
 	slices.Reverse(mainFirst)
@@ -71,8 +77,10 @@ func (b *Backup) restore(ctx context.Context, into Stores, options Options, conf
 			return err
 		}
 	}
-	if err := confirm(); err != nil {
-		return err
+	if migration {
+		if err := checkSource(); err != nil {
+			return err
+		}
 	}
 	return each(mainLast, func(t *target) error { return t.finish(ctx) })
 }
@@ -84,15 +92,17 @@ type target struct {
 	scratch string
 	// begun is set if an earlier run has left its marker, and finished if it has already removed that.
 	begun, finished bool
+	// outdated is set if what an earlier run has left is to be thrown away.
+	outdated bool
 }
 
-// inspect refuses a store that is neither empty nor left by an earlier run with the same content. It writes nothing.
+// inspect refuses a store that is neither empty nor left by an earlier run of the same command. It writes nothing.
 func (t *target) inspect(ctx context.Context, mainBegun bool) error {
 	digest, changes, err := digestOf(ctx, t.entries)
 	if err != nil {
 		return err
 	}
-	t.changes, t.marker, t.live = changes, marker{Format: format, Digest: digest}, map[storage.Key]int64{}
+	t.changes, t.marker.Digest = changes, digest
 	horizons, err := t.log.Horizons(ctx)
 	if err != nil || len(horizons) == 0 {
 		return err
@@ -111,11 +121,15 @@ func (t *target) inspect(ctx context.Context, mainBegun bool) error {
 	switch {
 	case err != nil:
 		return err
-	case t.begun && (found.Format != format || found.Digest != digest):
-		return errors.New("it holds an unfinished restore of other content, or by another release; finish that one, or empty the store")
-	case t.begun:
+	case t.begun && found.Format == format && found.Digest == digest:
 		t.marker = found
 		return nil
+	case t.begun && found.Format == format && found.Migration && t.marker.Migration, len(t.live) == 0:
+		// The source has changed since. With nothing live, an earlier run stopped just as it had emptied the store.
+		t.outdated = true
+		return nil
+	case t.begun:
+		return errors.New("it holds an unfinished restore of other content, or by another release; finish that one, or empty the store")
 	case !mainBegun:
 		return errNotEmpty
 	}
@@ -126,7 +140,11 @@ func (t *target) inspect(ctx context.Context, mainBegun bool) error {
 }
 
 func (t *target) begin(ctx context.Context) error {
-	if t.begun {
+	if t.outdated {
+		if err := t.empty(ctx); err != nil {
+			return err
+		}
+	} else if t.begun {
 		return nil
 	}
 	// A watch may start at the base itself, so that too must be a revision that no client has seen.

@@ -129,7 +129,8 @@ func describe(c *storage.Change) string {
 func visible(log storage.Log, resources ...string) (lines []string) {
 	ctx := context.Background()
 	wanted := func(s storage.Scope) bool {
-		return resources == nil && s.Resource != state.RestoreResource || slices.Contains(resources, s.Resource)
+		return resources == nil && s.Resource != state.RestoreResource && s.Resource != state.PlacementResource ||
+			slices.Contains(resources, s.Resource)
 	}
 	byRevision := map[int64]string{}
 	head := must(log.Snapshot(ctx, func(c storage.Change) error {

@@ -62,12 +62,10 @@ func idIn(obj *Object) (string, error) {
 func (s *Store) CheckPlacement(ctx context.Context, abandoned func(resource string) bool) error {
 	_, _, err := s.Update(ctx, Author{Verb: "delete"}, func(t *Txn) error {
 		for obj := range t.View.Collection(storage.Scope{Resource: placements}).From("", "") {
-			resource, marker := obj.Name, markerKey(obj.Name)
-			switch {
+			switch resource := obj.Name; {
 			case obj.Namespace != "":
-			case abandoned(resource), t.View.Get(marker) != nil: // A restore has brought that store into this one.
+			case abandoned(resource):
 				t.Delete(recordKey(resource))
-				t.Delete(marker)
 			case s.others[resource] == nil:
 				return fmt.Errorf("%[1]s are kept in a store of their own, and would seem to be gone; name it with --storage-for %[1]s=URL, "+
 					"or go on without them with --abandon-storage-for %[1]s, which deletes nothing in that store", resource)

@@ -36,6 +36,12 @@ func (b *backups) serve(w http.ResponseWriter, r *http.Request, who user.Info) e
 	if b.running.Add(1) > maxBackups {
 		return apierrors.NewTooManyRequests("two backups are being taken already; wait for one to end", 10)
 	}
+	// A store that the server has turned down holds nothing of its resource, whose objects the backup would lack.
+	for resource := range b.stores {
+		if err := b.service.Store.SyncFor(r.Context(), resource); err != nil {
+			return err
+		}
+	}
 	out := patientWriter{w}
 	if err := out.allow(time.Time{}); err != nil {
 		return err

@@ -12,6 +12,7 @@
 package keelsontest
 
 import (
+	"errors"
 	"testing"
 
 	"k8s.io/client-go/dynamic"
@@ -40,8 +41,12 @@ type optionFunc func(*plan)
 func (f optionFunc) addTo(p *plan) { f(p) }
 
 // Controllers runs built-in controllers: all of them, or those named, such as "garbagecollector" and "namespace".
+// If it is given more than once, the names add up.
 func Controllers(names ...string) Option {
-	return optionFunc(func(p *plan) { p.config.Controllers = names })
+	if len(names) == 0 {
+		names = []string{"*"}
+	}
+	return optionFunc(func(p *plan) { p.config.Controllers = append(p.config.Controllers, names...) })
 }
 
 // Configure changes the server's Config, after the other options have filled it in.
@@ -56,9 +61,12 @@ func Configure(change func(*keelson.Config)) Option {
 // afterwards can still use it.
 func Start(t testing.TB, options ...Option) *rest.Config {
 	t.Helper()
-	p := &plan{config: keelson.Config{Controllers: []string{"none"}, DisabledAdmission: []string{"ServiceAccount"}}}
+	p := &plan{config: keelson.Config{DisabledAdmission: []string{"ServiceAccount"}}}
 	for _, option := range options {
 		option.addTo(p)
+	}
+	if len(p.config.Controllers) == 0 {
+		p.config.Controllers = []string{"none"}
 	}
 	admin, err := p.start(t)
 	if err != nil {
@@ -73,8 +81,12 @@ func (p *plan) start(t testing.TB) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	usersAuthority := p.config.ClientCAFile
 	for _, change := range p.changes {
 		change(&p.config)
+	}
+	if usersAuthority != "" && p.config.ClientCAFile != usersAuthority {
+		return nil, errors.New("ClientCAFile has been changed, and each User needs it; append your authority to the file instead")
 	}
 	crds, err := readManifests(p.crds, "CustomResourceDefinition")
 	if err != nil {

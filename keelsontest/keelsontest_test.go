@@ -183,6 +183,15 @@ func TestAPodNeedsNoServiceAccountUnlessConfigured(t *testing.T) {
 	}
 }
 
+func TestControllersAddUp(t *testing.T) {
+	var chosen []string
+	keelsontest.Start(t, keelsontest.Controllers("garbagecollector"), keelsontest.Controllers("namespace"),
+		keelsontest.Configure(func(c *keelson.Config) { chosen = c.Controllers }))
+	if got := fmt.Sprint(chosen); got != "[garbagecollector namespace]" {
+		t.Errorf("got %s", got)
+	}
+}
+
 // doomed is a test that is expected to fail.
 type doomed struct {
 	testing.TB
@@ -201,6 +210,9 @@ func TestABadOptionEndsTheTestAndNamesTheCause(t *testing.T) {
 	changed := func(from, to string) string { return strings.ReplaceAll(string(data), from, to) }
 	crds := func(files ...string) keelsontest.Option { return keelsontest.CRDs(keelsontest.Folder(t, files...)) }
 	for want, option := range map[string]keelsontest.Option{
+		"give each server a new User":                &keelsontest.User{Name: "ada", Config: &rest.Config{}},
+		"give each server new Webhooks":              &keelsontest.Webhooks{Port: 9443},
+		"each User needs it":                         keelsontest.Configure(func(c *keelson.Config) { c.ClientCAFile = "own.crt" }),
 		"nowhere: no such file":                      keelsontest.CRDs("nowhere"),
 		"webhook.yaml holds no CustomResourceDefini": keelsontest.CRDs("testdata/webhook.yaml"),
 		"a.yaml, document 2":                         crds("a.yaml", string(data)+"---\na: [\n"),
@@ -214,7 +226,7 @@ func TestABadOptionEndsTheTestAndNamesTheCause(t *testing.T) {
 	} {
 		test := doomed{t, make(chan string, 1)}
 		go func() {
-			keelsontest.Start(test, option)
+			keelsontest.Start(test, &keelsontest.User{Name: "bob"}, option)
 			test.failure <- "no failure"
 		}()
 		if got := <-test.failure; !strings.Contains(got, want) {

@@ -1,6 +1,7 @@
 package keelsontest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -36,6 +37,9 @@ func certify(t testing.TB, users []*User, config *keelson.Config) (signIn func(a
 	}
 	issued := make([]*pki.Credentials, len(users))
 	for i, u := range users {
+		if u.Config != nil {
+			return nil, fmt.Errorf("the User %q has a Config already; Start sets it, so give each server a new User", u.Name)
+		}
 		if issued[i], err = authority.Client(u.Name, u.Groups, time.Now()); err != nil {
 			return nil, err
 		}

@@ -42,6 +42,9 @@ func (w *Webhooks) addTo(p *plan) { p.webhooks = append(p.webhooks, w) }
 
 // prepare fills w in, points the definitions' conversions at it, and returns its webhook configurations.
 func (w *Webhooks) prepare(t testing.TB, crds []manifest) ([]manifest, error) {
+	if w.Host != "" || w.Port != 0 || w.CertDir != "" {
+		return nil, errors.New("the Webhooks have a Host, Port or CertDir already; Start sets them, so give each server new Webhooks")
+	}
 	configurations, err := readManifests(w.Paths, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 	if err != nil {
 		return nil, err

@@ -43,7 +43,8 @@ func shapeOf(r *http.Request) shape {
 	case sub == "proxy" || sub == "log":
 		s.stream = true
 	case strings.Contains(r.URL.RawQuery, "watch") && isSet(r.URL.Query(), "watch"):
-		s.stream, s.watch = true, true
+		// With a name in the path, the answer is one object and no events.
+		s.stream, s.watch = true, len(outsideNamespace(steps)) == 1
 	default:
 		s.object = true
 	}
@@ -67,10 +68,15 @@ func resourceSteps(path string) (steps []string, api bool) {
 	return nil, false
 }
 
-func subresource(steps []string) string {
+func outsideNamespace(steps []string) []string {
 	if len(steps) > 1 && steps[0] == "namespaces" {
-		steps = steps[2:]
+		return steps[2:]
 	}
+	return steps
+}
+
+func subresource(steps []string) string {
+	steps = outsideNamespace(steps)
 	if len(steps) < 3 {
 		return ""
 	}

@@ -86,7 +86,9 @@ func (t *transport) attempt(e *endpoint, request *http.Request, s shape) (*http.
 	load.Add(1)
 	response, unsent, err := t.send(e, request, !s.repeatable)
 	if err != nil || response.StatusCode == http.StatusSwitchingProtocols {
-		load.Add(-1)
+		if load.Add(-1); err == nil {
+			t.balancer.adoptUpgraded(e, response)
+		}
 		return response, unsent, err
 	}
 	response.Body = &countedBody{ReadCloser: response.Body, load: load}

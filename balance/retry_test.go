@@ -217,3 +217,40 @@ func TestSpreadFillsEveryServerAlike(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExecEndsWhenItsServerFallsSilent(t *testing.T) {
+	upgrades := func(w http.ResponseWriter, _ *http.Request) {
+		conn, buffered, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer conn.Close()
+		io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+		io.Copy(conn, buffered)
+	}
+	f := newFleet(t, upgrades, upgrades)
+	b := f.balancer(balance.Options{Policy: balance.LocalFirst})
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, pods+"/x/exec", nil)
+	request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
+	response, err := b.RoundTrip(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	io.WriteString(response.Body.(io.Writer), "ping\n")
+	lines := bufio.NewReader(response.Body)
+	if line, err := lines.ReadString('\n'); line != "ping\n" {
+		t.Fatalf("got %q, %v", line, err)
+	}
+	for _, s := range f.servers {
+		if s.requests.Load() > 0 {
+			s.Blackhole()
+		}
+	}
+	run(t, b)
+	stuck := time.AfterFunc(time.Minute, func() { response.Body.Close() })
+	if _, err := lines.ReadByte(); !stuck.Stop() || err == nil {
+		t.Errorf("the connection was not ended: %v", err)
+	}
+}

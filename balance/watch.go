@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -112,11 +113,15 @@ func (w *movingWatch) open() error {
 			end()
 		}
 	}})
+	// A watch that cannot move is better ended than left on a server that has fallen silent, or stays unready.
+	forgetLast := w.transport.balancer.pool.lodge(e, &tenant{costly: true, leave: end})
 	context.AfterFunc(ctx, func() {
 		forget()
+		forgetLast()
 		_ = response.Body.Close()
 	})
-	if w.marked && w.last == nil && !readable && (code == http.StatusOK || code == http.StatusBadRequest || code == http.StatusUnprocessableEntity) {
+	unfit := []int{http.StatusOK, http.StatusBadRequest, http.StatusNotAcceptable, http.StatusUnprocessableEntity}
+	if w.marked && w.last == nil && !readable && slices.Contains(unfit, code) {
 		// An older server, or a format in which bookmarks cannot be hidden.
 		end()
 		w.marked = false

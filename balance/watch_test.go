@@ -2,6 +2,7 @@ package balance_test
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -65,6 +66,7 @@ func TestHowAWatchGoesOn(t *testing.T) {
 			{query: "watch=1", sends: added + event("DELETED", 10)},
 			{query: "resourceVersion=10&watch=1", sends: expired},
 		}, added + event("DELETED", 10) + expired},
+		"in a format that has none":        {"watch=1", []leg{{query: marked, code: 406}, {query: "watch=1", sends: added}}, added},
 		"on a server whose store has none": {"watch=1", []leg{{query: marked, sends: expired}, {query: "watch=1", sends: added}}, added},
 		"not from a present that has passed": {"resourceVersionMatch=NotOlderThan&sendInitialEvents=false&watch=1", []leg{
 			{query: "resourceVersionMatch=NotOlderThan&sendInitialEvents=false&watch=1"},
@@ -159,6 +161,43 @@ func TestAWatchThatIsCutAtRandomHasNoGapAndNoRepeat(t *testing.T) {
 	for i, s := range f.servers {
 		if s.requests.Load() == 0 {
 			t.Errorf("the watch never came to server %d", i)
+		}
+	}
+}
+
+func TestAWatchThatCannotMoveEndsWhenItsServerStaysUnready(t *testing.T) {
+	stalls := func(w http.ResponseWriter, r *http.Request) {
+		stream(w, event("ADDED", 6))
+		<-r.Context().Done()
+	}
+	f := newFleet(t, stalls, stalls)
+	b := f.balancer(balance.Options{Policy: balance.LocalFirst, Patience: 500 * time.Millisecond})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, pods+"?watch=1", nil)
+	response, err := b.RoundTrip(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	for _, s := range f.servers {
+		s.unready.Store(s.requests.Load() > 0)
+	}
+	run(t, b)
+	if got, _ := io.ReadAll(response.Body); string(got) != event("ADDED", 6) || ctx.Err() != nil {
+		t.Errorf("got %q, and %v", got, ctx.Err())
+	}
+}
+
+func TestOneObjectIsNotTakenForAWatch(t *testing.T) {
+	const object = "k8s\x00an object"
+	f := newFleet(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/vnd.kubernetes.protobuf")
+		io.WriteString(w, object)
+	})
+	for _, url := range []string{pods + "/name?watch=1", "https://cluster/api/v1/namespaces/default?watch=1"} {
+		if got := get(t, f.inOrder(), url); got != object {
+			t.Errorf("%s: got %q", url, got)
 		}
 	}
 }

@@ -11,7 +11,10 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -107,7 +110,8 @@ func (p *proxy) run(ctx context.Context) error {
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	url := "https://" + net.JoinHostPort(host, port)
-	if slices.Contains(p.options.Endpoints, url) {
+	own := listener.Addr().(*net.TCPAddr).AddrPort()
+	if slices.ContainsFunc(p.options.Endpoints, func(endpoint string) bool { return leadsTo(ctx, endpoint, own) }) {
 		return fmt.Errorf("the endpoint %s is the proxy itself; name the servers with --endpoints", url)
 	}
 	if p.writeKubeconfig != "" {
@@ -124,6 +128,21 @@ func (p *proxy) run(ctx context.Context) error {
 	fmt.Fprintf(p.out, "The proxy is serving at %s\n", url)
 	relay.PassThrough(ctx, listener, balancer, p.options.Logger)
 	return nil
+}
+
+// leadsTo reports whether an endpoint, however it is spelt, is a listener of this machine. Each connection that a proxy
+// made to itself would cause another.
+func leadsTo(ctx context.Context, endpoint string, listener netip.AddrPort) bool {
+	host, port, _ := net.SplitHostPort(strings.TrimPrefix(strings.Trim(endpoint, " /"), "https://"))
+	if port != strconv.Itoa(int(listener.Port())) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // The balancer deals with a name that has none.
+	return slices.ContainsFunc(addresses, func(address netip.Addr) bool {
+		return address.Unmap() == listener.Addr().Unmap() || listener.Addr().IsUnspecified() && address.IsLoopback()
+	})
 }
 
 // passingBalancer returns the balancer of a proxy that passes TLS through. Its only requests are its own.

@@ -64,7 +64,7 @@ func (c *Cluster) discover(ctx context.Context) (_ catalog, aggregated []string,
 	services := &resource{plural: "apiservices"}
 	services.GroupVersionKind = schema.ParseGroupKind(apiServiceKind).WithVersion("v1")
 	registered, err := c.list(ctx, services, func(int) {})
-	if err != nil && !isRefusal(err) {
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return nil, nil, err
 	}
 	for _, o := range registered {

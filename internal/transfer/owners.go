@@ -53,7 +53,7 @@ func (r *run) seek(ctx context.Context, o *object, ref metav1.OwnerReference) er
 		return nil
 	}
 	var found object
-	if err := r.get(ctx, versions[0].path(o.Meta.Namespace, ref.Name), &found); isRefusal(err) {
+	if err := r.get(ctx, versions[0].path(o.Meta.Namespace, ref.Name), &found); apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("look for the owner of %s: %w", o, err)

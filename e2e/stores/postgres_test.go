@@ -3,11 +3,20 @@
 package stores
 
 import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
+	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/launch"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/storagetest"
@@ -55,7 +64,9 @@ func TestPostgres(t *testing.T) {
 	})
 
 	t.Run("the contract holds through PgBouncer, in an unusual database", func(t *testing.T) {
-		url, err := server.NewDatabase(t.Context(), "TEMPLATE template0 ENCODING EUC_JP LOCALE 'C'")
+		// Its collation puts "a" before "B", and ignores punctuation.
+		url, err := server.NewDatabase(t.Context(),
+			"TEMPLATE template0 ENCODING EUC_JP LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'en-u-ka-shifted'")
 		must(t, err)
 		sql(t, "ALTER DATABASE db2 SET default_transaction_isolation = serializable; ALTER DATABASE db2 SET search_path = ''")
 		pooler, err := launch.StartPgBouncer(t.Context(), server)
@@ -67,6 +78,33 @@ func TestPostgres(t *testing.T) {
 			url := fmt.Sprint(server.Via(pooler.Address, url), "&timeout=1m&schema=s", stores)
 			return func() (storage.Log, error) { return tryOpen(t.Context(), url) }
 		}})
+	})
+
+	t.Run("the next host takes over from one that is lost", func(t *testing.T) {
+		for i, fail := range []func(*launch.Proxy){(*launch.Proxy).Cut, (*launch.Proxy).Blackhole} {
+			first := newProxy(t, server.Address)
+			log := open(t, fmt.Sprint(server.Via(first.Address+","+server.Address, url), "&timeout=2s&schema=hosts", i))
+			wantFollowed(t, log, 0, write(t, log))
+			fail(first)
+			must(t, eventually(t, func(ctx context.Context) error {
+				_, err := log.Head(ctx)
+				return err
+			}))
+			wantFollowed(t, log, 1, write(t, log))
+		}
+	})
+
+	t.Run("the server's certificate is verified", func(t *testing.T) {
+		verified := strings.Replace(url, "sslmode=disable", "sslmode=verify-full&schema=tls&sslrootcert=", 1)
+		trusted := certify(t, sql(t, "SHOW data_directory"))
+		sql(t, "ALTER SYSTEM SET ssl = on")
+		must(t, server.Restart(t.Context()))
+		log := open(t, verified+trusted)
+		wantFollowed(t, log, 0, write(t, log))
+		_, err := tryOpen(t.Context(), verified+certify(t, t.TempDir()))
+		if err == nil || errors.Is(err, storage.ErrUnavailable) || !strings.Contains(err.Error(), "x509") {
+			t.Errorf("with another authority, got %v", err)
+		}
 	})
 
 	t.Run("a standby is not taken for the store", func(t *testing.T) {
@@ -96,4 +134,27 @@ func churn(t *testing.T, log storage.Log, round int) {
 	_, err = log.Append(t.Context(), batch)
 	must(t, err)
 	must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+}
+
+// certify puts a certificate and its key where PostgreSQL looks for them, and returns the file of a new authority for it.
+func certify(t *testing.T, dataDir string) string {
+	authority, err := pki.NewAuthority(time.Now())
+	must(t, err)
+	serving, err := pki.NewServing(authority, []string{"127.0.0.1"}, time.Now)
+	must(t, err)
+	certificate, err := serving.GetCertificate(nil)
+	must(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
+	must(t, err)
+	folder, err := os.Stat(dataDir)
+	must(t, err)
+	for name, content := range map[string][]byte{
+		"server.crt": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
+		"server.key": pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
+		"ca.crt":     authority.CertificatePEM(),
+	} {
+		must(t, os.WriteFile(filepath.Join(dataDir, name), content, 0o600))
+		must(t, os.Chown(filepath.Join(dataDir, name), int(folder.Sys().(*syscall.Stat_t).Uid), -1))
+	}
+	return filepath.Join(dataDir, "ca.crt")
 }

@@ -242,7 +242,7 @@ func (s *Store) bound(ctx context.Context, limit time.Duration, calls func(conte
 	defer context.AfterFunc(contact, cancel)()
 	err := calls(bounded)
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w: it did not answer in time; a write may still take effect", storage.ErrUnavailable)
+		return fmt.Errorf("%w: it did not answer in time", storage.ErrUnavailable)
 	}
 	return err
 }

@@ -207,3 +207,29 @@ func TestNoTransactionSpansStores(t *testing.T) {
 		t.Error("the stores' views do not show each other's objects")
 	}
 }
+
+// muteLog stores what it is given, and loses the reply.
+type muteLog struct{ *remoteLog }
+
+func (l muteLog) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result, error) {
+	_, err := l.remoteLog.Append(ctx, batch)
+	return nil, errors.Join(err, storage.ErrUnavailable)
+}
+
+func TestOnlyAWriteThatWasSentIsToldThatItMayTakeEffect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := muteLog{&remoteLog{Log: memory.New()}}
+		s, _ := start(t, log, Options{})
+		for _, sent := range []bool{true, false} {
+			_, _, err := s.Update(t.Context(), Author{}, func(txn *Txn) error {
+				txn.Put(key("", "a"), Content{})
+				return nil
+			})
+			if !errors.Is(err, storage.ErrUnavailable) || strings.Contains(err.Error(), "may still take effect") != sent {
+				t.Errorf("sent is %v, and the error %v", sent, err)
+			}
+			log.blackhole.Store(true)
+			time.Sleep(heartbeat + 2*patience)
+		}
+	})
+}

@@ -95,12 +95,20 @@ func (s *Store) commit(ctx context.Context) {
 		if len(batch) == 0 {
 			continue
 		}
-		err := s.bound(ctx, callLimit, func(ctx context.Context) error { return s.flush(ctx, batch) })
-		if ctx.Err() != nil {
-			answer(batch, errStopped())
+		sent := false
+		err := s.bound(ctx, callLimit, func(ctx context.Context) error {
+			sent = true
+			return s.flush(ctx, batch)
+		})
+		if err != nil && ctx.Err() != nil {
+			err = errStopped()
+		}
+		if err != nil && sent {
+			err = fmt.Errorf("the write may still take effect, so read before you repeat it: %w", err)
+		}
+		if answer(batch, err); ctx.Err() != nil {
 			return
 		}
-		answer(batch, err)
 		trouble.report(err)
 		if written += bytes; written >= s.options.PastBytes/overshoot {
 			written = 0

@@ -4,6 +4,7 @@ import "context"
 
 // Convert returns an object of one version of a resource in another: obj itself if the two are the same, and
 // otherwise a new object that may share memory with it. Only custom kinds can fail, or make use of ctx.
+// Their objects come back unpruned; see Definition.Convert.
 func Convert(ctx context.Context, obj Object, from, to *Kind) (Object, error) {
 	if from == to {
 		return obj, nil

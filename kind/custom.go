@@ -38,8 +38,8 @@ type Definition struct {
 
 	// Versions are the kinds that show the same objects, this one included.
 	Versions []*Kind
-	// Convert returns new, pruned objects in this version for objects that each state another. It fills in no
-	// defaults. An error is the client's answer.
+	// Convert returns new objects in this version for objects that each state another. It neither prunes them nor
+	// fills in defaults, so one that is converted back has lost nothing here. An error is the client's answer.
 	Convert func(ctx context.Context, objects []*Custom) ([]*Custom, error)
 	// Remote is set if Convert asks another server, and so takes time and can fail.
 	Remote bool

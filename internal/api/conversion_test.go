@@ -61,7 +61,8 @@ func (c *converter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	for _, obj := range asked.Objects {
 		if spec, _ := obj["spec"].(object); spec[from] != nil {
-			spec[to] = spec[from] // The server prunes the other.
+			spec[to] = spec[from]
+			delete(spec, from)
 		}
 		if obj["apiVersion"] = asked.DesiredAPIVersion; c.tamper != nil {
 			c.tamper(response, obj)
@@ -322,4 +323,16 @@ func TestWithoutAConverterAnApplyKeepsTheFieldsThatAManagersVersionLacks(t *test
 
 	s.Must(200, "PATCH", newOvens+"/patched", `{"spec":{"degrees":1}}`, mergePatch)
 	expect(t, apply(200, "v2", "patched", "first", `"note":"b"`), "spec", `{"degrees":1,"note":"b"}`)
+}
+
+func TestAnApplyIsRefusedRatherThanLoseAFieldThatTheConverterOnlyPassesOn(t *testing.T) {
+	s, _ := withOvens(t)
+	s.Must(200, "PATCH", ovenDefinition, storeAsV2, jsonPatch)
+	s.Must(201, "PATCH", oldOvens+"/a?fieldManager=me", oven("v1", "a", `"heat":1`), applyPatch)
+	refusal := s.Must(400, "PATCH", newOvens+"/a?fieldManager=me", oven("v2", "a", `"degrees":1,"onlyv2":"x"`), applyPatch)
+	if !strings.Contains(refusal.At("message"), ".spec.onlyv2") {
+		t.Errorf("got %s", refusal.Body)
+	}
+	s.Must(201, "POST", newOvens, oven("v2", "b", `"degrees":1,"onlyv2":"x"`))
+	expect(t, s.Must(200, "GET", oldOvens+"/b", ""), "spec", `{"heat":1}`)
 }

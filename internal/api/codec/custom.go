@@ -55,8 +55,13 @@ func (c *Codec) decodeStoredCustom(stored *state.Object) (kind.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	Trim(c.kind, converted[0])
 	return converted[0], nil
 }
+
+// Trim prunes a custom object that has been converted, or stored under another definition. What the kind cannot make
+// sense of stays, so that the object can be read and mended.
+func Trim(k *kind.Kind, obj kind.Object) { _, _ = k.Definition.Prune(obj.(*kind.Custom)) }
 
 // decodeAsStored returns an object in the version that it was stored in, as that version is defined now.
 func (c *Codec) decodeAsStored(stored *state.Object) (*kind.Custom, error) {
@@ -74,8 +79,7 @@ func (c *Codec) decodeAsStored(stored *state.Object) (*kind.Custom, error) {
 	obj.ResourceVersion = strconv.FormatInt(stored.Revision, 10)
 	for _, k := range c.kind.Definition.Versions {
 		if k.APIVersion() == obj.APIVersion && !isCurrent(stored, k) {
-			// What the new definition cannot make sense of stays, so that the object can be read and mended.
-			_, _ = k.Definition.Prune(obj)
+			Trim(k, obj)
 			k.Default(obj)
 		}
 	}

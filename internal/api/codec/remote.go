@@ -125,6 +125,7 @@ func (c *Codec) convertAll(ctx context.Context, all []*state.Object) (_ map[*sta
 	}
 	converted := make(map[*state.Object]*state.Object, len(all))
 	for i, stored := range all {
+		Trim(c.kind, objects[i])
 		content, err := contentOf(nil, c.kind, objects[i])
 		if err != nil {
 			return nil, err

@@ -69,6 +69,7 @@ func (c *Codec) Encode(ctx context.Context, buffer []byte, obj kind.Object) (sta
 		return state.Content{}, err
 	}
 	if k != c.kind && k.Definition != nil {
+		Trim(k, obj)
 		k.Default(obj)
 	}
 	return contentOf(buffer, k, obj)

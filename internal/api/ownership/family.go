@@ -28,9 +28,8 @@ type family struct {
 type scheme struct {
 	*family
 	ctx context.Context // The library passes none on.
-	// shared is the written version of a custom kind that has no converter. Its versions differ only in the fields that
-	// they have, and the library takes an object through those of all its managers and back. So that it comes back
-	// whole, it changes nothing but its apiVersion on the way, and keeps this version's merge type.
+	// shared is the written version of a custom kind that has no converter. The library takes an object through the
+	// versions of all its managers. There it has this version's fields still, so it keeps this version's merge type.
 	shared *version
 	// unconverted is the error of a conversion, of which the library would keep only the text.
 	unconverted error
@@ -145,11 +144,6 @@ func (s *scheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersion
 		if err := fill(obj, u.Object); err != nil {
 			return nil, err
 		}
-	}
-	if s.shared != nil && from.Kind != to.Kind {
-		relabelled := *obj.(*kind.Custom)
-		relabelled.SetGroupVersionKind(to.GroupVersionKind())
-		return &relabelled, nil
 	}
 	if obj, err = kind.Convert(s.ctx, obj, from.Kind, to.Kind); err != nil {
 		s.unconverted = err

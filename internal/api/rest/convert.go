@@ -48,10 +48,12 @@ func (w *write) readBack(obj kind.Object) error {
 	if !w.stored {
 		_, shown, err = w.live()
 	} else if shown, err = kind.Convert(w.call.Context, obj, k, k.StoredAs()); err == nil {
+		codec.Trim(k.StoredAs(), shown)
 		k.StoredAs().Default(shown)
 		shown, err = kind.Convert(w.call.Context, shown, k.StoredAs(), k)
 	}
 	if err == nil {
+		codec.Trim(k, shown)
 		*obj.(*kind.Custom) = *shown.(*kind.Custom)
 	}
 	return err

@@ -101,16 +101,8 @@ func (w *write) Decode(k *kind.Kind, data []byte) (kind.Object, []error, error) 
 	if err := checkType(k, obj); err != nil {
 		return nil, nil, errors.New("the mutated object is of another type: " + err.Error())
 	}
-	if custom, ok := obj.(*kind.Custom); ok {
+	if k.Definition != nil {
 		flaws = nil
-		// Without a converter the object is still the request's, under another apiVersion.
-		shape := k.Definition
-		if !shape.Remote {
-			shape = w.call.Kind.Definition
-		}
-		if _, err := shape.Prune(custom); err != nil {
-			return nil, nil, err
-		}
 	}
 	obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
 	if k.Default != nil {

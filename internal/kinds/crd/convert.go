@@ -69,8 +69,6 @@ func (c converter) convert(ctx context.Context, objects []custom) ([]custom, err
 		for i, obj := range objects {
 			converted[i] = obj.DeepCopyObject().(custom)
 			converted[i].SetGroupVersionKind(c.to.GroupVersionKind())
-			// The object was well-formed in its own version. What this one reads differently stays as it is.
-			_, _ = c.to.Definition.Prune(converted[i])
 		}
 		return converted, nil
 	}
@@ -173,8 +171,7 @@ func (c converter) accept(original custom, members map[string]any) (custom, erro
 		return nil, err
 	}
 	maps.DeleteFunc(members, isCommon)
-	_, err = c.to.Definition.Prune(obj)
-	return obj, err
+	return obj, nil
 }
 
 // changedPairs returns an object's labels or annotations, which must be valid unless they are as they were.

@@ -40,7 +40,7 @@ type Host interface {
 
 	// Encode returns a value's JSON.
 	Encode(value any) ([]byte, error)
-	// Decode returns JSON as a new object, pruned and with its defaults, and the unknown fields of a built-in kind.
+	// Decode returns JSON as a new object with its defaults, and the unknown fields of a built-in kind.
 	Decode(k *kind.Kind, data []byte) (obj kind.Object, flaws []error, err error)
 	// Patch applies a JSON patch. If an operation does not fit, the error is the json-patch library's.
 	Patch(data, patch []byte) ([]byte, error)

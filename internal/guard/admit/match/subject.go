@@ -5,6 +5,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -54,16 +55,9 @@ func (r *Request) In(version *kind.Kind) (*Subject, error) {
 	return s, nil
 }
 
-// show returns an object of the request, which may be nil, in a version. A custom one that has no converter keeps the
-// fields that the version lacks, because a mutation of it takes the object's place.
 func (r *Request) show(obj kind.Object, version *kind.Kind) (kind.Object, error) {
-	if obj == nil || version == r.Host.Body() {
-		return obj, nil
-	}
-	if custom, ok := obj.(*kind.Custom); ok && !version.Definition.Remote {
-		relabelled := *custom
-		relabelled.SetGroupVersionKind(version.GroupVersionKind())
-		return &relabelled, nil
+	if obj == nil {
+		return nil, nil
 	}
 	return kind.Convert(r.Context, obj, r.Host.Body(), version)
 }
@@ -76,6 +70,15 @@ func (s *Subject) Replace(obj kind.Object) (changed bool, err error) {
 	}
 	if obj, err = kind.Convert(s.Context, obj, s.Body, s.Host.Body()); err != nil {
 		return false, err
+	}
+	// Only now is a custom object pruned: in the subject's version it would lose fields that the client has sent.
+	if custom, ok := obj.(*kind.Custom); ok {
+		if _, err := s.Kind.Definition.Prune(custom); err != nil {
+			return false, apierrors.NewInternalError(err)
+		}
+		if equality.Semantic.DeepEqual(obj, s.object) {
+			return false, nil
+		}
 	}
 	Overwrite(s.object, obj)
 	clear(s.subjects)

@@ -56,7 +56,7 @@ func TestTheManualsCommandsGiveAServerThatKeepsItsData(t *testing.T) {
 		address := cluster.Members[0].Address
 		here := strings.NewReplacer("e1:2379", address, "e2:2379", address, "e3:2379", address,
 			"ca.crt", cluster.CAFile, "client.crt", cluster.CertFile, "client.key", cluster.KeyFile)
-		wantKept(t, binary, here.Replace(inManual(t, "etcd.md", serve)[0]), apierrors.IsRequestEntityTooLargeError)
+		wantKept(t, binary, here.Replace(inManual(t, "etcd-store.md", serve)[0]), apierrors.IsRequestEntityTooLargeError)
 	})
 }
 

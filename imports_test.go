@@ -34,6 +34,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/atomicfile": {},
 		"internal/relay":      {"balance", "internal/guard/pki"},
 		"internal/configfile": {},
+		"internal/etcdops":    {"internal/atomicfile", "internal/configfile", "internal/filelock"},
 		"internal/filelock":   {},
 		"internal/quota":      {"kind"},
 		"internal/state":      {"storage", "internal/configfile"},

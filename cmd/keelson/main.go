@@ -38,7 +38,7 @@ func main() {
 	root.AddCommand(serveCommand(serve), envtestCommand())
 	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
-	root.AddCommand(proxyCommand())
+	root.AddCommand(proxyCommand(), etcdCommand())
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return

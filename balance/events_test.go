@@ -20,7 +20,8 @@ func samples() map[string]struct {
 	framing framing
 	event   []byte
 } {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", ResourceVersion: "42", Labels: map[string]string{"a": strings.Repeat("}\n", 5000)}}}
+	labels := map[string]string{"a": strings.Repeat("}\n", 5000)}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", ResourceVersion: "42", Labels: labels}}
 	event := metav1.WatchEvent{Type: "MODIFIED", Object: runtime.RawExtension{Object: pod}}
 	plain, _ := json.Marshal(event)
 	indented, _ := json.MarshalIndent(event, "", "  ")

@@ -108,11 +108,13 @@ func TestANameIsLookedUpAgainAndVerified(t *testing.T) {
 	var address atomic.Value
 	address.Store([4]byte{0, 0, 0, 0}) // What a blocked name resolves to, and no server's address.
 	file := filepath.Join(t.TempDir(), "endpoints.json")
-	if err := os.WriteFile(file, []byte(`{"format":1,"learnt":{"api.test:`+port+`":["`+f.add(breaks, "api.test").Address+`"]}}`), 0o600); err != nil {
+	saved := fmt.Appendf(nil, `{"format":1,"learnt":{"api.test:%s":[%q]}}`, port, f.add(breaks, "api.test").Address)
+	if err := os.WriteFile(file, saved, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	b := f.balancer(balance.Options{
-		Endpoints: []string{"https://api.test:" + port}, LookUp: true, Resolver: resolverOf(&address), SaveTo: file, Patience: 200 * time.Millisecond,
+		Endpoints: []string{"https://api.test:" + port}, LookUp: true, Resolver: resolverOf(&address),
+		SaveTo: file, Patience: 200 * time.Millisecond,
 	})
 	run(t, b)
 	if _, _, err := do(t, b, http.MethodGet, pods, ""); err == nil {
@@ -149,7 +151,8 @@ func TestACopyOfAConfigKeepsItsOwnCredentialsAndServer(t *testing.T) {
 		return get(t, transport, config.Host+"/api")
 	}
 	admin := as(&rest.Config{Host: f.servers[0].url()}, "admin")
-	if err := balance.Configure(t.Context(), admin, balance.Options{Endpoints: []string{f.servers[0].url(), f.servers[1].url()}, Patience: time.Minute}); err != nil {
+	options := balance.Options{Endpoints: []string{f.servers[0].url(), f.servers[1].url()}, Patience: time.Minute}
+	if err := balance.Configure(t.Context(), admin, options); err != nil {
 		t.Fatal(err)
 	}
 	elsewhere := rest.CopyConfig(admin)

@@ -70,7 +70,9 @@ func (f *fleet) add(handler http.HandlerFunc, names ...string) *server {
 		}
 	}))
 	backend.EnableHTTP2, backend.Config.ErrorLog = true, log.New(io.Discard, "", 0)
-	backend.TLS = &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"h2", "http/1.1"}, ClientAuth: tls.RequestClientCert}
+	backend.TLS = &tls.Config{
+		Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"h2", "http/1.1"}, ClientAuth: tls.RequestClientCert,
+	}
 	backend.StartTLS()
 	if s.Proxy, err = launch.NewProxy(backend.Listener.Addr().String()); err != nil {
 		f.t.Fatal(err)

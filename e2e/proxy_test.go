@@ -137,7 +137,8 @@ func TestHighAvailabilityWorksAsTheDocsSay(t *testing.T) {
 	needed(t, err)
 	text, err := clientcmd.Write(*listing)
 	needed(t, err)
-	extension := fmt.Sprintf("    extensions: [{name: keelson.dev/endpoints, extension: {endpoints: [%s]}}]\n    server:", strings.Join(set.endpoints(), ", "))
+	extension := fmt.Sprintf("    extensions: [{name: keelson.dev/endpoints, extension: {endpoints: [%s]}}]\n    server:",
+		strings.Join(set.endpoints(), ", "))
 	needed(t, os.WriteFile(filepath.Join(u.dir, "listing"), []byte(strings.Replace(string(text), "    server:", extension, 1)), 0o600))
 
 	set[0].Kill()
@@ -153,11 +154,12 @@ func TestHighAvailabilityWorksAsTheDocsSay(t *testing.T) {
 			return err == nil
 		})
 	}
+	stranger := "kubectl --insecure-skip-tls-verify --kubeconfig /dev/null --token x --server https://" + proxies[1]
 	for script, want := range map[string]string{
-		"keelson proxy --policy random":                                                                                          "neither spread nor local-first",
-		"keelson proxy --listen 127.0.0.1:0 --endpoints http://127.0.0.1:1":                                                      "does not use TLS",
-		"keelson proxy --listen 127.0.0.1:0 --write-kubeconfig listing":                                                          "no proxy wrote it",
-		"kubectl --insecure-skip-tls-verify --kubeconfig /dev/null --token x --server https://" + proxies[1] + " get namespaces": "certificate",
+		"keelson proxy --policy random":                                     "neither spread nor local-first",
+		"keelson proxy --listen 127.0.0.1:0 --endpoints http://127.0.0.1:1": "does not use TLS",
+		"keelson proxy --listen 127.0.0.1:0 --write-kubeconfig listing":     "no proxy wrote it",
+		stranger + " get namespaces":                                        "certificate",
 	} {
 		if output, err := u.try(script); err == nil || !strings.Contains(output, want) {
 			t.Errorf("%s: got %q and %v, want %q", script, output, err, want)

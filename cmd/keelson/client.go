@@ -43,7 +43,8 @@ func (c *clientFlags) load() (config *rest.Config, endpoints []string, err error
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context})
 	config, err = loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, nil, errors.New("no kubeconfig names a server; set KUBECONFIG to the admin.kubeconfig in the data directory, or pass --kubeconfig")
+		return nil, nil, errors.New("no kubeconfig names a server; " +
+			"set KUBECONFIG to the admin.kubeconfig in the data directory, or pass --kubeconfig")
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the kubeconfig: %w", err)

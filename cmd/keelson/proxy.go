@@ -56,7 +56,8 @@ file that it writes, and then also repeats requests and moves watches.`,
 	flags.StringVar(&p.listen, "listen", "127.0.0.1:7443", "`HOST:PORT` to serve on; port 0 picks a free one")
 	flags.StringSliceVar(&p.options.Endpoints, "endpoints", nil, "`URLs` of the servers; the default is those of the kubeconfig")
 	flags.BoolVar(&p.options.LookUp, "look-up", false, "use every address that DNS gives for an endpoint")
-	flags.BoolVar(&p.options.Discover, "discover", false, "also use the endpoints of the kubernetes Service, read with the kubeconfig's credentials")
+	flags.BoolVar(&p.options.Discover, "discover", false,
+		"also use the endpoints of the kubernetes Service, read with the kubeconfig's credentials")
 	flags.StringVar(&p.options.SaveTo, "save-to", "", "`file` that keeps what --look-up and --discover have learnt")
 	flags.StringVar(&policy, "policy", "spread", "spread, or local-first to prefer the first endpoint")
 	flags.DurationVar(&p.options.Patience, "patience", 0, "how long a server may be silent before it counts as lost (default 2.5s)")

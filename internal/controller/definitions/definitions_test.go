@@ -26,8 +26,8 @@ func TestANameGoesToTheFirstClaimAndThenToTheNext(t *testing.T) {
 	c := start(t)
 	first, second, third := c.Define("notes", "Note"), c.Define("memos", "Note"), c.Define("jots", "Note")
 	c.Await(first, established, "True")
-	c.Await(second, accepted+"reason", "KindConflict")
-	c.Await(third, accepted+"reason", "KindConflict")
+	c.Await(second, accepted+"reason", "ListKindConflict")
+	c.Await(third, accepted+"reason", "ListKindConflict")
 
 	c.Delete(third) // It was never served.
 	c.Delete(first)

@@ -53,6 +53,9 @@ func TestNoAcknowledgedWriteIsLostInTheLifeOfACluster(t *testing.T) {
 
 	t.Log("Replace a dead member")
 	m3.manual("stop")
+	if !strings.Contains(m3.run("recover --yes"), "nothing to recover") {
+		t.Fatal("a member that is down did not find the others")
+	}
 	m2.refuses("reset --yes", "would have no quorum")
 	m2.refuses("defrag", "m3 is not healthy")
 	m2.manual("member remove m3")

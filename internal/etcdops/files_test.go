@@ -222,7 +222,7 @@ func FuzzUnpackWritesOnlyEtcdsPrograms(f *testing.F) {
 }
 
 func FuzzAnEndpointIsOneHostAndPort(f *testing.F) {
-	for _, seed := range []string{"a.example", "https://127.0.0.1:1/", "[::1]", "::1", "[::1]:5", "http://a:1", "a:1,b:2", "a:0", "u@a:1/x", ""} {
+	for _, seed := range strings.Split("a.example https://127.0.0.1:1/ [::1] ::1 [::1]:5 http://a:1 a:1,b:2 a:0 u@a:1/x ", " ") {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -252,7 +252,7 @@ func TestUnitsPassSystemdsOwnCheck(t *testing.T) {
 	for _, unit := range units {
 		verify.Args = append(verify.Args, filepath.Join(plain, unit.Name()))
 	}
-	if out, err := verify.CombinedOutput(); err != nil || bytes.Contains(out, []byte("keelson")) || len(units) != 5 {
+	if out, err := verify.CombinedOutput(); err != nil || bytes.Contains(out, []byte("keelson")) || len(units) != 7 {
 		t.Fatalf("of %d units it says: %v\n%s", len(units), err, out)
 	}
 	for unit, want := range map[string]string{
@@ -274,7 +274,8 @@ func TestSystemdIsToldOfEachChange(t *testing.T) {
 	got, err := os.ReadFile(calls)
 	must(t, err)
 	const want = "daemon-reload\ndaemon-reload\nenable --now U.service\nstatus --no-pager --full U.service\n" +
-		"stop U.service\ndisable U.service\nstop U.service\nstop U.certs.timer\nstop U.certs.service\ndaemon-reload\n"
+		"stop U.service\ndisable U.service\nstop U.service\nstop U.certs.timer\nstop U.certs.service\n" +
+		"stop U.status.timer\nstop U.status.service\ndaemon-reload\n"
 	if string(got) != strings.ReplaceAll(want, "U", "keelson-etcd-a") {
 		t.Fatalf("got\n%s", got)
 	}

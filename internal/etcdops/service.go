@@ -33,9 +33,9 @@ func (i *instance) service() service {
 type job struct {
 	name  string
 	every time.Duration
-	// args and plan are the same command, for systemd and for the supervisor.
+	// args and run are the same command, for systemd and for the supervisor.
 	args []string
-	plan func() *Plan
+	run  func(context.Context) error
 }
 
 // firstRun is soon, or a machine that restarts more often than a job's interval would never run it.
@@ -44,8 +44,17 @@ func (j job) firstRun() time.Duration { return min(j.every, 10*time.Minute) }
 // jobs includes those that are off, with an interval of 0.
 func (i *instance) jobs() []job {
 	return []job{
-		{"certs", day, []string{"certs", "renew", "--if-due"}, func() *Plan { return i.RenewCertificates(i.Name, true) }},
-		{"snapshot", i.snapshotInterval(), []string{"snapshot", "save"}, func() *Plan { return i.SaveSnapshot(i.Name, "") }},
+		{"certs", day, []string{"certs", "renew", "--if-due"}, func(ctx context.Context) error {
+			return i.RenewCertificates(i.Name, true).Run(ctx, Selection{})
+		}},
+		{"snapshot", i.snapshotInterval(), []string{"snapshot", "save"}, func(ctx context.Context) error {
+			return i.SaveSnapshot(i.Name, "").Run(ctx, Selection{})
+		}},
+		// This learns of members that joined elsewhere, which a command must be able to find when this one is down.
+		{"status", time.Hour, []string{"status"}, func(ctx context.Context) error {
+			_, err := i.Status(ctx, i.Name)
+			return err
+		}},
 	}
 }
 

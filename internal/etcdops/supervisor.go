@@ -119,7 +119,7 @@ func (m *Machine) Supervise(ctx context.Context, name string) error {
 	for _, j := range i.jobs() {
 		jobs.Go(func() {
 			for pause := j.firstRun(); j.every > 0 && sleep(ctx, pause); pause = j.every {
-				if err := j.plan().Run(ctx, Selection{}); err != nil {
+				if err := j.run(ctx); err != nil {
 					i.say("the job %s has failed: %v", j.name, err)
 				}
 			}

@@ -226,8 +226,8 @@ func TestAnExecEndsWhenItsServerFallsSilent(t *testing.T) {
 			return
 		}
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
-		io.Copy(conn, buffered)
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+		_, _ = io.Copy(conn, buffered)
 	}
 	f := newFleet(t, upgrades, upgrades)
 	b := f.balancer(balance.Options{Policy: balance.LocalFirst})
@@ -238,7 +238,7 @@ func TestAnExecEndsWhenItsServerFallsSilent(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	io.WriteString(response.Body.(io.Writer), "ping\n")
+	_, _ = io.WriteString(response.Body.(io.Writer), "ping\n")
 	lines := bufio.NewReader(response.Body)
 	if line, err := lines.ReadString('\n'); line != "ping\n" {
 		t.Fatalf("got %q, %v", line, err)

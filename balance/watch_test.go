@@ -193,7 +193,7 @@ func TestOneObjectIsNotTakenForAWatch(t *testing.T) {
 	const object = "k8s\x00an object"
 	f := newFleet(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/vnd.kubernetes.protobuf")
-		io.WriteString(w, object)
+		_, _ = io.WriteString(w, object)
 	})
 	for _, url := range []string{pods + "/name?watch=1", "https://cluster/api/v1/namespaces/default?watch=1"} {
 		if got := get(t, f.inOrder(), url); got != object {

@@ -2,7 +2,6 @@ package transfer_test
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -67,7 +66,7 @@ func TestAnOwnerThatCannotBeReadIsNotTakenForMissing(t *testing.T) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			if r.URL.Path == owner {
-				return &http.Response{StatusCode: 500, Status: "500", Body: io.NopCloser(strings.NewReader(""))}, nil
+				return &http.Response{StatusCode: http.StatusInternalServerError, Status: "500", Body: http.NoBody}, nil
 			}
 			return next.RoundTrip(r)
 		})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keelson-io/keelson/balance"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 // plainAndBalanced returns two clients that both use the first replica while it is well.
@@ -18,7 +19,7 @@ func plainAndBalanced(b *testing.B, set replicaSet, endpoints []string) (plain, 
 	config := set.config()
 	config.Host = endpoints[0]
 	plain = kubernetes.NewForConfigOrDie(config)
-	needed(b, balance.Configure(b.Context(), config, balance.Options{Endpoints: endpoints, Policy: balance.LocalFirst}))
+	testenv.Must(b, balance.Configure(b.Context(), config, balance.Options{Endpoints: endpoints, Policy: balance.LocalFirst}))
 	return plain, kubernetes.NewForConfigOrDie(config)
 }
 
@@ -29,7 +30,7 @@ func BenchmarkFailover(b *testing.B) {
 	plain, balanced := plainAndBalanced(b, set, set.endpoints())
 	read := func(client *kubernetes.Clientset) {
 		_, err := client.CoreV1().Namespaces().Get(b.Context(), "default", metav1.GetOptions{})
-		needed(b, err)
+		testenv.Must(b, err)
 	}
 	failover := func(client *kubernetes.Clientset) float64 {
 		read(client)
@@ -52,7 +53,7 @@ func BenchmarkCostOfBalancing(b *testing.B) {
 	plain, balanced := plainAndBalanced(b, set, []string{set[0].Config.Host, set[1].Config.Host, set[2].Config.Host})
 	spent := func() time.Duration {
 		var usage syscall.Rusage
-		needed(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		testenv.Must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	for name, request := range map[string]func(*kubernetes.Clientset) error{
@@ -77,7 +78,7 @@ func BenchmarkCostOfBalancing(b *testing.B) {
 				for side, client := range []*kubernetes.Clientset{plain, balanced} {
 					before, began := spent(), time.Now()
 					for range turn {
-						needed(b, request(client))
+						testenv.Must(b, request(client))
 					}
 					cpu[side], wall[side] = cpu[side]+spent()-before, wall[side]+time.Since(began)
 				}

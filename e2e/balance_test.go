@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson/balance"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 func TestABalancedClientRidesOutFaultsOfKeelson(t *testing.T) {
@@ -49,7 +50,7 @@ func rideOutFaults(t *testing.T, set replicaSet) {
 		load.progress(name)
 	}
 	signal := func(r *replica, s syscall.Signal) func() {
-		return func() { needed(t, syscall.Kill(r.PIDs[len(r.PIDs)-1], s)) }
+		return func() { testenv.Must(t, syscall.Kill(r.PIDs[len(r.PIDs)-1], s)) }
 	}
 
 	for _, r := range set {
@@ -195,7 +196,7 @@ func revisionOf(text string) int64 {
 // watch records names up to the last object, with one call that nothing opens again.
 func (l *steadyLoad) watch(client *kubernetes.Clientset) {
 	events, err := client.CoreV1().ConfigMaps("default").Watch(l.t.Context(), metav1.ListOptions{LabelSelector: loadSelector})
-	needed(l.t, err)
+	testenv.Must(l.t, err)
 	steps, result := l.counter(), make(chan []string, 1)
 	l.watched = append(l.watched, result)
 	go func() {
@@ -231,9 +232,9 @@ func (l *steadyLoad) check() {
 	l.stop()
 	l.workers.Wait()
 	last, err := l.create("last")
-	needed(l.t, err)
+	testenv.Must(l.t, err)
 	list, err := l.client.CoreV1().ConfigMaps("default").List(l.t.Context(), metav1.ListOptions{LabelSelector: loadSelector})
-	needed(l.t, err)
+	testenv.Must(l.t, err)
 	slices.SortFunc(list.Items, func(a, b corev1.ConfigMap) int {
 		return int(revisionOf(a.ResourceVersion) - revisionOf(b.ResourceVersion))
 	})

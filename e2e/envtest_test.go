@@ -44,7 +44,7 @@ type assets struct {
 
 func newAssets(t *testing.T) *assets {
 	a := &assets{T: t, dir: t.TempDir(), certDir: t.TempDir()}
-	a.check(exec.Command(program(t), "envtest", a.dir).Run())
+	a.check(exec.Command(built.Path(t), "envtest", a.dir).Run())
 	serving, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	a.check(err)
 	authority, err := pki.NewAuthority(time.Now())
@@ -142,7 +142,7 @@ func TestTheEnvtestCommandOfTheDocsCanBeRepeated(t *testing.T) {
 	shell := exec.Command("sh", "-ec", line+"\n"+line+`
 		"$KUBEBUILDER_ASSETS/kube-apiserver" envtest "$KUBEBUILDER_ASSETS" 2>&1 || ls -A "$KUBEBUILDER_ASSETS"`)
 	shell.Dir = filepath.Join(t.TempDir(), "it's $here")
-	shell.Env = append(os.Environ(), "PATH="+filepath.Dir(program(t))+":"+filepath.Dir(testenv.Program(t, "kubectl"))+":/usr/bin:/bin")
+	shell.Env = append(os.Environ(), "PATH="+filepath.Dir(built.Path(t))+":"+filepath.Dir(testenv.Program(t, "kubectl"))+":/usr/bin:/bin")
 	if err := os.Mkdir(shell.Dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -163,7 +163,7 @@ func TestEnvtestReplacesNoForeignFile(t *testing.T) {
 			t.Fatal(err)
 		}
 		before, _ := os.Lstat(filepath.Join(dir, "etcd"))
-		out, err := exec.Command(program(t), "envtest", dir).CombinedOutput()
+		out, err := exec.Command(built.Path(t), "envtest", dir).CombinedOutput()
 		after, _ := os.Lstat(filepath.Join(dir, "etcd"))
 		left, _ := os.ReadDir(dir)
 		if err == nil || !bytes.Contains(out, []byte("is not Keelson")) || len(left) != 1 || !os.SameFile(before, after) {
@@ -210,10 +210,7 @@ func TestUnderEnvtestDataLastsAsLongAsEtcdAndControllersRunOnlyIfAskedFor(t *tes
 func TestUnderEnvtestTwoServersShareARealEtcd(t *testing.T) {
 	a := newAssets(t)
 	etcd, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{Members: 1})
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, "etcd on PATH")
-	}
-	a.check(err)
+	testenv.Must(t, err)
 	t.Cleanup(etcd.Close)
 	_, first := a.apiserver("http://" + etcd.Members[0].Address)
 	_, second := a.apiserver("http://" + etcd.Members[0].Address)

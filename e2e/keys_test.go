@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,7 +36,7 @@ func (u terminal) try(script string) (string, error) {
 	defer cancel()
 	shell := exec.CommandContext(ctx, testenv.Program(u.t, "sh"), "-e", "-c", script)
 	shell.Dir = u.dir
-	shell.Env = append(os.Environ(), "KUBECONFIG="+u.kubeconfig, "HOME="+u.dir, "PATH="+filepath.Dir(program(u.t))+":"+os.Getenv("PATH"))
+	shell.Env = append(os.Environ(), "KUBECONFIG="+u.kubeconfig, "HOME="+u.dir, "PATH="+filepath.Dir(built.Path(u.t))+":"+os.Getenv("PATH"))
 	output, err := shell.CombinedOutput()
 	return strings.TrimSpace(string(output)), err
 }
@@ -190,11 +189,7 @@ func TestReplicasTurnEncryptionOnAndRotateUnderWrites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			url, err := start(t)
-			if errors.Is(err, launch.ErrNotInstalled) {
-				testenv.Missing(t, name)
-			} else if err != nil {
-				t.Fatal(err)
-			}
+			testenv.Must(t, err)
 			rotateAmongReplicas(t, url)
 		})
 	}

@@ -33,10 +33,10 @@ func (u terminal) background(script string) string {
 	u.t.Helper()
 	shell := exec.Command("sh", "-c", "exec "+script)
 	shell.Dir, shell.Stderr = u.dir, u.t.Output()
-	shell.Env = append(os.Environ(), "KUBECONFIG="+u.kubeconfig, "HOME="+u.dir, "PATH="+filepath.Dir(program(u.t))+":"+os.Getenv("PATH"))
+	shell.Env = append(os.Environ(), "KUBECONFIG="+u.kubeconfig, "HOME="+u.dir, "PATH="+filepath.Dir(built.Path(u.t))+":"+os.Getenv("PATH"))
 	output, err := shell.StdoutPipe()
-	needed(u.t, err)
-	needed(u.t, shell.Start())
+	testenv.Must(u.t, err)
+	testenv.Must(u.t, shell.Start())
 	u.t.Cleanup(func() {
 		_ = shell.Process.Signal(syscall.SIGTERM)
 		if err := shell.Wait(); err != nil && strings.HasPrefix(script, "keelson") {
@@ -44,7 +44,7 @@ func (u terminal) background(script string) string {
 		}
 	})
 	line, err := bufio.NewReader(output).ReadString('\n')
-	needed(u.t, err)
+	testenv.Must(u.t, err)
 	return regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line)
 }
 
@@ -111,7 +111,7 @@ func TestKubectlWorksThroughTheProxyWhileAServerIsLost(t *testing.T) {
 				t.Errorf("%s exec: got %q", kubectl, got)
 			}
 			conn, err := net.Dial("tcp", u.background(kubectl+" port-forward --address 127.0.0.1 pod :80"))
-			needed(t, err)
+			testenv.Must(t, err)
 			fmt.Fprintln(conn, "ping")
 			if got, err := bufio.NewReader(conn).ReadString('\n'); got != "ping\n" {
 				t.Errorf("%s port-forward: got %q, %v", kubectl, got, err)
@@ -134,12 +134,12 @@ func TestHighAvailabilityWorksAsTheDocsSay(t *testing.T) {
 		}
 	}
 	listing, err := clientcmd.LoadFromFile(set[0].Kubeconfig)
-	needed(t, err)
+	testenv.Must(t, err)
 	text, err := clientcmd.Write(*listing)
-	needed(t, err)
+	testenv.Must(t, err)
 	extension := fmt.Sprintf("    extensions: [{name: keelson.dev/endpoints, extension: {endpoints: [%s]}}]\n    server:",
 		strings.Join(set.endpoints(), ", "))
-	needed(t, os.WriteFile(filepath.Join(u.dir, "listing"), []byte(strings.Replace(string(text), "    server:", extension, 1)), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(u.dir, "listing"), []byte(strings.Replace(string(text), "    server:", extension, 1)), 0o600))
 
 	set[0].Kill()
 	set[1].Kill()
@@ -179,14 +179,14 @@ func TestAClientLearnsOfReplicasAndOutlivesItsFirstAddress(t *testing.T) {
 		return config
 	}
 	options := balance.Options{Discover: true, SaveTo: filepath.Join(t.TempDir(), "endpoints.json")}
-	needed(t, balance.Configure(t.Context(), config(), options))
+	testenv.Must(t, balance.Configure(t.Context(), config(), options))
 	until(t, "the second replica's address", func() bool {
 		saved, _ := os.ReadFile(options.SaveTo)
 		return strings.Contains(string(saved), ":"+set[1].port+`"`)
 	})
 	set[0].Kill()
 	restarted := config()
-	needed(t, balance.Configure(t.Context(), restarted, options))
+	testenv.Must(t, balance.Configure(t.Context(), restarted, options))
 	if _, err := kubernetes.NewForConfigOrDie(restarted).Discovery().ServerVersion(); err != nil {
 		t.Error(err)
 	}

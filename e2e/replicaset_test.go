@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"errors"
 	"net/url"
 	"path/filepath"
 	"testing"
@@ -67,23 +66,13 @@ func (set replicaSet) config() *rest.Config {
 	return config
 }
 
-func needed(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, err.Error())
-	} else if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func keelsonsOnPostgres(t testing.TB, n int, more ...string) (set replicaSet) {
 	postgres, err := launch.StartPostgres(t.Context())
-	needed(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(postgres.Close)
 	database, err := postgres.NewDatabase(t.Context())
-	needed(t, err)
-	binary, err := built()
-	needed(t, err)
+	testenv.Must(t, err)
+	binary := built.Path(t)
 	for range n {
 		dir := t.TempDir()
 		set = set.with(t, func(port string) (*launch.Server, error) {
@@ -100,7 +89,7 @@ func keelsonsOnPostgres(t testing.TB, n int, more ...string) (set replicaSet) {
 func kubeAPIServersOnEtcd(t testing.TB, n int) (set replicaSet) {
 	programs, dir := filepath.Dir(testenv.Program(t, "kube-apiserver")), t.TempDir()
 	etcd, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{})
-	needed(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(etcd.Close)
 	for range n {
 		set = set.with(t, func(port string) (*launch.Server, error) {

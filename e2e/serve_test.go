@@ -42,7 +42,7 @@ func TestBadFlagsAreExplainedBeforeAnythingIsCreated(t *testing.T) {
 		"--colour":                           "unknown flag",
 		"--data-dir=":                        "name a folder",
 	} {
-		command := exec.Command(program(t), "serve", flag)
+		command := exec.Command(built.Path(t), "serve", flag)
 		command.Dir = t.TempDir()
 		out, err := command.CombinedOutput()
 		left, _ := os.ReadDir(command.Dir)
@@ -62,7 +62,7 @@ func TestTheREADMEsCommandsWork(t *testing.T) {
 		t.Fatal(err)
 	}
 	arguments := regexp.MustCompile(`(?m)^go run ./cmd/keelson (.*)$`).FindSubmatch(readme)[1]
-	server := exec.CommandContext(t.Context(), program(t), append(strings.Fields(string(arguments)), "--listen", "127.0.0.1:0")...)
+	server := exec.CommandContext(t.Context(), built.Path(t), append(strings.Fields(string(arguments)), "--listen", "127.0.0.1:0")...)
 	server.Dir = filepath.Join(t.TempDir(), "it's $here")
 	out, err := server.StdoutPipe()
 	if err = errors.Join(err, os.Mkdir(server.Dir, 0o700), server.Start()); err != nil {

@@ -83,7 +83,7 @@ func (u *storeUser) wantNothingLost() {
 // wantRefusal starts a server that must fail, with one line that has all of these parts.
 func (u *storeUser) wantRefusal(parts ...string) {
 	u.Helper()
-	path := program(u.T)
+	path := built.Path(u.T)
 	ctx, cancel := context.WithTimeout(u.Context(), time.Minute)
 	defer cancel()
 	command := exec.CommandContext(ctx, path, "serve", "--data-dir", u.dir, "--listen", "127.0.0.1:0")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/e2e/faults/history"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -34,7 +35,7 @@ func TestTheHarnessCatchesBrokenDrivers(t *testing.T) {
 		t.Run(c.defect, func(t *testing.T) {
 			t.Parallel()
 			self, err := os.Executable()
-			must(t, err)
+			testenv.Must(t, err)
 			l := startLoad(startCluster(t, startStore(t, c.store, 0), self, slices.Repeat([][]string{{"--defect", c.defect}}, c.replicas)...))
 			l.awaitWrites(l.allBut(-1)...)
 			early := l.latest.Load()

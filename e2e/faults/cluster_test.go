@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/launch"
 	"github.com/keelson-io/keelson/internal/servertest"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/etcd"
 	"github.com/keelson-io/keelson/storage/postgres"
@@ -37,17 +38,17 @@ func startStore(t *testing.T, name string, etcdMembers int) *store {
 	switch name {
 	case "postgres":
 		server, err := launch.StartPostgres(t.Context())
-		must(t, err)
+		testenv.Must(t, err)
 		t.Cleanup(server.Close)
 		url, err := server.NewDatabase(t.Context())
-		must(t, err)
+		testenv.Must(t, err)
 		return &store{
 			servers: []*launch.Service{&server.Service}, restart: server.Restart,
 			url: func(addresses ...string) string { return server.Via(addresses[0], url) },
 		}
 	case "etcd":
 		members, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{Members: etcdMembers})
-		must(t, err)
+		testenv.Must(t, err)
 		t.Cleanup(members.Close)
 		return &store{
 			servers: members.Members, restart: members.Restart, etcd: members,
@@ -108,7 +109,7 @@ func startCluster(t *testing.T, s *store, program string, flags ...[]string) *cl
 		var via []string
 		for _, address := range s.addresses() {
 			link, err := launch.NewProxy(address)
-			must(t, err)
+			testenv.Must(t, err)
 			r.links, via = append(r.links, link), append(via, link.Address)
 		}
 		r.flags = append([]string{"--storage", s.url(via...)}, own...)
@@ -119,7 +120,7 @@ func startCluster(t *testing.T, s *store, program string, flags ...[]string) *cl
 	for _, r := range c.replicas {
 		starting.Go(func() error { return c.start(r) })
 	}
-	must(t, starting.Wait())
+	testenv.Must(t, starting.Wait())
 	return c
 }
 

@@ -10,20 +10,20 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 func TestReplicasAndSeparateStoresRunAsTheDocsSay(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/replicas.md")
-	must(t, err)
+	testenv.Must(t, err)
 	commands := regexp.MustCompile(`(?m)^keelson serve (.*)$`).FindAllStringSubmatch(string(page), -1)
 	if len(commands) != 4 {
 		t.Fatalf("the page has %d commands, and this test knows 4", len(commands))
 	}
 	postgres := startStore(t, "postgres", 0)
 	url := postgres.url(postgres.addresses()...)
-	program, err := built()
-	must(t, err)
+	program := built.Path(t)
 	c := &cluster{t: t, store: postgres, program: program}
 	t.Cleanup(c.close)
 	expand := strings.NewReplacer(`"$STORE"`, url, `"$EVENTS"`, url+"&schema=events")
@@ -31,7 +31,7 @@ func TestReplicasAndSeparateStoresRunAsTheDocsSay(t *testing.T) {
 		flags := append(strings.Fields(expand.Replace(commands[command][1])), "--data-dir", dataDir, "--listen", "127.0.0.1:0")
 		r := &replica{dataDir: dataDir, flags: flags}
 		c.replicas = append(c.replicas, r)
-		must(t, c.start(r))
+		testenv.Must(t, c.start(r))
 		return r
 	}
 	dir := t.TempDir()
@@ -47,7 +47,7 @@ func TestReplicasAndSeparateStoresRunAsTheDocsSay(t *testing.T) {
 	s := serve(2, dir)
 	s.must(t, 503, "POST", events, event)
 	s.must(t, 201, "POST", configMaps, named("meanwhile"))
-	must(t, postgres.restart(t.Context()))
+	testenv.Must(t, postgres.restart(t.Context()))
 	await(t, "events can be listed", func() bool { return s.do("GET", events, "").Code == 200 })
 	s.must(t, 201, "POST", events, event)
 	if s.server().Kill(); strings.Contains(s.server().Log(), launch.PostgresPassword) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelson-io/keelson/e2e/faults/history"
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -55,8 +56,7 @@ func TestTheGuaranteesHoldUnderFaults(t *testing.T) {
 					replicas = 3
 				}
 			}
-			program, err := built()
-			must(t, err)
+			program := built.Path(t)
 			l := startLoad(startCluster(t, s, program, make([][]string, replicas)...))
 			// What was recorded is checked also when a fault was not got over.
 			defer func() {
@@ -123,15 +123,15 @@ func (l *load) whileKilled(victim int, meanwhile func()) {
 	l.expectSilence(victim)
 	l.awaitWrites(l.allBut(victim)...)
 	meanwhile()
-	must(l.t, l.start(l.replicas[victim]))
+	testenv.Must(l.t, l.start(l.replicas[victim]))
 }
 
 func (l *load) pauseReplica(victim int) {
 	pid := l.replicas[victim].server().PIDs[0]
-	must(l.t, syscall.Kill(pid, syscall.SIGSTOP))
+	testenv.Must(l.t, syscall.Kill(pid, syscall.SIGSTOP))
 	l.awaitWrites(l.allBut(victim)...)
 	await(l.t, "the replica is frozen", func() bool { return l.probe(victim, "/livez", 500*time.Millisecond) == 0 })
-	must(l.t, syscall.Kill(pid, syscall.SIGCONT))
+	testenv.Must(l.t, syscall.Kill(pid, syscall.SIGCONT))
 }
 
 func (l *load) disconnect(victim int, how func(*launch.Proxy), meanwhile func()) {
@@ -209,7 +209,7 @@ func (l *load) compact(victim int) {
 // dropPast compacts the store as far as it goes, and returns the horizon. SQLite's server must be down.
 func (l *load) dropPast(replica int) (horizon int64) {
 	log, err := openLog(l.t.Context(), l.store.url(l.store.addresses()...), l.replicas[replica].dataDir)
-	must(l.t, err)
+	testenv.Must(l.t, err)
 	defer log.Close()
 	await(l.t, "the store is compacted", func() bool {
 		err := log.Compact(l.t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} })
@@ -227,7 +227,7 @@ func (l *load) killStore(int) {
 	for i := range l.replicas {
 		l.expectUnready(i)
 	}
-	must(l.t, l.store.restart(l.t.Context()))
+	testenv.Must(l.t, l.store.restart(l.t.Context()))
 }
 
 func (l *load) pauseStore(int) {
@@ -243,7 +243,7 @@ func (l *load) pauseStore(int) {
 // askEtcd makes a call to one member, past the replicas' links.
 func (l *load) askEtcd(member int, call func(context.Context, *clientv3.Client) error) error {
 	client, err := clientv3.New(clientv3.Config{Endpoints: l.store.addresses()[member : member+1], Logger: zap.NewNop()})
-	must(l.t, err)
+	testenv.Must(l.t, err)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(l.t.Context(), 2*time.Second)
 	defer cancel()
@@ -300,7 +300,7 @@ func (l *load) flap(member int) {
 		if i == 1 {
 			l.store.servers[member].Kill()
 			l.awaitWrites(l.allBut(-1)...)
-			must(l.t, l.store.servers[member].Restart(l.t.Context()))
+			testenv.Must(l.t, l.store.servers[member].Restart(l.t.Context()))
 			continue
 		}
 		l.store.etcd.Isolate(member)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/keelson-io/keelson/e2e/faults/history"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 const (
@@ -333,7 +334,7 @@ func (l *load) finish() history.Violations {
 		}
 	}
 	violations, err := l.history.Check(patience + *length)
-	must(l.t, err)
+	testenv.Must(l.t, err)
 	if l.surprise != "" {
 		violations["free of other errors"] = l.surprise
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson/internal/servertest"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 func TestReplicasActAsOne(t *testing.T) {
@@ -22,8 +23,7 @@ func TestReplicasActAsOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := startStore(t, name, 1)
-			program, err := built()
-			must(t, err)
+			program := built.Path(t)
 			var flags [][]string
 			for i := range 3 {
 				// The advertised addresses are only ever data.
@@ -109,7 +109,7 @@ func (c *cluster) shareAQuota(t *testing.T) {
 // as returns a way to a replica with other credentials, which trusts the authority that those name.
 func as(t *testing.T, r *replica, credentials *rest.Config) *replica {
 	config, err := rest.TLSConfigFor(credentials)
-	must(t, err)
+	testenv.Must(t, err)
 	other := &replica{}
 	other.reach.Store(&reach{r.reach.Load().url, httpClient(config)})
 	return other
@@ -155,10 +155,10 @@ func (c *cluster) resumeElsewhere(t *testing.T) {
 	}
 	for i, want := range []string{"DELETED b", "ADDED bb"} {
 		response, err := c.at(i+2).reach.Load().open(t.Context(), "GET", secrets+"?watch=1&timeoutSeconds=60&resourceVersion="+version, nil)
-		must(t, err)
+		testenv.Must(t, err)
 		var first json.RawMessage
-		must(t, json.NewDecoder(response.Body).Decode(&first))
-		must(t, response.Body.Close())
+		testenv.Must(t, json.NewDecoder(response.Body).Decode(&first))
+		testenv.Must(t, response.Body.Close())
 		event := servertest.Reply{Body: first}
 		if version = event.At("object.metadata.resourceVersion"); event.At("type")+" "+event.At("object.metadata.name") != want {
 			t.Fatalf("want %s, got %s", want, first)

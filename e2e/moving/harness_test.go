@@ -3,54 +3,25 @@
 package moving
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
 	"github.com/keelson-io/keelson/internal/testenv"
 )
 
-// built returns the path of the program, which the first test to need it builds.
-var built func() (string, error)
+var built testenv.Keelson
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "keelson-moving-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer os.RemoveAll(dir)
-	built = sync.OnceValues(func() (string, error) { return launch.Build(context.Background(), dir) })
+	defer built.Remove()
 	m.Run()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, "a program: "+err.Error())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func program(t *testing.T) string {
-	t.Helper()
-	path, err := built()
-	must(t, err)
-	return path
 }
 
 func serve(t *testing.T, dataDir string, flags ...string) *launch.Server {
 	t.Helper()
-	server, err := launch.Keelson(t.Context(), program(t), dataDir, flags...)
-	must(t, err)
+	server, err := launch.Keelson(t.Context(), built.Path(t), dataDir, flags...)
+	testenv.Must(t, err)
 	t.Cleanup(server.Kill)
 	return server
 }
@@ -58,13 +29,13 @@ func serve(t *testing.T, dataDir string, flags ...string) *launch.Server {
 func stop(t *testing.T, server *launch.Server) {
 	t.Helper()
 	_, err := server.Stop()
-	must(t, err)
+	testenv.Must(t, err)
 }
 
 // keelson runs a command, and requires its exit code and some words in its output.
 func keelson(t *testing.T, code int, words string, args ...string) string {
 	t.Helper()
-	command := exec.CommandContext(t.Context(), program(t), args...)
+	command := exec.CommandContext(t.Context(), built.Path(t), args...)
 	command.Dir = t.TempDir()
 	out, err := command.CombinedOutput()
 	if command.ProcessState.ExitCode() != code || !strings.Contains(string(out), words) {

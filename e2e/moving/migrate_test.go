@@ -14,6 +14,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/backup"
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage/etcd"
 	"github.com/keelson-io/keelson/storage/postgres"
 	"github.com/keelson-io/keelson/storage/sqlite"
@@ -24,13 +25,13 @@ func interruptMigration(t *testing.T, dataDir, main, events string) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	source, err := sqlite.Open(ctx, filepath.Join(dataDir, "keelson.db"))
-	must(t, err)
+	testenv.Must(t, err)
 	defer source.Close()
 	toMain, err := postgres.Open(ctx, main, postgres.Options{})
-	must(t, err)
+	testenv.Must(t, err)
 	defer toMain.Close()
 	toEvents, err := etcd.Open(ctx, events, etcd.Options{})
-	must(t, err)
+	testenv.Must(t, err)
 	defer toEvents.Close()
 	options := backup.Options{Scratch: t.TempDir(), Progress: func(done, total int64) {
 		if done == total {
@@ -46,12 +47,12 @@ func interruptMigration(t *testing.T, dataDir, main, events string) {
 func TestAMigrationCanBeRepeatedAfterItsSourceWasUsedAgain(t *testing.T) {
 	t.Parallel()
 	database, err := launch.StartPostgres(t.Context(), "fsync=off")
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(database.Close)
 	main, err := database.NewDatabase(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	cluster, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(cluster.Close)
 	dir, events := t.TempDir(), "events="+cluster.URL("events")
 	keelson(t, 0, "Restored and verified", "restore", seeded(t, 0), "--data-dir", dir)
@@ -60,16 +61,16 @@ func TestAMigrationCanBeRepeatedAfterItsSourceWasUsedAgain(t *testing.T) {
 		event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: name}, InvolvedObject: corev1.ObjectReference{Namespace: "default"}}
 		client := kubernetes.NewForConfigOrDie(server.Config).CoreV1().Events("default")
 		event, err := client.Create(t.Context(), event, metav1.CreateOptions{})
-		must(t, err)
+		testenv.Must(t, err)
 		event.Message = "with a past"
 		_, err = client.Update(t.Context(), event, metav1.UpdateOptions{})
-		must(t, err)
+		testenv.Must(t, err)
 		stop(t, server)
 	}
 	wantWhole := func(server *launch.Server) {
 		wantStory(t, server)
 		list, err := kubernetes.NewForConfigOrDie(server.Config).CoreV1().Events("default").List(t.Context(), metav1.ListOptions{})
-		if must(t, err); len(list.Items) != 2 {
+		if testenv.Must(t, err); len(list.Items) != 2 {
 			t.Errorf("got the events %v, want two", list.Items)
 		}
 		stop(t, server)

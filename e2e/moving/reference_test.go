@@ -43,7 +43,7 @@ func kubectl(t *testing.T, server *launch.Server, args ...string) string {
 func objectsIn(t *testing.T, path string) (objects []*unstructured.Unstructured) {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Must(t, err)
 	for _, document := range regexp.MustCompile(`(?m)^---$`).Split(string(text), -1) {
 		obj := &unstructured.Unstructured{}
 		if data, err := yaml.YAMLToJSON([]byte(document)); err == nil && obj.UnmarshalJSON(data) == nil {
@@ -56,10 +56,10 @@ func objectsIn(t *testing.T, path string) (objects []*unstructured.Unstructured)
 // sow stores those seeds of the differential test that stand by themselves, with their status. They cover most kinds.
 func sow(t *testing.T, server *launch.Server) {
 	groups, err := restmapper.GetAPIGroupResources(discovery.NewDiscoveryClientForConfigOrDie(server.Config))
-	must(t, err)
+	testenv.Must(t, err)
 	mapper, client := restmapper.NewDiscoveryRESTMapper(groups), dynamic.NewForConfigOrDie(server.Config)
 	files, err := filepath.Glob("../differential/testdata/seeds/*.yaml")
-	must(t, err)
+	testenv.Must(t, err)
 	kinds := map[string]bool{}
 	for _, file := range files {
 		for i, seed := range objectsIn(t, file) {
@@ -103,7 +103,7 @@ func TestAKubernetesClusterArrivesIntact(t *testing.T) {
 	reference, err := launch.Reference(t.Context(), filepath.Dir(testenv.Program(t, "kube-apiserver")), t.TempDir(),
 		"--service-cluster-ip-range=10.0.0.0/16", "--service-node-port-range=20000-32767",
 		"--runtime-config=coordination.k8s.io/v1beta1=true", "--feature-gates=CoordinatedLeaderElection=true")
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(reference.Kill)
 	kubectl(t, reference, "apply", "--server-side", "-f", "testdata/definitions.yaml")
 	kubectl(t, reference, "wait", "--for=condition=Established", "--timeout=2m", "crd/widgets.example.com")

@@ -24,6 +24,7 @@ import (
 	clientv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 func configMaps(server *launch.Server) clientv1.ConfigMapInterface {
@@ -38,16 +39,16 @@ func seeded(t *testing.T, more int) (file string) {
 		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("filler-", i)}}
 		filler.Data = map[string]string{"a": strings.Repeat("x", 500<<10)}
 		_, err := client.Create(t.Context(), filler, metav1.CreateOptions{})
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	for _, name := range []string{"anchor", "story"} {
 		_, err := client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	for _, text := range []string{"second", "third"} {
 		story := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "story"}, Data: map[string]string{"text": text}}
 		_, err := client.Update(t.Context(), story, metav1.UpdateOptions{})
-		must(t, err)
+		testenv.Must(t, err)
 	}
 	file = filepath.Join(t.TempDir(), "cluster.backup")
 	keelson(t, 0, "Saved and verified", "backup", file, "--kubeconfig", server.Kubeconfig)
@@ -59,9 +60,9 @@ func wantStory(t *testing.T, server *launch.Server) {
 	t.Helper()
 	client := configMaps(server)
 	anchor, err := client.Get(t.Context(), "anchor", metav1.GetOptions{})
-	must(t, err)
+	testenv.Must(t, err)
 	watch, err := client.Watch(t.Context(), metav1.ListOptions{ResourceVersion: anchor.ResourceVersion, FieldSelector: "metadata.name=story"})
-	must(t, err)
+	testenv.Must(t, err)
 	defer watch.Stop()
 	for _, want := range []string{"", "second", "third"} {
 		event := <-watch.ResultChan()
@@ -74,12 +75,12 @@ func wantStory(t *testing.T, server *launch.Server) {
 func TestDataMovesBetweenEveryPairOfStores(t *testing.T) {
 	t.Parallel()
 	postgres, err := launch.StartPostgres(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(postgres.Close)
 	database, err := postgres.NewDatabase(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	etcd, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(etcd.Close)
 	dir, file := t.TempDir(), seeded(t, 1)
 	stores := map[string]func(name string) string{
@@ -121,13 +122,13 @@ func TestDataMovesBetweenEveryPairOfStores(t *testing.T) {
 func TestAKilledRestoreIsNotServedAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	file, dir := seeded(t, 80), t.TempDir()
-	restore := exec.Command(program(t), "restore", file, "--data-dir", dir)
+	restore := exec.Command(built.Path(t), "restore", file, "--data-dir", dir)
 	progress, err := restore.StderrPipe()
-	must(t, err)
-	must(t, restore.Start())
+	testenv.Must(t, err)
+	testenv.Must(t, restore.Start())
 	for lines := bufio.NewScanner(progress); lines.Scan() && !strings.HasPrefix(lines.Text(), "Restoring"); {
 	}
-	must(t, restore.Process.Kill())
+	testenv.Must(t, restore.Process.Kill())
 	_ = restore.Wait()
 
 	keys := filepath.Join(t.TempDir(), "keys.yaml")
@@ -143,7 +144,7 @@ func TestAFailureLeavesNoFileAndNoStore(t *testing.T) {
 	t.Parallel()
 	file, dir := seeded(t, 0), t.TempDir()
 	whole, err := os.ReadFile(file)
-	must(t, err)
+	testenv.Must(t, err)
 	if info, err := os.Stat(file); err != nil || info.Mode() != 0o600 {
 		t.Errorf("got %v and %v, want a file for its owner alone", info, err)
 	}
@@ -154,7 +155,7 @@ func TestAFailureLeavesNoFileAndNoStore(t *testing.T) {
 		t.Error("a backup that failed has changed the earlier one")
 	}
 
-	must(t, os.WriteFile(file, whole[:len(whole)-9], 0o600))
+	testenv.Must(t, os.WriteFile(file, whole[:len(whole)-9], 0o600))
 	keelson(t, 1, "it is cut short", "restore", file, "--data-dir", filepath.Join(dir, "new"))
 	keelson(t, 1, "no such file", "migrate", "--from", "sqlite", "--data-dir", dir, "--to", "sqlite:"+filepath.Join(dir, "to"))
 	keelson(t, 2, "memory does not", "restore", file, "--storage", "memory")
@@ -168,10 +169,10 @@ func TestAFailureLeavesNoFileAndNoStore(t *testing.T) {
 func TestTheCommandsInTheDocsWork(t *testing.T) {
 	t.Parallel()
 	dir, old, server := t.TempDir(), serve(t, t.TempDir()), serve(t, t.TempDir())
-	must(t, os.Symlink(old.Kubeconfig, filepath.Join(dir, "old.kubeconfig")))
+	testenv.Must(t, os.Symlink(old.Kubeconfig, filepath.Join(dir, "old.kubeconfig")))
 	for _, name := range []string{"backup.md", "import.md"} {
 		page, err := os.ReadFile(filepath.Join("..", "..", "docs", name))
-		must(t, err)
+		testenv.Must(t, err)
 		blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no commands", name)
@@ -179,7 +180,7 @@ func TestTheCommandsInTheDocsWork(t *testing.T) {
 		for _, block := range blocks {
 			shell := exec.CommandContext(t.Context(), "sh", "-ec", string(block[1]))
 			shell.Dir = dir
-			shell.Env = append(os.Environ(), "KUBECONFIG="+server.Kubeconfig, "PATH="+filepath.Dir(program(t))+":"+os.Getenv("PATH"))
+			shell.Env = append(os.Environ(), "KUBECONFIG="+server.Kubeconfig, "PATH="+filepath.Dir(built.Path(t))+":"+os.Getenv("PATH"))
 			if out, err := shell.CombinedOutput(); err != nil {
 				t.Fatalf("%s: %s: %v: %s", name, block[1], err, out)
 			}
@@ -203,19 +204,19 @@ func TestWhatIsSealedStaysSealed(t *testing.T) {
 	about := corev1.ObjectReference{Namespace: "default"}
 	_, err := configMaps(server).Create(t.Context(),
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"a": canary}}, metav1.CreateOptions{})
-	must(t, err)
+	testenv.Must(t, err)
 	_, err = kubernetes.NewForConfigOrDie(server.Config).CoreV1().Events("default").Create(t.Context(),
 		&corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: "a"}, InvolvedObject: about, Message: canary}, metav1.CreateOptions{})
-	must(t, err)
+	testenv.Must(t, err)
 	keelson(t, 0, "Saved and verified", "backup", file, "--kubeconfig", server.Kubeconfig)
 
 	whole, err := os.ReadFile(file)
-	must(t, err)
+	testenv.Must(t, err)
 	_, compressed, _ := bytes.Cut(whole, []byte("\n"))
 	stream, err := gzip.NewReader(bytes.NewReader(compressed))
-	must(t, err)
+	testenv.Must(t, err)
 	records, err := io.ReadAll(stream)
-	must(t, err)
+	testenv.Must(t, err)
 	for text, want := range map[string]bool{canary: false, "tokenKeys": false, "cluster-admin": true} {
 		if bytes.Contains(records, []byte(text)) != want {
 			t.Errorf("is %q readable in the backup? want %v", text, want)

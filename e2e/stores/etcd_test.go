@@ -13,16 +13,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/etcd"
 )
 
 func startEtcd(t *testing.T, members int, flags ...string) (*launch.Etcd, *clientv3.Client) {
 	cluster, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{Members: members, Flags: flags})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(cluster.Close)
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{cluster.Members[0].Address}, Logger: zap.NewNop()})
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return cluster, client
 }
@@ -32,7 +33,7 @@ func TestEtcd(t *testing.T) {
 	cluster, client := startEtcd(t, 1, "--max-request-bytes=200000", "--bcrypt-cost=4")
 	do := func(t *testing.T, op clientv3.Op) clientv3.OpResponse {
 		response, err := client.Do(t.Context(), op)
-		must(t, err)
+		testenv.Must(t, err)
 		return response
 	}
 	backend{
@@ -57,7 +58,7 @@ func TestEtcd(t *testing.T) {
 		write(t, writer)
 		last := write(t, writer)
 		_, err := client.Compact(t.Context(), do(t, clientv3.OpPut("/neighbour", "")).Put().Header.Revision, clientv3.WithCompactPhysical())
-		must(t, err)
+		testenv.Must(t, err)
 		proxy.Heal()
 		wantFollowed(t, follower, 1, last)
 	})
@@ -67,7 +68,7 @@ func TestEtcd(t *testing.T) {
 	})
 
 	t.Run("a user needs rights to the prefix alone", func(t *testing.T) {
-		second := func(_ any, err error) { must(t, err) }
+		second := func(_ any, err error) { testenv.Must(t, err) }
 		ctx := t.Context()
 		for _, name := range []string{"root", "keelson"} {
 			second(client.UserAdd(ctx, name, "secret"))
@@ -89,7 +90,7 @@ func TestEtcd(t *testing.T) {
 			}
 		}
 		log, err := etcd.Open(ctx, "etcd://keelson@"+address+"/own?timeout=1m", etcd.Options{Password: "secret"})
-		must(t, err)
+		testenv.Must(t, err)
 		defer log.Close()
 		churn(t, log, 0)
 		eager := open(t, "etcd://keelson:secret@"+address+"/own?compaction=1ns")
@@ -97,7 +98,7 @@ func TestEtcd(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "compaction=off") {
 			t.Errorf("compacting etcd without the role root: got %v", err)
 		}
-		must(t, cluster.Restart(ctx)) // It forgets its tokens.
+		testenv.Must(t, cluster.Restart(ctx)) // It forgets its tokens.
 		write(t, log)
 	})
 }
@@ -121,7 +122,7 @@ func TestAnEtcdMemberThatIsCutOffOrFrozen(t *testing.T) {
 		wantUnavailable(t, pinned, before)
 		after := write(t, free)
 		fault.end()
-		must(t, eventually(t, func(ctx context.Context) error {
+		testenv.Must(t, eventually(t, func(ctx context.Context) error {
 			head, err := pinned.Head(ctx)
 			if err == nil && head < after {
 				t.Errorf("got the old head %d after %d", head, after)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -45,7 +46,7 @@ func (b backend) outages(t *testing.T, store string) {
 		"cut":         {proxy.Cut, proxy.Heal},
 		"black-holed": {proxy.Blackhole, proxy.Heal},
 		"paused":      {b.service.Pause, b.service.Resume},
-		"killed":      {b.service.Kill, func() { must(t, b.service.Restart(t.Context())) }},
+		"killed":      {b.service.Kill, func() { testenv.Must(t, b.service.Restart(t.Context())) }},
 	} {
 		t.Log(name)
 		before := write(t, log)
@@ -93,7 +94,7 @@ func (b backend) lostReply(t *testing.T, store string) {
 		proxy.Delay(0)
 		err := <-outcome
 		if lost = errors.Is(err, storage.ErrUnavailable); !lost {
-			must(t, err)
+			testenv.Must(t, err)
 		}
 		if head++; write(t, log) != head+1 {
 			t.Fatal("the write was applied twice")

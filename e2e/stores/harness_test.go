@@ -21,16 +21,6 @@ import (
 // patience is far beyond the drivers' time-outs, and far short of TCP's.
 const patience = 25 * time.Second
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, "a program: "+err.Error())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // eventually repeats a step for as long as the store is unavailable.
 func eventually(t *testing.T, step func(context.Context) error) error {
 	t.Helper()
@@ -57,18 +47,18 @@ func tryOpen(ctx context.Context, url string) (storage.Log, error) {
 
 func open(t *testing.T, url string) (log storage.Log) {
 	t.Helper()
-	must(t, eventually(t, func(ctx context.Context) (err error) {
+	testenv.Must(t, eventually(t, func(ctx context.Context) (err error) {
 		log, err = tryOpen(ctx, url)
 		return err
 	}))
-	t.Cleanup(func() { must(t, log.Close()) })
+	t.Cleanup(func() { testenv.Must(t, log.Close()) })
 	return log
 }
 
 func newProxy(t *testing.T, target string) *launch.Proxy {
 	t.Helper()
 	proxy, err := launch.NewProxy(target)
-	must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(proxy.Close)
 	return proxy
 }
@@ -82,11 +72,11 @@ func create(name string) []storage.Txn {
 func write(t *testing.T, log storage.Log) int64 {
 	t.Helper()
 	var results []storage.Result
-	must(t, eventually(t, func(ctx context.Context) (err error) {
+	testenv.Must(t, eventually(t, func(ctx context.Context) (err error) {
 		results, err = log.Append(ctx, create(fmt.Sprint(time.Now().UnixNano())))
 		return err
 	}))
-	must(t, results[0].Err)
+	testenv.Must(t, results[0].Err)
 	return results[0].Revisions[0]
 }
 
@@ -94,7 +84,7 @@ func write(t *testing.T, log storage.Log) int64 {
 func wantFollowed(t *testing.T, log storage.Log, after, through int64) {
 	t.Helper()
 	for after < through {
-		must(t, eventually(t, func(ctx context.Context) error {
+		testenv.Must(t, eventually(t, func(ctx context.Context) error {
 			changes, err := log.Follow(ctx, after)
 			for _, c := range changes {
 				if after++; c.Revision != after {

@@ -15,12 +15,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 // inManual returns what a pattern's group matches in a page, each time.
 func inManual(t *testing.T, page, pattern string) (found []string) {
 	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
-	must(t, err)
+	testenv.Must(t, err)
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
 		found = append(found, match[1])
 	}
@@ -33,25 +34,25 @@ func inManual(t *testing.T, page, pattern string) (found []string) {
 func TestTheManualsCommandsGiveAServerThatKeepsItsData(t *testing.T) {
 	t.Parallel()
 	binary, err := launch.Build(t.Context(), t.TempDir())
-	must(t, err)
+	testenv.Must(t, err)
 	const serve = `(?m)^keelson serve --storage '(.*)'$`
 
 	t.Run("PostgreSQL", func(t *testing.T) {
 		server, err := launch.StartPostgres(t.Context())
-		must(t, err)
+		testenv.Must(t, err)
 		defer server.Close()
 		for _, statement := range append([]string{"DROP ROLE keelson"}, inManual(t, "postgres.md", `(?m)^(CREATE .*);$`)...) {
 			_, err := server.SQL(t.Context(), "postgres", statement)
-			must(t, err)
+			testenv.Must(t, err)
 		}
 		file := filepath.Join(t.TempDir(), "password")
-		must(t, os.WriteFile(file, []byte("change-me\n"), 0o600))
+		testenv.Must(t, os.WriteFile(file, []byte("change-me\n"), 0o600))
 		here := strings.NewReplacer("db.example.com", server.Address, "/etc/keelson/password", file)
 		wantKept(t, binary, here.Replace(inManual(t, "postgres.md", serve)[0]), func(err error) bool { return err == nil })
 	})
 	t.Run("etcd", func(t *testing.T) {
 		cluster, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{TLS: true})
-		must(t, err)
+		testenv.Must(t, err)
 		defer cluster.Close()
 		address := cluster.Members[0].Address
 		here := strings.NewReplacer("e1:2379", address, "e2:2379", address, "e3:2379", address,
@@ -64,7 +65,7 @@ func TestTheManualsCommandsGiveAServerThatKeepsItsData(t *testing.T) {
 func wantKept(t *testing.T, binary, url string, rightForLarge func(error) bool) {
 	for round := range 2 {
 		server, err := launch.Keelson(t.Context(), binary, t.TempDir(), "--storage", url, "-v")
-		must(t, err)
+		testenv.Must(t, err)
 		defer server.Kill()
 		configMaps := kubernetes.NewForConfigOrDie(server.Config).CoreV1().ConfigMaps("default")
 		create := func(name, value string) error {
@@ -77,7 +78,7 @@ func wantKept(t *testing.T, binary, url string, rightForLarge func(error) bool) 
 			if err := create("large", strings.Repeat(`"`, 1_000_000)); !rightForLarge(err) {
 				t.Errorf("a large object got %v", err)
 			}
-			must(t, create("kept", "value"))
+			testenv.Must(t, create("kept", "value"))
 		} else if err := create("kept", "again"); !apierrors.IsAlreadyExists(err) {
 			t.Errorf("the second server answered %v", err)
 		}

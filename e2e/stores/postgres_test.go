@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
@@ -25,13 +26,13 @@ import (
 func TestPostgres(t *testing.T) {
 	t.Parallel()
 	server, err := launch.StartPostgres(t.Context(), "fsync=off")
-	must(t, err)
+	testenv.Must(t, err)
 	defer server.Close()
 	url, err := server.NewDatabase(t.Context())
-	must(t, err)
+	testenv.Must(t, err)
 	sql := func(t *testing.T, statements string) string {
 		out, err := server.SQL(t.Context(), "db1", statements)
-		must(t, err)
+		testenv.Must(t, err)
 		return out
 	}
 	backend{
@@ -55,7 +56,7 @@ func TestPostgres(t *testing.T) {
 			sql(t, "VACUUM (TRUNCATE false) churn.head, churn.changes, churn.live, churn.scopes") // as autovacuum would
 			size, err := strconv.Atoi(sql(t, "SELECT sum(pg_total_relation_size(oid)) FROM pg_class "+
 				"WHERE relkind = 'r' AND relnamespace = 'churn'::regnamespace"))
-			must(t, err)
+			testenv.Must(t, err)
 			sizes = append(sizes, size)
 		}
 		if sizes[7] > sizes[2]*5/4 {
@@ -67,10 +68,10 @@ func TestPostgres(t *testing.T) {
 		// Its collation puts "a" before "B", and ignores punctuation.
 		url, err := server.NewDatabase(t.Context(),
 			"TEMPLATE template0 ENCODING EUC_JP LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'en-u-ka-shifted'")
-		must(t, err)
+		testenv.Must(t, err)
 		sql(t, "ALTER DATABASE db2 SET default_transaction_isolation = serializable; ALTER DATABASE db2 SET search_path = ''")
 		pooler, err := launch.StartPgBouncer(t.Context(), server)
-		must(t, err)
+		testenv.Must(t, err)
 		defer pooler.Close()
 		stores := 0
 		storagetest.Run(t, storagetest.Driver{Durable: true, New: func(t *testing.T) func() (storage.Log, error) {
@@ -86,7 +87,7 @@ func TestPostgres(t *testing.T) {
 			log := open(t, fmt.Sprint(server.Via(first.Address+","+server.Address, url), "&timeout=2s&schema=hosts", i))
 			wantFollowed(t, log, 0, write(t, log))
 			fail(first)
-			must(t, eventually(t, func(ctx context.Context) error {
+			testenv.Must(t, eventually(t, func(ctx context.Context) error {
 				_, err := log.Head(ctx)
 				return err
 			}))
@@ -98,7 +99,7 @@ func TestPostgres(t *testing.T) {
 		verified := strings.Replace(url, "sslmode=disable", "sslmode=verify-full&schema=tls&sslrootcert=", 1)
 		trusted := certify(t, sql(t, "SHOW data_directory"))
 		sql(t, "ALTER SYSTEM SET ssl = on")
-		must(t, server.Restart(t.Context()))
+		testenv.Must(t, server.Restart(t.Context()))
 		log := open(t, verified+trusted)
 		wantFollowed(t, log, 0, write(t, log))
 		_, err := tryOpen(t.Context(), verified+certify(t, t.TempDir()))
@@ -112,7 +113,7 @@ func TestPostgres(t *testing.T) {
 		head := write(t, log)
 		signal := sql(t, "SHOW data_directory") + "/standby.signal"
 		sql(t, "COPY (SELECT) TO '"+signal+"'")
-		must(t, server.Restart(t.Context()))
+		testenv.Must(t, server.Restart(t.Context()))
 		wantUnavailable(t, log, head)
 		if _, err := log.Head(t.Context()); err == nil || !strings.Contains(err.Error(), "standby") {
 			t.Errorf("got %v", err)
@@ -127,34 +128,34 @@ func churn(t *testing.T, log storage.Log, round int) {
 		batch = append(batch, create(fmt.Sprint(round, i, strings.Repeat("x", 1000)))...)
 	}
 	results, err := log.Append(t.Context(), batch)
-	must(t, err)
+	testenv.Must(t, err)
 	for i, txn := range batch {
 		txn.Conditions[0].Revision, txn.Changes[0] = results[i].Revisions[0], storage.Change{Key: txn.Changes[0].Key, Deleted: true}
 	}
 	_, err = log.Append(t.Context(), batch)
-	must(t, err)
-	must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+	testenv.Must(t, err)
+	testenv.Must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
 }
 
 // certify puts a certificate and its key where PostgreSQL looks for them, and returns the file of a new authority for it.
 func certify(t *testing.T, dataDir string) string {
 	authority, err := pki.NewAuthority(time.Now())
-	must(t, err)
+	testenv.Must(t, err)
 	serving, err := pki.NewServing(authority, []string{"127.0.0.1"}, time.Now)
-	must(t, err)
+	testenv.Must(t, err)
 	certificate, err := serving.GetCertificate(nil)
-	must(t, err)
+	testenv.Must(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	must(t, err)
+	testenv.Must(t, err)
 	folder, err := os.Stat(dataDir)
-	must(t, err)
+	testenv.Must(t, err)
 	for name, content := range map[string][]byte{
 		"server.crt": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
 		"server.key": pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
 		"ca.crt":     authority.CertificatePEM(),
 	} {
-		must(t, os.WriteFile(filepath.Join(dataDir, name), content, 0o600))
-		must(t, os.Chown(filepath.Join(dataDir, name), int(folder.Sys().(*syscall.Stat_t).Uid), -1))
+		testenv.Must(t, os.WriteFile(filepath.Join(dataDir, name), content, 0o600))
+		testenv.Must(t, os.Chown(filepath.Join(dataDir, name), int(folder.Sys().(*syscall.Stat_t).Uid), -1))
 	}
 	return filepath.Join(dataDir, "ca.crt")
 }

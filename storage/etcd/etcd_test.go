@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
-	"github.com/keelson-io/keelson/storage/internal/drivertest"
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
@@ -36,7 +36,7 @@ func server(t testing.TB) *launch.Etcd {
 		options := launch.EtcdOptions{TLS: true, Flags: []string{"--unsafe-no-fsync"}}
 		shared.server, shared.err = launch.StartEtcd(context.Background(), options)
 	})
-	drivertest.Must(t, shared.err)
+	testenv.Must(t, shared.err)
 	return shared.server
 }
 
@@ -56,7 +56,7 @@ func TestContract(t *testing.T) {
 func open(t testing.TB, url string) *Log {
 	t.Helper()
 	log, err := Open(t.Context(), url, Options{})
-	drivertest.Must(t, err)
-	t.Cleanup(func() { drivertest.Must(t, log.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, log.Close()) })
 	return log
 }

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/drivertest"
 	"github.com/keelson-io/keelson/storage/internal/remote"
@@ -31,7 +32,7 @@ func TestWhatCannotFitIsRefusedAndTheRestOfItsBatchIsWritten(t *testing.T) {
 	results, err := l.Append(t.Context(), []storage.Txn{
 		wide(maxChanges, 0), wide(maxChanges+1, 0), put(1), put(1600), put(1500), put(3000), put(1), wide(maxChanges, 1),
 	})
-	drivertest.Must(t, err)
+	testenv.Must(t, err)
 	tooLarge := storage.ErrTooLarge
 	for i, want := range []error{nil, tooLarge, nil, tooLarge, nil, tooLarge, storage.ErrConflict, nil} {
 		if !errors.Is(results[i].Err, want) {
@@ -90,12 +91,12 @@ func TestAReadStartsAgainIfEtcdIsCompactedPastIt(t *testing.T) {
 	drivertest.Append(t, l, drivertest.Put("a", 0, "body"))
 	var live []storage.Change
 	attempts := 0
-	drivertest.Must(t, l.do(t.Context(), func(call *remote.Call) error {
+	testenv.Must(t, l.do(t.Context(), func(call *remote.Call) error {
 		v, _, err := l.begin(call)
-		drivertest.Must(t, err)
+		testenv.Must(t, err)
 		if attempts++; attempts == 1 {
 			_, err = client(t, l).Compact(call, raw(t, l, clientv3.OpPut("/neighbour", "")).Put().Header.Revision)
-			drivertest.Must(t, err)
+			testenv.Must(t, err)
 		}
 		live, err = v.liveChanges()
 		return err

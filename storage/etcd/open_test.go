@@ -7,6 +7,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage/internal/drivertest"
 )
 
@@ -20,14 +21,14 @@ func wantRefusal(t *testing.T, url string, words ...string) {
 func raw(t *testing.T, l *Log, op clientv3.Op) clientv3.OpResponse {
 	t.Helper()
 	response, err := client(t, l).Do(t.Context(), op)
-	drivertest.Must(t, err)
+	testenv.Must(t, err)
 	return response
 }
 
 func client(t *testing.T, l *Log) *clientv3.Client {
 	t.Helper()
 	c, err := l.cluster.members[0].connect(t.Context())
-	drivertest.Must(t, err)
+	testenv.Must(t, err)
 	return c
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/drivertest"
 )
@@ -36,7 +37,7 @@ func TestThePasswordComesFromTheEnvironmentOrAFile(t *testing.T) {
 	wantRefusal(t, url, "PGPASSWORD", "password_file")
 	wantRefusal(t, url+"&password=not-"+password, "authentication failed")
 	file := filepath.Join(t.TempDir(), "password")
-	drivertest.Must(t, os.WriteFile(file, []byte(password+"\r\n"), 0o600))
+	testenv.Must(t, os.WriteFile(file, []byte(password+"\r\n"), 0o600))
 	open(t, url+"&password_file="+file)
 	t.Setenv("PGPASSWORD", password)
 	open(t, url)
@@ -62,7 +63,7 @@ func TestWhatIsNoUsableStoreIsRefused(t *testing.T) {
 
 func TestAServerThatIsAwayIsUnavailable(t *testing.T) {
 	proxy, err := launch.NewProxy("")
-	drivertest.Must(t, err)
+	testenv.Must(t, err)
 	defer proxy.Close()
 	_, err = Open(t.Context(), "postgres://user:"+password+"@"+proxy.Address+"/db", Options{})
 	if !errors.Is(err, storage.ErrUnavailable) || strings.Contains(err.Error(), password) {

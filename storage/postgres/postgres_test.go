@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/internal/launch"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
-	"github.com/keelson-io/keelson/storage/internal/drivertest"
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
@@ -39,7 +39,7 @@ func server(t testing.TB) *launch.Postgres {
 			shared.url, shared.err = shared.server.NewDatabase(ctx)
 		}
 	})
-	drivertest.Must(t, shared.err)
+	testenv.Must(t, shared.err)
 	return shared.server
 }
 
@@ -62,14 +62,14 @@ func TestContract(t *testing.T) {
 func sql(t testing.TB, l *Log, statements string) string {
 	t.Helper()
 	out, err := server(t).SQL(t.Context(), l.pool.config.Database, l.qualify(statements))
-	drivertest.Must(t, err)
+	testenv.Must(t, err)
 	return out
 }
 
 func open(t testing.TB, url string) *Log {
 	t.Helper()
 	log, err := Open(t.Context(), url, Options{})
-	drivertest.Must(t, err)
-	t.Cleanup(func() { drivertest.Must(t, log.Close()) })
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, log.Close()) })
 	return log
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"testing"
 
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/drivertest"
 )
@@ -48,7 +49,7 @@ func TestAClientThatFreezesWithinAWriteHoldsUpNobody(t *testing.T) {
 		returned <- err
 	}()
 	changes, err := other.Follow(t.Context(), 0)
-	drivertest.Must(t, err)
+	testenv.Must(t, err)
 	drivertest.Append(t, other, drivertest.Put("a", changes[0].Revision, "body"))
 	if len(returned) > 0 {
 		t.Errorf("the client was not frozen: it got %v", <-returned)

@@ -9,22 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelson-io/keelson/internal/launch"
 	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
-
-// Must ends a test on an error, by skipping it if a server's program is missing.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if errors.Is(err, launch.ErrNotInstalled) {
-		testenv.Missing(t, "a program: "+err.Error())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // WantRefusal checks that an error has the words, lacks the password, and does not ask to be waited out.
 func WantRefusal(t testing.TB, err error, password string, words ...string) {
@@ -52,8 +40,8 @@ func Put(name string, revision int64, body string) storage.Txn {
 func Append(t testing.TB, log storage.Log, txn storage.Txn) int64 {
 	t.Helper()
 	results, err := log.Append(t.Context(), []storage.Txn{txn})
-	Must(t, err)
-	Must(t, results[0].Err)
+	testenv.Must(t, err)
+	testenv.Must(t, results[0].Err)
 	return results[0].Revisions[0]
 }
 
@@ -63,7 +51,7 @@ func Churn(t testing.TB, log storage.Log, name, body string) {
 	remove := Put(name, Append(t, log, Put(name, Append(t, log, Put(name, 0, body)), body)), "")
 	remove.Changes[0].Deleted = true
 	Append(t, log, remove)
-	Must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+	testenv.Must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
 }
 
 // WantAnnouncement checks that a driver's listener tells of a commit by another handle.

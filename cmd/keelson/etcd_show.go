@@ -77,11 +77,12 @@ func (f *etcdFlags) statusCommand() *cobra.Command {
 			fmt.Fprintln(out, "MEMBER\tID\tENDPOINT\tROLE\tVERSION\tREVISION\tSIZE\tIN USE\tSTATE")
 			for _, m := range members {
 				role := "follower"
-				if m.Leader {
+				switch {
+				case m.Leader:
 					role = "leader"
-				} else if m.Learner {
+				case m.Learner:
 					role = "learner"
-				} else if m.Version == "" {
+				case m.Version == "":
 					role = "voter"
 				}
 				figures := "-\t-\t-\t-"

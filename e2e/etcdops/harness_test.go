@@ -160,9 +160,9 @@ func (m *machine) manual(line string, more ...string) string {
 	return m.run(line, more...)
 }
 
-func (m *machine) refuses(line, why string, more ...string) {
+func (m *machine) refuses(line, why string) {
 	m.t.Helper()
-	if out, err := m.try(line, more...); err == nil || !strings.Contains(out, why) {
+	if out, err := m.try(line); err == nil || !strings.Contains(out, why) {
 		m.t.Fatalf("got %v, want a failure with %q", err, why)
 	}
 }

@@ -79,7 +79,8 @@ func TestNoAcknowledgedWriteIsLostInTheLifeOfACluster(t *testing.T) {
 	t.Log("Upkeep")
 	m1.manual("join --list-phases")
 	m1.manual("defrag --dry-run")
-	if out := m1.manual("defrag"); strings.Count(out, " KiB") != 3 || strings.Count(out[strings.Index(out, "[leader]"):], " KiB") != 1 {
+	followers, leader, _ := strings.Cut(m1.manual("defrag"), "[leader]")
+	if strings.Count(followers, " KiB") != 2 || strings.Count(leader, " KiB") != 1 {
 		t.Fatal("not two followers, and then the leader")
 	}
 	m2.manual("upgrade --version 3.6.17")

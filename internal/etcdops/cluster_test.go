@@ -67,7 +67,7 @@ func TestAnUpgradeSkipsNoMinorVersion(t *testing.T) {
 func TestAnUpgradeChangesTheOwnerAndGoesBackIfItFails(t *testing.T) {
 	b, etcd := newBench(t), realEtcd(t)
 	b.do(b.Init(settings(t, "", "m", etcd), nil))
-	b.put("main", "k", "v")
+	b.put("main", "v")
 	version := b.loaded("main").Version
 	next := fmt.Sprintf("3.%d.0", minor(version)+1)
 	server := serveReleases(t, map[string]string{version: claiming(version, "exec '"+etcd+`' "$@"`), next: claiming(next, "exit 1")})
@@ -75,13 +75,13 @@ func TestAnUpgradeChangesTheOwnerAndGoesBackIfItFails(t *testing.T) {
 
 	wantError(t, b.try(to(fmt.Sprintf("3.%d.0", minor(version)+2))), "would skip a minor version")
 	wantError(t, b.try(to(next)), "phase restart")
-	b.wantValue("main", "k", "v")
+	b.wantValue("main", "v")
 	if i := b.loaded("main"); i.Binary != etcd || i.Version != version {
 		t.Fatalf("after the failure, it has %+v", i.Config)
 	}
 	b.do(to(version))
 	b.do(to(version))
-	b.wantValue("main", "k", "v")
+	b.wantValue("main", "v")
 	i := b.loaded("main")
 	copies, _ := os.ReadDir(i.state("bin"))
 	snapshots, _ := os.ReadDir(i.SnapshotDir)
@@ -104,7 +104,7 @@ func TestOneMemberFromInitToReset(t *testing.T) {
 	b := newBench(t)
 	c := Config{SnapshotEvery: "1s", SnapshotKeep: 1}.Over(settings(t, "", "m", realEtcd(t)))
 	b.do(b.Init(c, nil))
-	b.put("main", "k", "v")
+	b.put("main", "v")
 	b.do(b.Init(Config{}, nil))
 	i := b.loaded("main")
 
@@ -146,7 +146,7 @@ func TestOneMemberFromInitToReset(t *testing.T) {
 	must(t, b.await(t.Context(), "the timer to replace a snapshot", func(ctx context.Context) error {
 		return unless(strings.Contains(i.service().log(ctx), "removed main-"), "it has not")
 	}))
-	b.wantValue("main", "k", "v")
+	b.wantValue("main", "v")
 
 	agree := b.Confirm
 	b.Confirm = func(context.Context, string) error { return io.EOF }
@@ -193,7 +193,7 @@ func TestARestoreGoesBackInDataAndForwardInRevisions(t *testing.T) {
 	t.Parallel()
 	b := newBench(t)
 	b.do(b.Init(settings(t, "", "m", filepath.Join(filepath.Dir(testenv.Program(t, "etcdutl")), "etcd")), nil))
-	b.put("main", "k", "saved")
+	b.put("main", "saved")
 	file := filepath.Join(t.TempDir(), "a.db")
 	b.do(b.SaveSnapshot("main", file))
 	wantError(t, b.try(b.SaveSnapshot("main", file)), "exists")
@@ -202,9 +202,9 @@ func TestARestoreGoesBackInDataAndForwardInRevisions(t *testing.T) {
 	must(t, os.WriteFile(file+".cut", text[:len(text)-4096], 0o600))
 	wantError(t, b.try(b.Restore("main", file+".cut")), "damaged, cut short")
 	for range 2 {
-		last := b.put("main", "k", "later")
+		last := b.put("main", "later")
 		b.do(b.Restore("main", file))
-		b.wantValue("main", "k", "saved")
+		b.wantValue("main", "saved")
 		if event := <-b.client("main").Watch(t.Context(), "k", clientv3.WithRev(last+1)); !errors.Is(event.Err(), rpctypes.ErrCompacted) {
 			t.Fatalf("a watcher from before got %v", event.Err())
 		}
@@ -226,7 +226,7 @@ func TestDefragmentingMakesRoomInAFullCluster(t *testing.T) {
 	_, err = client.Compact(t.Context(), deleted.Header.Revision, clientv3.WithCompactPhysical())
 	must(t, err)
 	b.do(b.Defragment("main"))
-	b.put("main", "k", strings.Repeat("x", 200_000))
+	b.put("main", strings.Repeat("x", 200_000))
 }
 
 func TestTwoMembersThroughJoinsAndTheLossOfQuorum(t *testing.T) {
@@ -258,20 +258,25 @@ func TestTwoMembersThroughJoinsAndTheLossOfQuorum(t *testing.T) {
 	one.do(one.Recover("x"))
 	one.wantMembers("x", "one two")
 
-	// This write hardly reaches the survivor's database. Its log says that it is committed only along with the next.
-	one.put("x", "k", "last")
-	one.put("x", "other", "")
+	// A member that has run no command since the other joined learns of it as it stops.
+	must(t, os.Remove(one.loaded("x").state("endpoints")))
+	one.do(one.Stop("x"))
+	wantError(t, one.try(one.Recover("x")), "other members still run (two)")
+	one.do(one.Start("x"))
+	one.wantMembers("x", "one two")
+
+	// This write hardly reaches the survivor's database. Its log has it, and does not yet say that it is committed.
+	one.put("x", "last")
 	for _, b := range []*bench{two, one} {
 		must(t, syscall.Kill(etcdPID(t, b.loaded("x")), syscall.SIGKILL))
 	}
-	one.do(one.Stop("x"))
-	two.do(two.Stop("x"))
+	must(t, errors.Join(two.loaded("x").stop(t.Context()), one.loaded("x").stop(t.Context())))
 	wantError(t, one.try(one.Reset("x")), "add --skip-phases leave")
 	must(t, one.Reset("x").Run(t.Context(), Selection{Skip: []string{"leave"}}))
 	two.do(two.Recover("x"))
 	two.wantMembers("x", "two")
-	two.wantValue("x", "k", "last")
-	if revision := two.put("x", "k", "next"); revision < time.Now().Add(-time.Hour).UnixMicro() {
+	two.wantValue("x", "last")
+	if revision := two.put("x", "next"); revision < time.Now().Add(-time.Hour).UnixMicro() {
 		t.Errorf("the revision is %d", revision)
 	}
 	if len(one.asked) != 1 || !strings.Contains(one.asked[0], "may be the last copy") || len(two.asked) != 1 {

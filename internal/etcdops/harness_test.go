@@ -141,24 +141,25 @@ func (b *bench) client(name string) *clientv3.Client {
 	return client
 }
 
-// put returns the revision of a write.
-func (b *bench) put(name, key, value string) int64 {
+// put writes the key k, and returns the revision.
+func (b *bench) put(name, value string) int64 {
 	b.t.Helper()
 	client := b.client(name)
 	defer client.Close()
-	response, err := client.Put(b.t.Context(), key, value)
+	response, err := client.Put(b.t.Context(), "k", value)
 	must(b.t, err)
 	return response.Header.Revision
 }
 
-func (b *bench) wantValue(name, key, want string) {
+// wantValue reads the key k.
+func (b *bench) wantValue(name, want string) {
 	b.t.Helper()
 	client := b.client(name)
 	defer client.Close()
-	response, err := client.Get(b.t.Context(), key)
+	response, err := client.Get(b.t.Context(), "k")
 	must(b.t, err)
 	if len(response.Kvs) != 1 || string(response.Kvs[0].Value) != want {
-		b.t.Fatalf("%s is %v, want %q", key, response.Kvs, want)
+		b.t.Fatalf("got %v, want %q", response.Kvs, want)
 	}
 }
 

@@ -1,6 +1,7 @@
 package etcdops
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 )
 
 // instance is a name on a machine. It exists from when its config file is written, which is first, until that is
-// removed, which is last. It owns its two folders and its units, and nothing else.
+// removed, which is last. It owns that file, its pki, its folder of state and its units, and nothing else.
 type instance struct {
 	*Machine
 	Config
@@ -112,6 +113,18 @@ func (i *instance) writeOrigin(peers, token string) error {
 	return atomicfile.Write(i.originFile(), text)
 }
 
+// spendToken follows any start that may have been a cluster's first.
+func (i *instance) spendToken(ctx context.Context) error {
+	o, err := i.readOrigin()
+	if err != nil || o.Token == "" || !i.hasData() {
+		return err
+	}
+	if err := i.writeOrigin(o.Peers, ""); err != nil {
+		return err
+	}
+	return i.service().install(ctx)
+}
+
 // alone is the initial cluster that has only this member.
 func (i *instance) alone() string { return i.Member + "=" + i.peerURL() }
 
@@ -154,5 +167,12 @@ func (i *instance) commandFor(dataDir, listenClient, listenPeer string) []string
 
 // erase removes all that the instance owns. It must not be running.
 func (i *instance) erase() error {
-	return removeAll(i.state(""), i.pki(""), i.etc(""))
+	if err := removeAll(i.state(""), i.pki(""), i.configFile()); err != nil {
+		return err
+	}
+	if others, _ := os.ReadDir(i.etc("")); len(others) > 0 {
+		i.say("  %s stays, as it has other files", i.etc(""))
+		return nil
+	}
+	return removeAll(i.etc(""))
 }

@@ -63,6 +63,7 @@ func (i *instance) checkLeave(ctx context.Context, s Selection) (_ *cluster, los
 	case err != nil && s.has("leave"):
 		return nil, "", fmt.Errorf("the member cannot leave: %w; start the cluster, or, if it is given up, add --skip-phases leave", err)
 	case err != nil:
+		//nolint:nilerr // With no leave to be made, this is a loss to agree to, and no failure.
 		return nil, fmt.Sprintf("The cluster has no quorum, so this may be the last copy of the data of %q.", i.Name), nil
 	}
 	self, listed := members.find(i.peerURL())

@@ -43,6 +43,30 @@ func (m *Machine) stateDir() string  { return filepath.Join(m.Root, "var/lib/kee
 func (m *Machine) cacheDir() string  { return filepath.Join(m.Root, "var/cache/keelson/etcd") }
 func (m *Machine) unitDir() string   { return filepath.Join(m.Root, "etc/systemd/system") }
 
+// checkOutside refuses a path that must outlast any instance, and that lies, or leads by links, among their files.
+func (m *Machine) checkOutside(path string) error {
+	for _, own := range []string{m.configDir(), m.stateDir()} {
+		for _, pair := range [][2]string{{own, path}, {resolved(own), resolved(path)}} {
+			if inside, err := filepath.Rel(pair[0], pair[1]); path != "" && err == nil && filepath.IsLocal(inside) {
+				return fmt.Errorf("%s must be outside %s, where a reset would remove it", path, own)
+			}
+		}
+	}
+	return nil
+}
+
+// resolved makes a path absolute, and follows the links in as much of it as exists.
+func resolved(path string) string {
+	path, _ = filepath.Abs(path)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); filepath.IsAbs(path) && parent != path {
+		return filepath.Join(resolved(parent), filepath.Base(path))
+	}
+	return path
+}
+
 // List returns the configuration of each instance. One that cannot be read is an error beside the others.
 func (m *Machine) List() (configs []Config, _ error) {
 	entries, err := os.ReadDir(m.configDir())

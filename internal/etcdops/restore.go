@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"strconv"
@@ -46,7 +47,7 @@ func (m *Machine) Recover(name string) *Plan {
 			case err == nil && !i.hasData():
 				return "", errors.New("this member has no data; recover on another, or use \"keelson etcd snapshot restore\"")
 			}
-			return fmt.Sprintf("This makes this member the only one of %q. Writes that it has not seen committed are lost.", name), err
+			return fmt.Sprintf("This makes this member the only one of %q. Writes that have not reached it are lost.", name), err
 		},
 		Phases: []Phase{
 			{"stop", "stop etcd", i.stop},
@@ -117,6 +118,33 @@ func (i *instance) swapPhase() Phase {
 	}}
 }
 
+// copyData copies the member's data, with all of its log committed.
+func (i *instance) copyData(to string) error {
+	data := os.DirFS(i.dataDir())
+	// A link would be copied as one, and the original be changed through it.
+	if err := fs.WalkDir(data, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeSymlink {
+			return fmt.Errorf("in %s, %s is a link; put a copy of what it names in its place", i.dataDir(), path)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := os.CopyFS(to, data); err != nil {
+		return err
+	}
+	kept, err := commitLog(to)
+	if errors.Is(err, errTornLog) {
+		// etcd knows whether that can be repaired.
+		i.say("  %v, so the last writes may be lost", err)
+		return nil
+	}
+	if kept > 0 {
+		i.say("  log entries that are kept, though not yet recorded as committed: %d", kept)
+	}
+	return err
+}
+
 // rescue runs etcd by itself on a copy of the data, where no client finds it. The database file alone would lack the
 // committed writes that are only in the log.
 func (i *instance) rescue(ctx context.Context, file string) error {
@@ -132,7 +160,7 @@ func (i *instance) rescue(ctx context.Context, file string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	if err := os.CopyFS(scratch, os.DirFS(i.dataDir())); err != nil {
+	if err := i.copyData(scratch); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

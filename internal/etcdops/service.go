@@ -102,7 +102,10 @@ func (i *instance) awaitServing(ctx context.Context) error {
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w; its log ends with:%s", err, lastLines(i.service().log(ctx)))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return i.spendToken(ctx)
 }
 
 func (i *instance) start(ctx context.Context) error {
@@ -121,5 +124,11 @@ func (m *Machine) Start(name string) *Plan {
 // Stop ends an instance's etcd. It stays a member.
 func (m *Machine) Stop(name string) *Plan {
 	i := m.instance(name)
-	return i.simple(Phase{"stop", "stop etcd", i.stop})
+	return i.simple(Phase{"stop", "stop etcd", func(ctx context.Context) error {
+		// This is the last chance to learn of the other members, beside which a recovery must not make a second cluster.
+		if c, err := i.connect(); err == nil && i.service().running(ctx) {
+			_, _ = c.survey(ctx)
+		}
+		return i.stop(ctx)
+	}})
 }

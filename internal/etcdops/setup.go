@@ -24,6 +24,9 @@ type setup struct {
 
 	// What was there before, and so is not this run's to undo.
 	existed, hadData, wasRunning bool
+	oldOrigin                    origin
+	// absent has those of the paths that a start needs or makes which were not there before.
+	absent []string
 	// enrolled means that the cluster has been asked to add the member, whatever it answered, and that it had no data yet.
 	enrolled bool
 }
@@ -76,15 +79,16 @@ func (s *setup) check(ctx context.Context) (err error) {
 	} else {
 		err = s.checkFirst(ctx)
 	}
-	if err := cmp.Or(err, s.Config.check()); err != nil {
+	if err := cmp.Or(err, s.Config.check(), s.checkOutside(s.SnapshotDir), s.checkOutside(s.Binary)); err != nil {
 		return err
 	}
-	for _, own := range []string{s.configDir(), s.stateDir()} {
-		if inside, err := filepath.Rel(own, s.SnapshotDir); err == nil && filepath.IsLocal(inside) {
-			return fmt.Errorf("snapshotDir: must be outside %s, where a reset would remove the snapshots", own)
+	s.hadData = s.hasData()
+	s.absent = slices.DeleteFunc([]string{filepath.Join(s.dataDir(), "member"), s.dataDir(), s.originFile()}, exists)
+	if exists(s.originFile()) {
+		if s.oldOrigin, err = s.readOrigin(); err != nil {
+			return err
 		}
 	}
-	s.hadData = s.hasData()
 	if s.given != nil && exists(s.pki(authorityFile)) {
 		own, err := s.authority()
 		if err != nil {
@@ -171,14 +175,10 @@ func (s *setup) certify(context.Context) error {
 }
 
 func (s *setup) checkInit(context.Context) error {
-	if !exists(s.originFile()) || s.hadData {
-		return nil
-	}
-	o, err := s.readOrigin()
-	if err == nil && o.Token == "" {
+	if exists(s.originFile()) && !s.hadData && s.oldOrigin.Token == "" {
 		return fmt.Errorf("the instance %q belongs to a cluster, and has no data; run its join again, restore a snapshot, or reset it", s.Name)
 	}
-	return err
+	return nil
 }
 
 func (s *setup) found(ctx context.Context) error {
@@ -195,17 +195,10 @@ func (s *setup) startFounder(ctx context.Context) error {
 	if err := s.start(ctx); err != nil {
 		return err
 	}
-	o, err := s.readOrigin()
-	if err != nil {
-		return err
-	}
-	if err := s.writeOrigin(o.Peers, ""); err != nil {
-		return err
-	}
 	s.say("  %s serves at %s. To add a member, copy %s to its machine, and run there:\n"+
 		"  keelson etcd join %s --name %s --authority %s",
 		s.Member, s.clientURL(), s.pki(authorityFile), strings.TrimPrefix(s.clientURL(), "https://"), s.Name, authorityFile)
-	return s.service().install(ctx)
+	return nil
 }
 
 // undo leaves the cluster before anything else. If that fails, the member may have a vote that the cluster needs, so it all stays.
@@ -221,7 +214,10 @@ func (s *setup) undo(ctx context.Context) error {
 	if err := s.stop(ctx); err != nil {
 		return err
 	}
-	err := errors.Join(s.service().uninstall(ctx), removeAll(s.dataDir(), s.originFile()))
+	err := errors.Join(s.service().uninstall(ctx), removeAll(s.absent...))
+	if s.oldOrigin.Peers != "" {
+		err = errors.Join(err, s.writeOrigin(s.oldOrigin.Peers, s.oldOrigin.Token))
+	}
 	if err != nil || s.existed {
 		return err
 	}

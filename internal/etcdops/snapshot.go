@@ -32,7 +32,7 @@ func (m *Machine) SaveSnapshot(name, file string) *Plan {
 			if file != "" && exists(file) {
 				return "", fmt.Errorf("%s exists; give a new file's name", file)
 			}
-			return "", i.load()
+			return "", cmp.Or(i.load(), m.checkOutside(file))
 		},
 		Phases: []Phase{
 			{"save", "copy the data from a follower, and verify it", func(ctx context.Context) error { return i.saveSnapshot(ctx, file) }},
@@ -146,7 +146,7 @@ func (i *instance) pruneSnapshots() error {
 		when, suffix, isSnapshot := strings.Cut(rest, ".db")
 		taken, err := time.Parse(stampLayout, when)
 		switch {
-		case !own || !isSnapshot || err != nil:
+		case !own || !isSnapshot || err != nil || !entry.Type().IsRegular():
 		case suffix == "" && kept < i.SnapshotKeep:
 			kept++
 		case suffix == "", strings.HasSuffix(suffix, partialSuffix) && time.Since(taken) > day:

@@ -52,8 +52,11 @@ func (s supervised) start(ctx context.Context) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- command.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = command.Wait() // Its complaints say more.
+	}()
 	// This wait ignores an interrupt, after which a supervisor that is not yet listening could not be stopped.
 	return s.await(context.WithoutCancel(ctx), "the supervisor to start", func(ctx context.Context) error {
 		select {
@@ -116,6 +119,15 @@ func (m *Machine) Supervise(ctx context.Context, name string) error {
 		_, _ = pipe.Read(make([]byte, 1))
 		stop()
 	}()
+	jobs.Go(func() {
+		// No command may be waiting for this start.
+		for waiting := true; waiting && !i.hasData(); {
+			waiting = sleep(ctx, 100*time.Millisecond)
+		}
+		if err := i.spendToken(ctx); err != nil {
+			i.say("record that the cluster is founded: %v", err)
+		}
+	})
 	for _, j := range i.jobs() {
 		jobs.Go(func() {
 			for pause := j.firstRun(); j.every > 0 && sleep(ctx, pause); pause = j.every {
@@ -139,7 +151,7 @@ func (i *instance) keepRunning(ctx context.Context) error {
 		exit, ran := errors.AsType[*exec.ExitError](err)
 		switch killed := ran && !exit.Exited(); {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // It was asked to stop.
 		case time.Since(began) > settleTime:
 			pause = time.Second
 		case first && err != nil && !killed:

@@ -40,7 +40,7 @@ func (m *Machine) Upgrade(name string, target Config) *Plan {
 }
 
 func (u *upgrade) check(ctx context.Context, target Config) (err error) {
-	if err := target.check(); err != nil {
+	if err := cmp.Or(target.check(), u.old.checkOutside(target.Binary)); err != nil {
 		return err
 	}
 	var members roster

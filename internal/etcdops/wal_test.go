@@ -6,7 +6,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
+
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 // logOf has a record for each row: its type, and the numbers in its data.
@@ -58,4 +61,17 @@ func FuzzAStateCanFollowAnyLogThatIsRead(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARecoveryKeepsTheLastWriteBeforeACrash(t *testing.T) {
+	t.Parallel()
+	b, c := newBench(t), settings(t, "", "m", filepath.Join(filepath.Dir(testenv.Program(t, "etcdutl")), "etcd"))
+	c.EtcdArgs = append(c.EtcdArgs, "--backend-batch-interval=1h") // The write is only in the log.
+	b.do(b.Init(c, nil))
+	b.put("main", "last")
+	i := b.loaded("main")
+	must(t, syscall.Kill(etcdPID(t, i), syscall.SIGKILL))
+	must(t, i.stop(t.Context()))
+	b.do(b.Recover("main"))
+	b.wantValue("main", "last")
 }

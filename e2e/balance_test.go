@@ -27,10 +27,12 @@ import (
 )
 
 func TestABalancedClientRidesOutFaultsOfKeelson(t *testing.T) {
+	t.Parallel()
 	rideOutFaults(t, keelsonsOnPostgres(t, 3))
 }
 
 func TestABalancedClientRidesOutFaultsOfKubeAPIServer(t *testing.T) {
+	t.Parallel()
 	rideOutFaults(t, kubeAPIServersOnEtcd(t, 2))
 }
 

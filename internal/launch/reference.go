@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,9 @@ func ReferenceOn(ctx context.Context, binDir, dataDir, storeURL string, flags ..
 		return nil, err
 	}
 	apiPort, store, peer := ports[0], "127.0.0.1:"+ports[1], "127.0.0.1:"+ports[2]
+	if i := slices.Index(flags, "--secure-port"); i >= 0 && i+1 < len(flags) {
+		apiPort = flags[i+1]
+	}
 	kubeconfig := filepath.Join(dataDir, "kubeconfig")
 	if err := clientcmd.WriteToFile(referenceKubeconfig(dataDir, apiPort), kubeconfig); err != nil {
 		return nil, err

@@ -168,12 +168,19 @@ func (s *session) measure(ctx context.Context, w workload, lone bool, work func(
 
 // startProfile asks Keelson for a CPU profile. The function that it returns waits for it and saves it.
 func (s *session) startProfile(ctx context.Context, w workload, lone bool) func() error {
-	if s.profiles == "" || s.side != keelsonSide || !s.chose(w) {
+	if !s.chose(w) {
 		return func() error { return nil }
 	}
 	name := w.name + "-" + s.client.encoding.name
 	if lone {
 		name += "-lone"
+	}
+	return s.startProfileNamed(ctx, name)
+}
+
+func (s *session) startProfileNamed(ctx context.Context, name string) func() error {
+	if s.profiles == "" || s.side != keelsonSide {
+		return func() error { return nil }
 	}
 	var profile []byte
 	var err error

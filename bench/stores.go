@@ -96,6 +96,7 @@ func (store sharedStore) session(ctx context.Context, o *options, side string, a
 func (store sharedStore) measureCreates(ctx context.Context, s *session, w workload) error {
 	requests := w.requests(s, false)
 	cpu := func() time.Duration { return familyCPU(append(store.service.PIDs(), s.server.PIDs...)) }
+	saveProfile := s.startProfileNamed(ctx, w.name+"-"+strings.Fields(store.title)[0])
 	before, began := cpu(), time.Now()
 	if _, err := s.client.doAll(ctx, requests, s.callers); err != nil {
 		return err
@@ -104,7 +105,7 @@ func (store sharedStore) measureCreates(ctx context.Context, s *session, w workl
 	s.record(measure{throughputTable, name, "/s", store.target}, count/time.Since(began).Seconds())
 	time.Sleep(aftermath)
 	s.record(measure{cpuTable, name + ", with the store's", "µs", 0}, 1000*milliseconds(cpu()-before)/count)
-	return nil
+	return saveProfile()
 }
 
 // familyCPU is the CPU time of processes and of their children that have ended, to a hundredth of a second.

@@ -70,7 +70,9 @@ func defineApps(ctx context.Context, s *session) error {
 func (s *session) await(ctx context.Context, r request) error {
 	for deadline := time.Now().Add(10 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
 		err := s.client.do(ctx, 0, r)
-		if refusal := new(statusError); !errors.As(err, &refusal) || refusal.code != http.StatusNotFound || time.Now().After(deadline) {
+		// The reference answers 429 while it fills a new kind's cache.
+		refusal, ok := errors.AsType[*statusError](err)
+		if !ok || refusal.code != http.StatusNotFound && refusal.code != http.StatusTooManyRequests || time.Now().After(deadline) {
 			return err
 		}
 	}

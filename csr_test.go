@@ -86,3 +86,27 @@ func TestOnlyANodesOwnOrBootstrapRequestIsApprovedAndOnlyApprovedOnesAreSigned(t
 		base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))))
 	c.AwaitGone(expired)
 }
+
+func TestARunningControllerManagerGetsToSignFirst(t *testing.T) {
+	t.Parallel()
+	c := controllertest.Start(t, "csrsigning")
+	c.Create("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", fmt.Sprintf(
+		`{metadata: {name: kube-controller-manager}, spec: {holderIdentity: m, leaseDurationSeconds: 3600, renewTime: %q}}`,
+		time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
+	key := ok(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
+	der := ok(x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: "ann"}}, key))(t)
+	c.Create(signingRequests, fmt.Sprintf(
+		`{metadata: {name: a}, spec: {request: %q, signerName: kubernetes.io/kube-apiserver-client, usages: [client auth]}}`,
+		base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}))))
+	path := signingRequests + "/a"
+	c.Patch(path+"/approval", `{"status":{"conditions":[{"type":"Approved","status":"True"}]}}`)
+
+	// This manager has no key, so the request is signed after all. A certificate is dated five minutes back.
+	controllertest.Until(t, "whether there is a certificate", true, func() bool { return c.Get(path).At("status.certificate") != "" })
+	block, _ := pem.Decode(ok(base64.StdEncoding.DecodeString(c.Get(path).At("status.certificate")))(t))
+	signed := ok(x509.ParseCertificate(block.Bytes))(t).NotBefore.Add(5 * time.Minute)
+	approved := ok(time.Parse(time.RFC3339, c.Get(path).At("status.conditions.0.lastTransitionTime")))(t)
+	if signed.Sub(approved) < 5*time.Second {
+		t.Errorf("it was approved at %v, and signed at %v", approved, signed)
+	}
+}

@@ -31,7 +31,8 @@ type precedent struct {
 
 // basis is what must be the same for a precedent to hold.
 type basis struct {
-	endpoint   *catalog.Endpoint
+	// definition is that of a custom kind, without its revision: a new status or label changes nothing here.
+	definition catalog.Origin
 	operation  kind.Operation
 	oldVersion string
 	// Other changes to the namespace do not count, since a webhook may make one at each call.
@@ -47,7 +48,10 @@ type outcome struct {
 
 // basis takes the cluster as the attempt found it, since that is what its first rules have judged.
 func (w *write) basis(cluster catalog.Reader, old kind.Object) basis {
-	b := basis{endpoint: w.request.Endpoint, operation: w.call.Operation}
+	b := basis{operation: w.call.Operation}
+	if origin := w.request.Endpoint.Origin; origin != nil {
+		b.definition = catalog.Origin{Shape: origin.Shape, Terminating: origin.Terminating}
+	}
 	if old != nil {
 		b.oldVersion = old.GetResourceVersion()
 	}

@@ -32,7 +32,7 @@ type cluster struct {
 
 func start(t *testing.T, disabled ...string) cluster {
 	t.Parallel()
-	c := cluster{servertest.Start(t, keelson.Config{DisabledAdmission: disabled, Controllers: []string{"none"}}), t}
+	c := cluster{servertest.Start(t, keelson.Config{DisabledAdmission: disabled, Controllers: []string{"none"}}).Settled(), t}
 	c.create(core+"serviceaccounts", named("default", "")).passes()
 	return c
 }

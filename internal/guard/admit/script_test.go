@@ -61,7 +61,7 @@ func play(t *testing.T, file string) {
 	p := &player{t: t, hooks: startHooks(t)}
 	if *record == "" {
 		t.Parallel()
-		server := servertest.Start(t, keelson.Config{Controllers: []string{"none"}})
+		server := servertest.Start(t, keelson.Config{Controllers: []string{"none"}}).Settled()
 		p.url, p.client = server.URL(), server.Client
 	} else {
 		config, err := clientcmd.BuildConfigFromFlags("", *record)

@@ -76,6 +76,23 @@ func TestACreateThatLosesOnAQuotaCallsNoWebhookAgainAndStoresWhatWasJudged(t *te
 	}
 }
 
+func TestAWebhookIsCalledAgainOnlyIfTheDefinitionsSpecHasChanged(t *testing.T) {
+	const definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	for change, calls := range map[string]int{"metadata: {labels: {a: b}}": 1, "spec: {names: {shortNames: [w]}}": 2} {
+		t.Run(change, func(t *testing.T) {
+			c, hooks := start(t), startHooks(t)
+			c.create(definitions, named("widgets.example.com", `spec: {group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget},
+			versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}`)).passes()
+			c.hook(hooks, "mutating", "m", "for: CREATE widgets example.com", func(servertest.Reply) answer {
+				c.patch(definitions+"/widgets.example.com", change)
+				return answer{}
+			})
+			c.create("/apis/example.com/v1/widgets", "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}").passes()
+			wantCalls(t, hooks, calls)
+		})
+	}
+}
+
 func TestAServiceWhoseAddressIsTakenMeanwhileIsJudgedAgainButNotMutatedAgain(t *testing.T) {
 	c, hooks := start(t), startHooks(t)
 	const selector = "{for: CREATE services, objectSelector: {matchLabels: {hooked: 'yes'}}}"
@@ -236,7 +253,7 @@ func TestDeletingACollectionShowsEachObjectByNameAndPassesOnWarnings(t *testing.
 func TestBrokenWebhooksAndPoliciesDoNotKeepTheServerFromItsOwnObjects(t *testing.T) {
 	t.Parallel()
 	config, hooks := keelson.Config{Storage: memory.New(), Controllers: []string{"none"}}, startHooks(t)
-	c := cluster{servertest.Start(t, config), t}
+	c := cluster{servertest.Start(t, config).Settled(), t}
 	const role, own = "/apis/rbac.authorization.k8s.io/v1/clusterroles/view", services + "/kubernetes"
 	c.delete(role).passes()
 	for _, sort := range []string{"mutating", "validating"} {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/servertest"
+	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
 )
 
@@ -85,7 +86,7 @@ func audit(t *testing.T, s *servertest.Server) (ports []int32) {
 }
 
 func replicas(t *testing.T, c keelson.Config) []*servertest.Server {
-	c.Storage = memory.New()
+	c.Storage = sharedLog{memory.New()}
 	return []*servertest.Server{servertest.Start(t, c), servertest.Start(t, c)}
 }
 
@@ -218,3 +219,8 @@ func TestDualStackGivesAndReleasesTheSecondAddress(t *testing.T) {
 	s.Must(http.StatusCreated, "POST", services, manifest("b", `"ipFamilies":["IPv6"],`))
 	audit(t, s)
 }
+
+// sharedLog tells a server that it has replicas. Otherwise it would answer reads without catching up.
+type sharedLog struct{ storage.Log }
+
+func (sharedLog) Shared() bool { return true }

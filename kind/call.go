@@ -13,11 +13,12 @@ import (
 // Operation is what a write does to its object, whichever HTTP method asked for it.
 type Operation string
 
-// The operations. An action is a Create.
+// The operations. An action is a Create, and a request to a Stream a Connect.
 const (
-	Create Operation = "CREATE"
-	Update Operation = "UPDATE"
-	Delete Operation = "DELETE"
+	Create  Operation = "CREATE"
+	Update  Operation = "UPDATE"
+	Delete  Operation = "DELETE"
+	Connect Operation = "CONNECT"
 )
 
 // Call is one attempt at a write: what a rule may know about it, and its way to other objects.

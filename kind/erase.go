@@ -17,6 +17,7 @@ func (r Rules[T]) erase() Rules[Object] {
 		Commit:        eraseStep(r.Commit),
 		NewGeneration: erasePair(r.NewGeneration),
 		Actions:       r.Actions,
+		Streams:       r.Streams,
 		FieldAliases:  r.FieldAliases,
 		Terminate:     eraseEdit(r.Terminate),
 		Held:          eraseRead(r.Held),

@@ -34,6 +34,8 @@ type Rules[T Object] struct {
 	Scale *Scale[T]
 	// Actions are subresources that are defined with Acting.
 	Actions []*Kind
+	// Streams are subresources that write their own answers.
+	Streams []Stream
 
 	// Columns is the kind's table; the default has the name and the time of creation.
 	Columns []Column[T]

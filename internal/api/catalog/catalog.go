@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
@@ -34,8 +35,10 @@ type Endpoint struct {
 	// Body is the kind that requests carry: Kind itself, Scale, or an action.
 	Body *kind.Kind
 	// Part is set for a subresource that writes a part of the object.
-	Part  *kind.Part[kind.Object]
-	Verbs []string
+	Part *kind.Part[kind.Object]
+	// Stream is set for a subresource that writes its own answer. Body is then the kind of its options.
+	Stream *kind.Stream
+	Verbs  []string
 
 	// Resource is the name under which Kind's objects are stored, and Codec reads and writes them.
 	Resource string
@@ -133,6 +136,13 @@ func subresourcesOf(main *Endpoint, scale *kind.Kind) []*Endpoint {
 	}
 	for _, action := range k.Actions {
 		add(action.Plural, action, "create")
+	}
+	for i, stream := range k.Streams {
+		options := &kind.Kind{
+			Names: kind.Names{GroupVersion: k.GroupVersion, Kind: stream.Kind},
+			New:   func() kind.Object { return &unstructured.Unstructured{} },
+		}
+		add(stream.Name, options, stream.Verbs...).Stream = &k.Streams[i]
 	}
 	return all
 }

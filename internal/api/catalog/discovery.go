@@ -109,7 +109,8 @@ func sortedSubresources(main *Endpoint) []*Endpoint {
 	if main.Origin != nil {
 		return main.subresources
 	}
-	return slices.SortedFunc(slices.Values(main.subresources), func(a, b *Endpoint) int {
+	listed := slices.DeleteFunc(slices.Clone(main.subresources), func(e *Endpoint) bool { return e.Stream != nil && e.Stream.Unlisted })
+	return slices.SortedFunc(slices.Values(listed), func(a, b *Endpoint) int {
 		return cmp.Compare(a.Subresource, b.Subresource)
 	})
 }

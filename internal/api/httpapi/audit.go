@@ -55,7 +55,9 @@ func Concerns(w http.ResponseWriter, r *rest.Request) {
 
 // auditStart is called as the status line is sent.
 func (x *exchange) auditStart(code int) {
-	if record := x.trail.record; record != nil && (x.Verb == "watch" && code == http.StatusOK || code == http.StatusSwitchingProtocols) {
+	e := x.request.Endpoint
+	lasts := x.Verb == "watch" || e != nil && e.Stream != nil && !e.Stream.Brief
+	if record := x.trail.record; record != nil && (lasts && code == http.StatusOK || code == http.StatusSwitchingProtocols) {
 		record.Started(code)
 	}
 }

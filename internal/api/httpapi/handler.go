@@ -73,6 +73,8 @@ type exchange struct {
 	renderer render.Renderer
 	// code is the answer's status code, and 0 until that has been sent.
 	code int
+	// until, if set, is when the credential or an answer of the authorizer lapses.
+	until time.Time
 
 	began time.Time
 	trail trail
@@ -116,6 +118,9 @@ func (h *Handler) serve(x *exchange) error {
 	if x.Verb == "watch" {
 		return h.serveWatch(x)
 	}
+	if x.request.Endpoint.Stream != nil {
+		return h.serveStream(x)
+	}
 
 	ctx := x.r.Context()
 	if x.r.Method != http.MethodGet {
@@ -147,6 +152,9 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 	}
 	if warning := endpoint.Kind.Deprecation; warning != "" {
 		x.request.Warnings = []string{warning}
+	}
+	if endpoint.Stream != nil {
+		return nil
 	}
 
 	format, err := x.negotiate(render.For(endpoint.Body, x.Verb == "watch"))

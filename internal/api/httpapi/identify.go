@@ -27,6 +27,7 @@ type verdict struct {
 // identify returns the user that the request acts as, provided that they may make it.
 func (h *Handler) identify(x *exchange) (user.Info, error) {
 	v, err := h.judge(x, x.cluster)
+	x.until = v.until
 	if h.audit != nil {
 		h.beginAudit(x, v)
 	}

@@ -28,6 +28,8 @@ type route struct {
 	within, named string
 	// malformed is set for a path that no endpoint can have.
 	malformed bool
+	// deep is set if the path goes on after the subresource.
+	deep bool
 
 	query    url.Values
 	queryErr error
@@ -75,7 +77,7 @@ func parseRoute(r *http.Request) route {
 
 // locate reads [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
 func (rt *route) locate(parts []string) {
-	rt.malformed = rt.malformed || slices.Contains(parts, "")
+	whole := parts
 	if parts[0] == "namespaces" && len(parts) > 1 {
 		rt.Namespace = parts[1]
 		if len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
@@ -89,7 +91,8 @@ func (rt *route) locate(parts []string) {
 	if len(parts) > 2 {
 		rt.Subresource = parts[2]
 	}
-	rt.malformed = rt.malformed || len(parts) > 3
+	rt.deep = len(parts) > 3
+	rt.malformed = rt.malformed || slices.Contains(whole[:len(whole)-max(len(parts)-3, 0)], "")
 }
 
 // verb returns "" for a method that has no meaning on a resource.
@@ -102,7 +105,7 @@ func (rt *route) verb(method string, watchPath bool) string {
 		return "watch"
 	case method == http.MethodGet && collection:
 		return "list"
-	case method == http.MethodGet:
+	case method == http.MethodGet, rt.Subresource == "proxy" && (method == http.MethodHead || method == http.MethodOptions):
 		return "get"
 	case method == http.MethodPost:
 		return "create"
@@ -142,9 +145,10 @@ func (rt *route) narrow(fieldSelector string) {
 func (rt *route) endpoint(c *catalog.Catalog) (*catalog.Endpoint, error) {
 	resource := schema.GroupVersionResource{Group: rt.APIGroup, Version: rt.APIVersion, Resource: rt.Resource}
 	e := c.Find(resource, rt.Subresource)
-	if e == nil || rt.malformed {
+	malformed := rt.malformed || rt.deep && (e == nil || e.Stream == nil || !e.Stream.Subpaths)
+	if e == nil || malformed {
 		// A subresource that a custom kind lacks is reported as the object's absence, as clients are used to.
-		if main := c.Find(resource, ""); main != nil && main.Origin != nil && !rt.malformed {
+		if main := c.Find(resource, ""); main != nil && main.Origin != nil && !malformed {
 			return nil, apierrors.NewNotFound(resource.GroupResource(), rt.named)
 		}
 		return nil, notFound()

@@ -35,6 +35,9 @@ func (w *write) Options() runtime.Object {
 	typed := func(name string) metav1.TypeMeta {
 		return metav1.TypeMeta{Kind: name, APIVersion: metav1.SchemeGroupVersion.String()}
 	}
+	if w.call.Operation == kind.Connect {
+		return nil
+	}
 	if w.call.Operation == kind.Delete {
 		options := *w.deleteOptions
 		options.TypeMeta = typed("DeleteOptions")

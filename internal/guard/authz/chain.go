@@ -109,6 +109,9 @@ func (c *Chain) Authorize(ctx context.Context, cluster kind.Reader, a authorizer
 		return allow("")
 	}
 	request := requestOf(a)
+	if who.GetName() == NodeClient && request.reachesNode() {
+		return allow("allowed as the server's own call to a node")
+	}
 	for _, mode := range c.modes {
 		switch mode {
 		case modeAllow:

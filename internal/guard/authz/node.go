@@ -20,6 +20,15 @@ import (
 
 const nodeField = "spec.nodeName"
 
+// NodeClient is the user as which the server calls nodes. A node that asks is told that this user may use the node's
+// own API. It has no other right, so it gains nothing from a Node that names some other server as its address.
+const NodeClient = "system:keelson:node-client"
+
+func (r *request) reachesNode() bool {
+	return r.isResource && r.group == "" && r.resource == "nodes" &&
+		slices.Contains([]string{"proxy", "log", "stats", "metrics", "pods", "healthz", "configz"}, r.subresource)
+}
+
 // NodeName reports whether a user is a node, and which. A node whose name is empty owns nothing.
 func NodeName(who user.Info) (name string, isNode bool) {
 	name, isNode = strings.CutPrefix(who.GetName(), "system:node:")
@@ -97,6 +106,8 @@ func (n node) mayUnder(resource string, r *request) bool {
 	switch resource + "/" + r.subresource {
 	case "nodes/status":
 		return changes && r.name == n.name
+	case "nodes/report", "nodes/tunnel":
+		return r.verb == "create" && r.name == n.name
 	case "pods/status":
 		return changes && n.mayChangePod(r)
 	case "pods/eviction":

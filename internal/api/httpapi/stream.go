@@ -1,0 +1,62 @@
+package httpapi
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// serveStream hands a request over to a kind.Stream.
+func (h *Handler) serveStream(x *exchange) error {
+	stream := x.request.Endpoint.Stream
+	// A page of another site must not open a shell with a certificate that the browser holds.
+	if origin := x.r.Header.Get("Origin"); x.r.Header.Get("Upgrade") != "" && isBrowser(x.r.UserAgent()) &&
+		origin != "" && origin != "https://"+x.r.Host && len(x.r.TLS.PeerCertificates) > 0 {
+		return apierrors.NewBadRequest("a page of another origin cannot open a stream with a client certificate; use a token")
+	}
+	admitting, cancel := context.WithTimeout(x.r.Context(), requestTimeout)
+	connection, err := h.service.Connect(admitting, &x.request, x.subpath())
+	cancel()
+	if err != nil {
+		return err
+	}
+	connection.Until = x.until
+	x.addWarnings()
+	x.request.Warnings = nil
+	x.noteCode()
+	if stream.Brief {
+		return stream.Serve(x.w, x.r, connection)
+	}
+
+	x.cluster = nil
+	controller := http.NewResponseController(x.w)
+	// A writer that has no deadlines has none to lift.
+	_, _ = controller.SetReadDeadline(time.Time{}), controller.SetWriteDeadline(time.Time{})
+	ctx, end := context.WithCancel(x.r.Context())
+	defer end()
+	defer context.AfterFunc(h.draining, end)()
+	h.sockets.Add(1)
+	defer h.sockets.Done()
+	return stream.Serve(x.w, x.r.WithContext(ctx), connection)
+}
+
+// subpath returns what follows the subresource in the path.
+func (rt *route) subpath() string {
+	_, below, _ := strings.Cut(rt.Path, "/"+rt.Resource+"/"+rt.named+"/"+rt.Subresource)
+	return below
+}
+
+// Hijack counts as an upgrade, since those who take a connection may write the status line themselves.
+func (n codeNoter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(n.ResponseWriter).Hijack()
+	if err == nil && n.x.code == 0 {
+		n.x.code = http.StatusSwitchingProtocols
+		n.x.auditStart(n.x.code)
+	}
+	return conn, buffered, err
+}

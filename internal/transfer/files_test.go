@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/keelson-io/keelson/internal/manifest"
 )
 
 const (
@@ -105,7 +107,7 @@ func wantRoundTrip(t *testing.T, v *Inventory) {
 		t.Fatal(err)
 	}
 	back := newFiles()
-	if err := back.read("export", bytes.NewReader(out.Bytes())); err != nil || back.Len() != v.Len() {
+	if err := manifest.Read([]string{"-"}, bytes.NewReader(out.Bytes()), back.addOnce); err != nil || back.Len() != v.Len() {
 		t.Fatalf("got %d of %d objects and %v from\n%s", back.Len(), v.Len(), err, &out)
 	}
 	done := 0

@@ -5,7 +5,6 @@ package transfer
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,19 +69,13 @@ type metadata struct {
 // parseObject reads an object, and gives it the type of its list if it names none.
 func parseObject(data []byte, listed metav1.TypeMeta) (*object, error) {
 	o := &object{data: data}
-	if !isObject(data) {
-		return nil, errors.New("this is no object; an object has apiVersion, kind and metadata")
-	}
 	if err := o.decode(o); err != nil {
 		return nil, fmt.Errorf("the object's type or metadata cannot be read: %w", err)
 	}
 	if o.Kind == "" && o.APIVersion == "" {
 		o.TypeMeta = listed
 	}
-	switch {
-	case o.Kind == "" || o.APIVersion == "":
-		return nil, errors.New("the object lacks its apiVersion or kind")
-	case o.Meta.Name == "":
+	if o.Meta.Name == "" {
 		return nil, fmt.Errorf("the %s has no metadata.name", o.Kind)
 	}
 	// A resourceVersion means nothing in another cluster.

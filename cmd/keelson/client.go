@@ -15,6 +15,8 @@ import (
 type clientFlags struct {
 	command             *cobra.Command
 	kubeconfig, context string
+	// namespace is the value of -n. Once the kubeconfig is loaded, it is never empty.
+	namespace string
 }
 
 // addClientFlags gives a command, and those under it, the flags --kubeconfig and --context.
@@ -23,6 +25,12 @@ func addClientFlags(command *cobra.Command) *clientFlags {
 	flags := command.PersistentFlags()
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "kubeconfig `file` to use; the default is $KUBECONFIG, then ~/.kube/config")
 	flags.StringVar(&c.context, "context", "", "`name` of the kubeconfig's context to use")
+	return c
+}
+
+// withNamespace also gives the command the flag -n.
+func (c *clientFlags) withNamespace() *clientFlags {
+	c.command.PersistentFlags().StringVarP(&c.namespace, "namespace", "n", "", "`name` of the namespace; the default is the context's")
 	return c
 }
 
@@ -48,6 +56,11 @@ func (c *clientFlags) load() (config *rest.Config, endpoints []string, err error
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	if c.namespace == "" {
+		if c.namespace, _, err = loader.Namespace(); err != nil {
+			return nil, nil, fmt.Errorf("read the kubeconfig: %w", err)
+		}
 	}
 	config.QPS, config.UserAgent = -1, "keelson"
 	raw, err := loader.RawConfig()

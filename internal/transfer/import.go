@@ -14,6 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/keelson-io/keelson/internal/client"
 )
 
 const (
@@ -45,7 +47,7 @@ func (c *Cluster) CheckImport(ctx context.Context) error {
 	if apierrors.IsBadRequest(err) {
 		return nil
 	}
-	return cmp.Or(c.explainRoute(err), fmt.Errorf("%s is not a Keelson server", c.url))
+	return cmp.Or(c.api.ExplainRoute(err), fmt.Errorf("%s is not a Keelson server", c.api.URL()))
 }
 
 // Import copies objects into Keelson, and notes in their Report what became of each. It returns an error only if
@@ -135,7 +137,7 @@ func (r *run) place(ctx context.Context, o *object) error {
 		r.unserved(o)
 		return nil
 	}
-	if o.Meta.Namespace = cmp.Or(o.Meta.Namespace, r.Namespace); !resource.namespaced {
+	if o.Meta.Namespace = cmp.Or(o.Meta.Namespace, r.Namespace); !resource.Namespaced {
 		o.Meta.Namespace = ""
 	}
 	if o.is(rangeKind) && o.Meta.Name == "kubernetes" {
@@ -219,7 +221,7 @@ func (r *run) refused(o *object, err error) error {
 	definition := r.defined[o.groupKind()]
 	doomed := r.doomed[o.Meta.Namespace] || definition != nil && definition.Meta.Deletion != nil
 	switch {
-	case !isRefusal(err) || isBusy(err):
+	case !client.IsRefusal(err) || client.IsBusy(err):
 		return fmt.Errorf("import %s: %w", o, err)
 	case doomed && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)):
 		r.Report.skip("their namespace or definition is being deleted, and has already lost them", o.String())
@@ -231,9 +233,9 @@ func (r *run) refused(o *object, err error) error {
 
 // renameRange deals with the source's default range of Service addresses. Keelson keeps its own default, so another
 // range comes in beside it.
-func (r *run) renameRange(ctx context.Context, o *object, ranges *resource) (needed bool, _ error) {
+func (r *run) renameRange(ctx context.Context, o *object, ranges *client.Resource) (needed bool, _ error) {
 	var own hints
-	if err := r.get(ctx, ranges.path("", o.Meta.Name), &own); err != nil && !apierrors.IsNotFound(err) {
+	if err := r.api.Get(ctx, ranges.Path("", o.Meta.Name), &own); err != nil && !apierrors.IsNotFound(err) {
 		return false, fmt.Errorf("read the range of Service addresses: %w", err)
 	}
 	cidrs := o.hints().Spec.CIDRs

@@ -49,11 +49,11 @@ func (r *run) presentOwners(o *object) []metav1.OwnerReference {
 // seek looks in the destination for an owner that is not among the objects of this run.
 func (r *run) seek(ctx context.Context, o *object, ref metav1.OwnerReference) error {
 	versions := r.served[kindOf(ref)]
-	if versions == nil || ref.Name == "" || versions[0].namespaced && o.Meta.Namespace == "" {
+	if versions == nil || ref.Name == "" || versions[0].Namespaced && o.Meta.Namespace == "" {
 		return nil
 	}
 	var found object
-	if err := r.get(ctx, versions[0].path(o.Meta.Namespace, ref.Name), &found); apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
+	if err := r.api.Get(ctx, versions[0].Path(o.Meta.Namespace, ref.Name), &found); apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("look for the owner of %s: %w", o, err)

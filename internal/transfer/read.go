@@ -6,19 +6,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-io/keelson/internal/client"
 )
 
-const (
-	pageSize = "250"
-	// listAttempts is how often a list starts again whose first page has become too old.
-	listAttempts = 3
-)
+// listAttempts is how often a list starts again whose first page has become too old.
+const listAttempts = 3
 
 // Read returns all the objects of a cluster, and writes nothing to it. Each resource is as of one moment. If the
 // objects are meant for a destination, they are read in versions that it serves.
@@ -45,14 +43,14 @@ func (c *Cluster) Read(ctx context.Context, destination *Cluster, progress Progr
 	storedIn := map[schema.GroupKind]string{}
 	for _, kind := range slices.SortedFunc(maps.Keys(served), definitionsFirst) {
 		versions := served[kind]
-		at := slices.IndexFunc(versions, func(r *resource) bool { return r.Version == storedIn[kind] })
+		at := slices.IndexFunc(versions, func(r *client.Resource) bool { return r.Version == storedIn[kind] })
 		if at < 0 {
-			at = max(0, slices.IndexFunc(versions, func(r *resource) bool { return wanted.find(r.GroupVersionKind) != nil }))
+			at = max(0, slices.IndexFunc(versions, func(r *client.Resource) bool { return wanted.find(r.GroupVersionKind) != nil }))
 		}
 		objects, err := c.list(ctx, versions[at], func(read int) { progress("Reading", int64(len(v.objects)+read), 0) })
 		switch {
 		case apierrors.IsNotFound(err): // Its definition has just gone.
-		case isRefusal(err):
+		case client.IsRefusal(err):
 			v.whole = v.whole && kind.String() != definitionKind
 			v.Report.fail("it cannot be listed: "+err.Error(), versions[at].String())
 		case err != nil:
@@ -83,7 +81,7 @@ func definedBy(definition *object) (kind schema.GroupKind, version string) {
 	return schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind}, version
 }
 
-func (c *Cluster) list(ctx context.Context, r *resource, progress func(read int)) (objects []*object, err error) {
+func (c *Cluster) list(ctx context.Context, r *client.Resource, progress func(read int)) (objects []*object, err error) {
 	for range listAttempts {
 		if objects, err = c.listOnce(ctx, r, progress); !apierrors.IsResourceExpired(err) {
 			break
@@ -92,26 +90,16 @@ func (c *Cluster) list(ctx context.Context, r *resource, progress func(read int)
 	return objects, err
 }
 
-func (c *Cluster) listOnce(ctx context.Context, r *resource, progress func(read int)) (objects []*object, _ error) {
+func (c *Cluster) listOnce(ctx context.Context, r *client.Resource, progress func(read int)) (objects []*object, err error) {
 	listed := metav1.TypeMeta{APIVersion: r.GroupVersion().String(), Kind: r.Kind}
-	for query := (url.Values{"limit": {pageSize}}); ; {
-		var page struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}
-		if err := c.get(ctx, r.path("", "")+"?"+query.Encode(), &page); err != nil {
-			return nil, err
-		}
-		for _, item := range page.Items {
-			o, err := parseObject(item, listed)
-			if err != nil {
-				return nil, err
-			}
-			objects = append(objects, o)
-		}
-		if progress(len(objects)); page.Metadata.Continue == "" {
-			return objects, nil
-		}
-		query.Set("continue", page.Metadata.Continue)
+	err = c.api.List(ctx, r.Path("", ""), func(item json.RawMessage) error {
+		o, err := parseObject(item, listed)
+		objects = append(objects, o)
+		progress(len(objects))
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
+	return objects, nil
 }

@@ -48,7 +48,8 @@ type Options struct {
 	// Resolver does those look-ups. The default is the system's.
 	Resolver *net.Resolver
 	// Discover adds the endpoints of the Service default/kubernetes, which must have a certificate for
-	// kubernetes.default.svc. It needs the right to list EndpointSlices in that namespace.
+	// kubernetes.default.svc. It needs the right to list EndpointSlices in that namespace, or else the right to
+	// get that Service's Endpoints, which every node has.
 	Discover bool
 	// SaveTo names a file that keeps what LookUp and Discover have learnt for the next start.
 	SaveTo string
@@ -59,6 +60,9 @@ type Options struct {
 	// Patience is how long a server may be silent before it counts as lost. Every other interval is a
 	// multiple of it. The default is 2.5 seconds; give more on a slow link, or with thousands of clients.
 	Patience time.Duration
+	// SpareLoneServer leaves out the health checks while only one endpoint is known. There is nothing to choose then,
+	// and the checks of thousands of clients are a load.
+	SpareLoneServer bool
 	// Logger hears when an endpoint leaves or returns. By default nothing is logged.
 	Logger *slog.Logger
 }

@@ -24,7 +24,11 @@ func (b *Balancer) checkHealth(ctx context.Context) {
 	running := map[*endpoint]context.CancelFunc{}
 	for {
 		wanted := map[*endpoint]context.CancelFunc{}
-		for _, e := range b.pool.all() {
+		endpoints := b.pool.all()
+		if len(endpoints) == 1 && b.options.SpareLoneServer {
+			endpoints = nil
+		}
+		for _, e := range endpoints {
 			if wanted[e] = running[e]; wanted[e] == nil {
 				checking, stop := context.WithCancel(ctx)
 				wanted[e] = stop

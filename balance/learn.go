@@ -94,9 +94,43 @@ func (b *Balancer) discover(ctx context.Context, _ string) ([]string, error) {
 	case http.StatusOK:
 		return readSlices(io.LimitReader(response.Body, maxSliceListBytes))
 	case http.StatusForbidden:
-		return nil, errors.New("forbidden; grant this client the right to list EndpointSlices in the namespace default")
+		return b.discoverAsNode(ctx)
 	}
 	return nil, fmt.Errorf("the list of EndpointSlices was answered with %s", response.Status)
+}
+
+// discoverAsNode reads the Service's Endpoints, which is all that a node may see of it.
+func (b *Balancer) discoverAsNode(ctx context.Context) (addresses []string, err error) {
+	response, err := b.get(ctx, "/api/v1/namespaces/default/endpoints/kubernetes", "")
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.New("forbidden; grant this client the right to list EndpointSlices in the namespace default")
+	}
+	var endpoints struct {
+		Subsets []struct {
+			Ports []struct {
+				Name string
+				Port json.Number
+			}
+			Addresses []struct{ IP string }
+		}
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxSliceListBytes)).Decode(&endpoints); err != nil {
+		return nil, fmt.Errorf("read the Endpoints: %w", err)
+	}
+	for _, subset := range endpoints.Subsets {
+		for _, port := range subset.Ports {
+			for _, a := range subset.Addresses {
+				if port.Name == "https" || len(subset.Ports) == 1 {
+					addresses = append(addresses, net.JoinHostPort(a.IP, port.Port.String()))
+				}
+			}
+		}
+	}
+	return addresses, nil
 }
 
 // readSlices returns the ready addresses in a list of EndpointSlices.

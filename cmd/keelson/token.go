@@ -20,7 +20,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/keelson-io/keelson/internal/guard/pki"
 )
 
 const (
@@ -57,8 +61,10 @@ func createTokenCommand(client *clientFlags) *cobra.Command {
 		Use:   "create",
 		Short: "Print a new bootstrap token",
 		Long: "Print a new bootstrap token, and create the ClusterRoleBindings that let it work if they are missing.\n" +
+			"It has the form ID.SECRET.PIN, where the pin lets an agent recognise the server.\n" +
 			"Whoever holds the token can get the certificate of any node, and renew it for ever.",
-		Example: `  keelson token create --ttl 1h --print-kubeconfig >bootstrap.kubeconfig
+		Example: `  keelson agent --server https://api.example.com:6443 --token "$(keelson token create)"
+  keelson token create --ttl 1h --print-kubeconfig >bootstrap.kubeconfig
   kubelet --bootstrap-kubeconfig bootstrap.kubeconfig --kubeconfig kubelet.kubeconfig --rotate-certificates`,
 		Args: cobra.NoArgs,
 	}
@@ -75,11 +81,27 @@ func createTokenCommand(client *clientFlags) *cobra.Command {
 			if asKubeconfig {
 				return writeKubeconfig(command.OutOrStdout(), api.config, "bootstrap", &clientcmdapi.AuthInfo{Token: token})
 			}
+			if token, err = pinned(token, api.config); err != nil {
+				return err
+			}
 			_, err = fmt.Fprintln(command.OutOrStdout(), token)
 			return err
 		})
 	}
 	return command
+}
+
+// pinned adds the pin of the authority that a kubeconfig trusts, if it names one.
+func pinned(token string, config *rest.Config) (string, error) {
+	config = rest.CopyConfig(config)
+	if err := rest.LoadTLSFiles(config); err != nil || len(config.CAData) == 0 {
+		return token, err
+	}
+	authorities, err := cert.ParseCertsPEM(config.CAData)
+	if err != nil {
+		return "", err
+	}
+	return token + "." + pki.Pin(authorities[0]), nil
 }
 
 func createToken(ctx context.Context, api *caller, life time.Duration, description string) (string, error) {
@@ -159,7 +181,7 @@ func deleteTokenCommand(client *clientFlags) *cobra.Command {
 		Short: "Delete bootstrap tokens. Nodes keep the certificates that they got with them",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, tokens []string) error {
-			form := regexp.MustCompile(`^[a-z0-9]{6}(\.[a-z0-9]{16})?$`)
+			form := regexp.MustCompile(`^[a-z0-9]{6}(\.[a-z0-9]{16}(\.[a-z0-9]+)?)?$`)
 			for i, token := range tokens {
 				if !form.MatchString(token) {
 					// It is not repeated: it may be a token with a slip in it.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -54,20 +55,24 @@ func NewServing(authority Source, names []string, now func() time.Time) (*Servin
 }
 
 // GetCertificate is the function of that name in tls.Config.
-func (s *Serving) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (s *Serving) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	authority, now := s.authority.Current(), s.now()
-	if !s.issued.due(authority, now) {
+	if s.issued.due(authority, now) {
+		next, err := authority.issue(s.template, now)
+		if err != nil {
+			return nil, err
+		}
+		s.issued = next
+		s.current = &tls.Certificate{Certificate: [][]byte{next.certificate.Raw}, PrivateKey: next.key, Leaf: next.certificate}
+	}
+	if hello == nil || !slices.Contains(hello.SupportedProtos, AuthorityProtocol) {
 		return s.current, nil
 	}
-	next, err := authority.issue(s.template, now)
-	if err != nil {
-		return nil, err
-	}
-	s.issued = next
-	s.current = &tls.Certificate{Certificate: [][]byte{next.certificate.Raw}, PrivateKey: next.key, Leaf: next.certificate}
-	return s.current, nil
+	whole := *s.current
+	whole.Certificate = [][]byte{whole.Leaf.Raw, authority.certificate.Raw}
+	return &whole, nil
 }
 
 // Report describes the certificate that the next handshake will get.

@@ -130,6 +130,11 @@ func (h *Handler) serve(x *exchange) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, x.timeout())
 		defer cancel()
+		if valid := x.r.Header[rest.ValidTimeHeader]; valid != nil {
+			if err := h.service.Backdate(ctx, &x.request, valid); err != nil {
+				return err
+			}
+		}
 	}
 	answer, err := h.service.Do(ctx, &x.request)
 	if err != nil {

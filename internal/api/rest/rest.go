@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,6 +52,9 @@ type Request struct {
 	Warnings []string
 	// Annotations collects what admission adds to the audit log.
 	Annotations map[string]string
+
+	// valid is set for a write that is backdated.
+	valid time.Time
 }
 
 // Answer is the outcome of a request: a list if List is set, and otherwise the Item.

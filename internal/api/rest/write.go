@@ -52,7 +52,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	var answer Answer
 	earlierWarnings := len(r.Warnings)
 	store := s.storeOf(r)
-	stored, revision, err := store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb}, func(txn *state.Txn) (err error) {
+	stored, revision, err := store.Update(ctx, r.author(), func(txn *state.Txn) (err error) {
 		r.Warnings = r.Warnings[:earlierWarnings]
 		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn, precedent: earlier}
 		if err := s.rebind(r, txn.View); err != nil {
@@ -70,6 +70,9 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		}
 		if answer, err = attempt(w); dryRun {
 			txn.Discard()
+		}
+		if !r.valid.IsZero() {
+			txn.Backdate(r.scope(), r.valid)
 		}
 		earlier = w.precedent
 		return err
@@ -171,6 +174,7 @@ func (w *write) Delete(resource, namespace, name string, options *metav1.DeleteO
 	r := &Request{
 		Workspace: w.Workspace, Endpoint: w.Catalog.Stored(resource), Verb: "delete", Namespace: namespace, Name: name, User: w.call.User,
 		Exempt: true, // Webhooks and policies have seen the action.
+		valid:  w.request.valid,
 	}
 	if options == nil {
 		options = &metav1.DeleteOptions{}

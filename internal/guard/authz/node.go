@@ -105,11 +105,11 @@ func (n node) mayUnder(resource string, r *request) bool {
 	changes := r.verb == "update" || r.verb == "patch"
 	switch resource + "/" + r.subresource {
 	case "nodes/status":
-		return changes && r.name == n.name
+		return (changes || r.verb == "backdate") && r.name == n.name
 	case "nodes/report", "nodes/tunnel":
 		return r.verb == "create" && r.name == n.name
 	case "pods/status":
-		return changes && n.mayChangePod(r)
+		return (changes || r.verb == "backdate") && n.mayChangePod(r)
 	case "pods/eviction":
 		return r.verb == "create" && n.mayChangePod(r)
 	case claims + "/status":

@@ -30,6 +30,7 @@ func TestImportsPointDown(t *testing.T) {
 	allowed := map[string][]string{
 		"storage":             {"internal/filelock"},
 		"kind":                {},
+		"apis":                {"kind"},
 		"balance":             {"internal/atomicfile"},
 		"internal/atomicfile": {},
 		"internal/relay":      {"balance", "internal/guard/pki"},
@@ -56,7 +57,7 @@ func TestImportsPointDown(t *testing.T) {
 		var layer []string
 		for root, below := range allowed {
 			if under(from, root) {
-				layer = slices.Concat(below, []string{root})
+				layer = slices.Concat(below, []string{root, "apis"}) // Any package may use the API's types.
 			}
 		}
 		if layer == nil {

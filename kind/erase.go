@@ -18,6 +18,7 @@ func (r Rules[T]) erase() Rules[Object] {
 		NewGeneration: erasePair(r.NewGeneration),
 		Actions:       r.Actions,
 		Streams:       r.Streams,
+		References:    r.References,
 		FieldAliases:  r.FieldAliases,
 		Terminate:     eraseEdit(r.Terminate),
 		Held:          eraseRead(r.Held),

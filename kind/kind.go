@@ -64,6 +64,8 @@ type Kind struct {
 
 	// New returns an empty object.
 	New func() Object
+	// JSONOnly is set for a kind that has neither protobuf nor strategic merge patches.
+	JSONOnly bool
 	// Do is set for a kind that is an action, not stored.
 	Do func(c *Call, in Object) (runtime.Object, error)
 	// Conversion is set for a kind whose objects are stored as another kind.
@@ -89,7 +91,8 @@ type pointer[S any] interface {
 
 // Stored defines a kind whose objects are kept, with all the standard verbs.
 func Stored[S any, T pointer[S]](names Names, rules Rules[T]) *Kind {
-	return &Kind{Names: names.complete(), Rules: rules.erase(), New: func() Object { return T(new(S)) }}
+	_, protobuf := any(T(nil)).(interface{ Unmarshal([]byte) error })
+	return &Kind{Names: names.complete(), Rules: rules.erase(), New: func() Object { return T(new(S)) }, JSONOnly: !protobuf}
 }
 
 // Converted defines a kind that shows the objects of a stored one in another group or version. Writes
@@ -108,11 +111,9 @@ func Converted[S any, T pointer[S], U Object](names Names, rules Rules[T], store
 // client gets what do returns, with code 201. To serve it under a stored object, list it in that
 // kind's Actions; its Plural is then the name of the subresource.
 func Acting[S any, T pointer[S]](names Names, do func(c *Call, in T) (runtime.Object, error)) *Kind {
-	return &Kind{
-		Names: names.complete(),
-		New:   func() Object { return T(new(S)) },
-		Do:    func(c *Call, in Object) (runtime.Object, error) { return do(c, as[T](in)) },
-	}
+	k := Stored(names, Rules[T]{})
+	k.Do = func(c *Call, in Object) (runtime.Object, error) { return do(c, as[T](in)) }
+	return k
 }
 
 // StoredAs returns the kind in which k's objects are kept: k itself, unless it is converted.

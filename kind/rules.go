@@ -37,6 +37,9 @@ type Rules[T Object] struct {
 	// Streams are subresources that write their own answers.
 	Streams []Stream
 
+	// References are the fields that name other objects.
+	References []Reference
+
 	// Columns is the kind's table; the default has the name and the time of creation.
 	Columns []Column[T]
 	// Completed marks the table row of an object that has run to its end, by returning a reason.

@@ -21,6 +21,7 @@ import (
 	"github.com/keelson-io/keelson/internal/kinds/flowcontrol"
 	"github.com/keelson-io/keelson/internal/kinds/networking"
 	"github.com/keelson-io/keelson/internal/kinds/node"
+	"github.com/keelson-io/keelson/internal/kinds/own"
 	"github.com/keelson-io/keelson/internal/kinds/pod"
 	"github.com/keelson-io/keelson/internal/kinds/policy"
 	"github.com/keelson-io/keelson/internal/kinds/rbac"
@@ -55,6 +56,7 @@ func All(o Options) []*kind.Kind {
 		flowcontrol.Kinds(),
 		networking.Kinds(),
 		node.Kinds(),
+		own.Kinds(),
 		pod.Kinds(),
 		policy.Kinds(),
 		rbac.Kinds(),

@@ -92,7 +92,7 @@ func (s *Source) endpoints(kinds []*kind.Kind, origin *Origin) []*Endpoint {
 			}
 		}
 		if k.Do == nil {
-			main.Codec = codec.New(k, s.cache)
+			main.Codec = codec.New(k, s.cache, main.Versions...)
 		}
 		main.subresources = subresourcesOf(main, s.scale)
 		for _, e := range append([]*Endpoint{main}, main.subresources...) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,6 +25,9 @@ type Codec struct {
 	kind     *kind.Kind
 	typeMeta string // the start of an object's JSON, up to "metadata"
 	envelope Envelope
+	versions []*kind.Kind
+	// edition is set for a kind whose Go type is not a generated one.
+	edition func() string
 
 	decoded          *state.Form[kind.Object]
 	converted        *state.Form[[]byte]
@@ -32,9 +36,13 @@ type Codec struct {
 	remote           *remote
 }
 
-// New returns the codec of a stored or converted kind, which keeps what it derives in cache.
-func New(k *kind.Kind, cache *state.Cache) *Codec {
-	c := &Codec{kind: k, typeMeta: TypeMeta(k.GroupVersionKind())}
+// New returns the codec of a stored or converted kind, which keeps what it derives in cache. It can read objects
+// that were stored in any of the versions.
+func New(k *kind.Kind, cache *state.Cache, versions ...*kind.Kind) *Codec {
+	c := &Codec{kind: k, typeMeta: TypeMeta(k.GroupVersionKind()), versions: versions}
+	if k.StoredAs().JSONOnly && k.Definition == nil {
+		c.edition = sync.OnceValue(func() string { return editionOf(k.StoredAs()) })
+	}
 	c.envelope = NewEnvelope(k.GroupVersionKind())
 	c.decoded = state.NewForm(cache, func(stored *state.Object) (kind.Object, int, error) {
 		obj, err := c.Decode(stored)
@@ -72,7 +80,11 @@ func (c *Codec) Encode(ctx context.Context, buffer []byte, obj kind.Object) (sta
 		Trim(k, obj)
 		k.Default(obj)
 	}
-	return contentOf(buffer, k, obj)
+	content, err := contentOf(buffer, k, obj)
+	if c.edition != nil {
+		content.Fields[editionField] = c.edition()
+	}
+	return content, err
 }
 
 // contentOf encodes an object in its own version.
@@ -110,9 +122,9 @@ func (c *Codec) Decode(stored *state.Object) (kind.Object, error) {
 	if c.kind.Definition != nil {
 		return c.decodeStoredCustom(stored)
 	}
-	obj := c.kind.StoredAs().New()
-	if _, err := decodeJSON(stored.JSON(), obj); err != nil {
-		return nil, c.unreadable(stored, err)
+	obj, _, err := c.decodeTyped(stored)
+	if err != nil {
+		return nil, err
 	}
 	if c.kind.Conversion != nil {
 		obj = c.kind.Conversion.FromStored(obj)
@@ -136,16 +148,21 @@ func (c *Codec) Field(stored *state.Object, name string) string {
 			return valueOf(obj)
 		}
 	}
+	if c.Outdated(stored) {
+		if valueOf := c.kind.StoredAs().Fields[name]; valueOf != nil {
+			return c.outdatedField(stored, valueOf)
+		}
+	}
 	return stored.Field(name)
 }
 
-// AppendJSON appends an object's JSON. The items of a list go without kind and apiVersion, unless they are Custom.
+// AppendJSON appends an object's JSON. The items of a list go without kind and apiVersion, unless their kind is JSONOnly.
 func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte, error) {
 	bare, err := c.bare(stored)
 	if err != nil {
 		return dst, err
 	}
-	if typed || c.kind.Definition != nil {
+	if typed || c.kind.JSONOnly {
 		dst = append(dst, c.typeMeta...)
 	} else {
 		dst = append(dst, '{')
@@ -186,7 +203,7 @@ func (c *Codec) asStored(stored *state.Object) bool {
 	if c.kind.Definition != nil {
 		return isCurrent(stored, c.kind)
 	}
-	return c.kind.Conversion == nil
+	return c.kind.Conversion == nil && !c.Outdated(stored)
 }
 
 // Protobuf returns an object's message, without an envelope. The bytes are shared.

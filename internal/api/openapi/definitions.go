@@ -2,6 +2,7 @@ package openapi
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,7 +17,8 @@ const kindExtension = "x-kubernetes-group-version-kind"
 
 // definitions returns, by name, every definition that the operations lead to.
 func definitions(dialect schema.Dialect, all []operation) (object, error) {
-	roots := []string{schema.ObjectMeta, schema.ListMeta}
+	own, roots := reflected(dialect, all)
+	roots = append(roots, schema.ObjectMeta, schema.ListMeta)
 	for _, op := range all {
 		roots = append(roots, op.body, op.answer)
 	}
@@ -24,7 +26,21 @@ func definitions(dialect schema.Dialect, all []operation) (object, error) {
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(known, own)
 	return complete(dialect, all, known)
+}
+
+// reflected returns the definitions of the subjects that have only a Go type, and the generated ones that they need.
+func reflected(dialect schema.Dialect, all []operation) (own map[string]string, generated []string) {
+	own = map[string]string{}
+	for _, op := range all {
+		if s := op.subject; s.reflected != nil && own[s.definition] == "" {
+			definitions, needed := schema.Reflected(dialect, s.definition, s.reflected)
+			maps.Copy(own, definitions)
+			generated = append(generated, needed...)
+		}
+	}
+	return own, generated
 }
 
 // complete adds to generated definitions those that the operations' kinds bring or lack, and marks all with their kinds.
@@ -80,7 +96,7 @@ func kindsByDefinition(all []operation) map[string][]metav1.GroupVersionKind {
 	return kinds
 }
 
-// undescribed defines a kind that has no generated definition, or its list, as an object with any fields.
+// undescribed defines the list of a kind that is not generated, and anything else as an object with any fields.
 func undescribed(dialect schema.Dialect, name string, kinds map[string][]metav1.GroupVersionKind) object {
 	definition := object{"type": "object", kindExtension: kinds[name]}
 	if item, ok := strings.CutSuffix(name, "List"); ok && kinds[item] != nil {

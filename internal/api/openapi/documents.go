@@ -96,9 +96,12 @@ func fingerprint(seed string, k *kind.Kind) string {
 	if k.Definition != nil {
 		fmt.Fprintln(hash, k.Definition.Edition)
 	}
-	for _, op := range operations([]*kind.Kind{k}) {
+	all := operations([]*kind.Kind{k})
+	for _, op := range all {
 		fmt.Fprintln(hash, op.path, op.id, op.subject.definition, op.answer)
 	}
+	own, _ := reflected(schema.V3, all)
+	fmt.Fprintln(hash, own)
 	return string(hash.Sum(nil))
 }
 

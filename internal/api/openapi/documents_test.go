@@ -162,8 +162,8 @@ func TestEveryReferenceLeadsToADefinition(t *testing.T) {
 				t.Errorf("%s does not define %s", name, to)
 			}
 		}
-		if bytes.Contains(body, []byte("preserve-unknown-fields\":true")) != (name == "v2" || name == "apis/x.example/v1") {
-			t.Errorf("%s: only the widget should lack a generated definition", name)
+		if bytes.Contains(body, []byte(`"x-kubernetes-preserve-unknown-fields":true`)) && name != "v2" && name != "apis/keelson.dev/v1" {
+			t.Errorf("%s leaves a type undescribed", name)
 		}
 	}
 }

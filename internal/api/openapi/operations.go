@@ -26,6 +26,9 @@ type subject struct {
 	definition string
 	// custom is set for a kind that brings its own schema.
 	custom *kind.Definition
+	// reflected is an empty object of a kind that is described by its Go type.
+	reflected kind.Object
+	jsonOnly  bool
 }
 
 // verb is what all operations with one meaning share.
@@ -118,7 +121,7 @@ func (r *resource) addAll() {
 	}
 	if r.Scale != nil {
 		scale := metav1.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}
-		r.add(one.under("scale", subject{scale, schema.Name(autoscalingv1.Scale{}), nil}), "get", "put", "patch")
+		r.add(one.under("scale", subject{GroupVersionKind: scale, definition: schema.Name(autoscalingv1.Scale{})}), "get", "put", "patch")
 	}
 	for _, action := range r.Actions {
 		r.add(one.under(action.Plural, subjectOf(action)), "post")
@@ -157,14 +160,19 @@ func (r *resource) add(t target, actions ...string) {
 
 // subjectOf names a kind without a generated definition after its group, version and kind.
 func subjectOf(k *kind.Kind) subject {
-	definition := schema.Name(k.New())
-	if k.Definition != nil || !strings.HasSuffix(definition, "."+k.Kind) {
-		definition = k.Version + "." + k.Kind
-		for label := range strings.SplitSeq(k.Group, ".") {
-			definition = label + "." + definition
-		}
+	obj := k.New()
+	s := subject{GroupVersionKind: metav1.GroupVersionKind(k.GroupVersionKind()), custom: k.Definition, jsonOnly: k.JSONOnly}
+	if s.definition = schema.Name(obj); !k.JSONOnly && strings.HasSuffix(s.definition, "."+k.Kind) {
+		return s
 	}
-	return subject{metav1.GroupVersionKind(k.GroupVersionKind()), definition, k.Definition}
+	s.definition = k.Version + "." + k.Kind
+	for label := range strings.SplitSeq(k.Group, ".") {
+		s.definition = label + "." + s.definition
+	}
+	if k.Definition == nil {
+		s.reflected = obj
+	}
+	return s
 }
 
 // prefix returns the path of a kind's group and version.

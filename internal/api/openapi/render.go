@@ -168,7 +168,7 @@ func objectMedia() []string {
 
 func (op operation) patchMedia() []string {
 	media := []string{"application/json-patch+json", "application/merge-patch+json", "application/apply-patch+yaml"}
-	if op.subject.custom == nil {
+	if !op.subject.jsonOnly {
 		media = append(media, "application/strategic-merge-patch+json")
 	}
 	return media

@@ -113,7 +113,7 @@ func ForObjects(f Format) bool {
 // For offers the formats in which objects of a kind can be shown, in a watch or otherwise.
 func For(k *kind.Kind, watch bool) func(Format) bool {
 	return func(f Format) bool {
-		lacksProtobuf := k.Definition != nil && f.As.Empty()
+		lacksProtobuf := k.JSONOnly && f.As.Empty()
 		return ForObjects(f) && (f.Encoding != codec.YAML || !watch) && (f.Encoding != codec.Protobuf || !lacksProtobuf)
 	}
 }

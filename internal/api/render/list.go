@@ -34,7 +34,7 @@ func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error
 	} else {
 		dst, err = appendListHead(dst, r.listType(), list.Meta)
 	}
-	if err == nil && r.As.Kind == asObject && r.Endpoint.Kind.Definition != nil && list.Meta.Continue == "" {
+	if err == nil && r.As.Kind == asObject && r.Endpoint.Kind.JSONOnly && list.Meta.Continue == "" {
 		// Scripts rely on finding this member in every list of custom objects.
 		dst = append(dst[:len(dst)-len("}")], `,"continue":""}`...)
 	}

@@ -100,7 +100,7 @@ func (r *Request) read(encoding codec.Encoding) (codec.Input, error) {
 func (s *Service) transactOnBody(
 	ctx context.Context, r *Request, optionsName string, attempt func(*write, kind.Object, writeOptions) (Answer, error),
 ) (Answer, error) {
-	in, err := r.input(r.Endpoint.Body.Definition == nil)
+	in, err := r.input(!r.Endpoint.Body.JSONOnly)
 	if err != nil {
 		return Answer{}, err
 	}

@@ -33,7 +33,7 @@ func (r *Request) BodyJSON() []byte {
 	}
 	var obj runtime.Object = &metav1.DeleteOptions{}
 	if whole {
-		if r.Endpoint.Body.Definition != nil {
+		if r.Endpoint.Body.JSONOnly {
 			return nil
 		}
 		obj = r.Endpoint.Body.New()

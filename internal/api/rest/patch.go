@@ -20,7 +20,7 @@ import (
 
 func (s *Service) patch(ctx context.Context, r *Request) (Answer, error) {
 	accepted := []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
-	if r.Endpoint.Kind.Definition == nil {
+	if !r.Endpoint.Kind.JSONOnly {
 		accepted = append(accepted, string(types.StrategicMergePatchType))
 	}
 	if !slices.Contains(accepted, r.mediaType()) {

@@ -108,7 +108,7 @@ func (s *selector) interest() state.Interest {
 		return state.Interest{Field: nameField, Value: name}
 	}
 	// The feed sees the values that were stored, which for a custom object may be those of an earlier definition.
-	if node, ok := s.equals(nodeField); ok && s.request.Endpoint.Kind.Definition == nil {
+	if node, ok := s.equals(nodeField); ok && !s.request.Endpoint.Kind.JSONOnly {
 		return state.Interest{Field: nodeField, Value: node}
 	}
 	if s.namespace != "" {

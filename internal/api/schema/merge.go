@@ -3,11 +3,11 @@ package schema
 import (
 	_ "embed"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kube-openapi/pkg/schemaconv"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
@@ -21,23 +21,43 @@ import (
 //go:embed data/merge-types.tsv
 var mergeTypes string
 
-// undescribed is the type of an object that has no definition. Its maps merge by key, and its lists are atomic.
-const (
-	undescribed     = "undescribed"
-	undescribedType = `{"map":{"elementType":{"namedType":"__untyped_deduced_"},"fields":[` +
-		`{"name":"apiVersion","type":{"scalar":"string"}},{"name":"kind","type":{"scalar":"string"}},` +
-		`{"name":"metadata","type":{"namedType":"` + ObjectMeta + `"}}]}}`
-)
-
 // MergeType returns the rules by which objects of prototype's Go type are merged and their fields owned.
 func MergeType(prototype any) (typed.ParseableType, error) {
-	all, root := rows(mergeTypes), Name(prototype)
-	if all[root] == "" {
-		root, all[undescribed] = undescribed, undescribedType
+	if root := Generated(reflect.Indirect(reflect.ValueOf(prototype)).Type()); root != "" {
+		return mergeType(root, nil, root)
+	}
+	const root = "reflected"
+	d := describe(V3, root, prototype, false)
+	return mergeType(root, d.texts(), d.generated...)
+}
+
+// CustomMergeType returns the same for a kind without a Go type, from its schema.
+func CustomMergeType(definition *kind.Definition) (typed.ParseableType, error) {
+	text, err := definition.OpenAPI(3, string(V3)+ObjectMeta)
+	if err != nil {
+		return typed.ParseableType{}, err
+	}
+	const root = "custom"
+	return mergeType(root, map[string]string{root: string(text)}, ObjectMeta)
+}
+
+// mergeType joins the types of some OpenAPI definitions to the generated ones that they refer to.
+func mergeType(root string, definitions map[string]string, generated ...string) (_ typed.ParseableType, err error) {
+	types := &smd.Schema{}
+	if len(definitions) > 0 {
+		models := map[string]*spec.Schema{}
+		for name, text := range definitions {
+			models[name] = &spec.Schema{}
+			if err := models[name].UnmarshalJSON([]byte(text)); err != nil {
+				return typed.ParseableType{}, err
+			}
+		}
+		if types, err = schemaconv.ToSchemaFromOpenAPI(models, false); err != nil {
+			return typed.ParseableType{}, err
+		}
 	}
 	typeRefs := json.WithUnmarshalers(json.UnmarshalFromFunc(decodeTypeRef))
-	types := &smd.Schema{}
-	for name, text := range reachable(all, `"namedType":"`, []string{root}) {
+	for name, text := range reachable(rows(mergeTypes), `"namedType":"`, generated) {
 		var ref smd.TypeRef
 		if err := json.Unmarshal([]byte(text), &ref, typeRefs, json.MatchCaseInsensitiveNames(true)); err != nil {
 			return typed.ParseableType{}, fmt.Errorf("read the merge type %s: %w", name, err)
@@ -49,28 +69,6 @@ func MergeType(prototype any) (typed.ParseableType, error) {
 
 // Has reports whether a name is that of a generated definition.
 func Has(name string) bool { return strings.Contains(mergeTypes, "\n"+name+"\t") }
-
-// CustomMergeType returns the same for a kind without a Go type, from its schema.
-func CustomMergeType(definition *kind.Definition) (typed.ParseableType, error) {
-	text, err := definition.OpenAPI(3, string(V3)+ObjectMeta)
-	if err != nil {
-		return typed.ParseableType{}, err
-	}
-	root, model := "custom", &spec.Schema{}
-	if err := model.UnmarshalJSON(text); err != nil {
-		return typed.ParseableType{}, err
-	}
-	types, err := schemaconv.ToSchemaFromOpenAPI(map[string]*spec.Schema{root: model}, false)
-	if err != nil {
-		return typed.ParseableType{}, err
-	}
-	metadata, err := MergeType(metav1.ObjectMeta{})
-	if err != nil {
-		return typed.ParseableType{}, err
-	}
-	types.Types = append(types.Types, metadata.Schema.Types...)
-	return typed.ParseableType{Schema: types, TypeRef: smd.TypeRef{NamedType: &root}}, nil
-}
 
 // decodeTypeRef is needed because an Atom embeds its three alternatives, whose fields would collide in JSON.
 func decodeTypeRef(d *jsontext.Decoder, ref *smd.TypeRef) error {

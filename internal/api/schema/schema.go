@@ -1,5 +1,5 @@
-// Package schema owns what is known about the built-in types beyond their Go structs: their OpenAPI
-// definitions, and the rules by which server-side apply merges them.
+// Package schema owns what is known about types beyond their Go structs: their OpenAPI definitions, and the
+// rules by which server-side apply merges them. Types that are not built in are described by reflection.
 //
 // The tables in data are generated from k8s.io/api for every stable group and version. Each line holds a
 // type's name, a tab, and JSON, so a reader decodes only the types that it needs. The package keeps nothing

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -25,6 +26,7 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/admit"
 	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
 	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds"
 	"github.com/keelson-io/keelson/internal/state"
@@ -136,6 +138,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	})
 
 	handler := httpapi.New(service, authenticator, config.Logger)
+	gate := flow.NewGate(runtime.GOMAXPROCS(0))
+	s.life.onStop(gate.Close)
+	handler.Limit(gate)
 	handler.Handle(config.bulkPaths(service)...)
 	handler.Handle(issuerPaths(authenticator)...)
 	handler.Handle((&keyRoutes{s, authority, serving}).paths()...)

@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/guard/authz"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/kinds/scheduling"
 	"github.com/keelson-io/keelson/internal/kinds/service"
 	"github.com/keelson-io/keelson/kind"
@@ -65,7 +66,7 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 	trust := trustMap(cluster.ClientCAs)
 	// Another replica's ranges may have been first.
 	own := service.Initial(ServiceRanges(s.Reader(0), cluster.ServiceRanges, logger), port)[1:]
-	if err := excuse(createMissing(ctx, s, slices.Concat(own, scheduling.Initial(), authz.Standard(), []kind.Object{trust}))); err != nil {
+	if err := excuse(createMissing(ctx, s, slices.Concat(own, scheduling.Initial(), authz.Standard(), flow.Standard(), []kind.Object{trust}))); err != nil {
 		return err
 	}
 	// No pod could reach an address such as loopback. For replicas, see Advertise.

@@ -23,7 +23,12 @@ func (h *Handler) awaitPresent(x *exchange) error {
 
 // awaitResource does the same for a resource in a store of its own.
 func (h *Handler) awaitResource(x *exchange) error {
-	return x.unlessPastWillDo(h.service.Store.SyncFor(x.r.Context(), x.request.Endpoint.Resource))
+	resource := x.request.Endpoint.Resource
+	sync := func() error { return x.unlessPastWillDo(h.service.Store.SyncFor(x.r.Context(), resource)) }
+	if home := h.service.Store.For(resource); home.Apart() && home.Shared() {
+		return x.aside(sync)
+	}
+	return sync()
 }
 
 // unlessPastWillDo lets those requests outlast an absent store that do not ask for the present: reads that

@@ -24,6 +24,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/guard/audit"
 	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 )
 
 // rootWorkspace is the id of the workspace at the top of the server's paths.
@@ -36,6 +37,8 @@ type Handler struct {
 	logger        *slog.Logger
 	// audit is nil unless the server audits.
 	audit *audit.Log
+	// gate is nil if the server has no flow control.
+	gate *flow.Gate
 
 	paths     []path
 	described atomic.Pointer[description]
@@ -76,6 +79,11 @@ type exchange struct {
 	// until, if set, is when the credential or an answer of the authorizer lapses.
 	until time.Time
 
+	ticket flow.Ticket
+	// admitted is set once the gate has been asked, and tolled if the answer's bytes are charged as they are written.
+	admitted, tolled bool
+	unpaid           int
+
 	began time.Time
 	trail trail
 }
@@ -85,6 +93,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.audit != nil {
 		defer h.endAudit(x)
 	}
+	defer x.ticket.Done()
 	defer func() {
 		if cause := recover(); cause != nil {
 			h.recovered(x, cause)
@@ -107,6 +116,7 @@ func (h *Handler) serve(x *exchange) error {
 		return err
 	}
 	if !x.ResourceRequest {
+		x.tolled = true
 		return h.servePath(x)
 	}
 	if err := h.prepare(x, who); err != nil {
@@ -119,12 +129,13 @@ func (h *Handler) serve(x *exchange) error {
 		return h.serveWatch(x)
 	}
 	if x.request.Endpoint.Stream != nil {
+		x.longRunning()
 		return h.serveStream(x)
 	}
 
 	ctx := x.r.Context()
 	if x.r.Method != http.MethodGet {
-		if x.request.Body, err = readBody(x); err != nil {
+		if err := x.aside(func() (err error) { x.request.Body, err = readBody(x); return err }); err != nil {
 			return err
 		}
 		var cancel context.CancelFunc
@@ -153,7 +164,7 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 	}
 	x.request = rest.Request{
 		Workspace: rootWorkspace, Endpoint: endpoint, Verb: x.Verb, Namespace: x.within, Name: x.named, User: who,
-		Query: x.query, ContentType: x.r.Header.Get("Content-Type"), UserAgent: x.r.UserAgent(),
+		Query: x.query, ContentType: x.r.Header.Get("Content-Type"), UserAgent: x.r.UserAgent(), Ticket: &x.ticket,
 	}
 	if warning := endpoint.Kind.Deprecation; warning != "" {
 		x.request.Warnings = []string{warning}

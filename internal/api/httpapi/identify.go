@@ -51,7 +51,14 @@ func (h *Handler) judge(x *exchange, cluster kind.Reader) (v verdict, err error)
 		return v, err
 	}
 	x.User = v.acting
-	err = check(&x.route)
+	if err = h.admit(x); err != nil {
+		return v, err
+	}
+	if h.service.Authorizer.Remote() {
+		err = x.aside(func() error { return check(&x.route) })
+	} else {
+		err = check(&x.route)
+	}
 	return v, err
 }
 

@@ -18,6 +18,8 @@ type metrics struct {
 	durations *prometheus.HistogramVec
 	watches   prometheus.Gauge
 	handler   func() http.Handler
+	// flow is nil if the server has no flow control.
+	flow prometheus.Collector
 
 	series sync.Map // seriesKey to series
 }
@@ -48,6 +50,9 @@ func newMetrics() *metrics {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(m.requests, m.durations, m.watches,
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		if m.flow != nil {
+			registry.MustRegister(m.flow)
+		}
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	})
 	return m

@@ -110,6 +110,11 @@ func (n codeNoter) Write(data []byte) (int, error) {
 	if n.x.code == 0 {
 		n.WriteHeader(http.StatusOK)
 	}
+	if n.x.tolled {
+		if err := n.x.toll(len(data)); err != nil {
+			return 0, err
+		}
+	}
 	return n.ResponseWriter.Write(data)
 }
 

@@ -131,9 +131,9 @@ type body struct {
 
 func (b *body) spill(data []byte) ([]byte, error) {
 	if len(data) < spillBytes {
-		return data, nil
+		return data, b.x.ticket.Share(b.x.r.Context())
 	}
-	return data[:0], b.write(data)
+	return data[:0], b.x.aside(func() error { return b.write(data) })
 }
 
 func (b *body) finish(data []byte) error {
@@ -160,6 +160,11 @@ func (b *body) write(data []byte) error {
 			b.to = b.zip
 		}
 		b.x.begin(b.code, b.x.renderer.ContentType())
+	}
+	if b.zip != nil {
+		b.x.ticket.Sending(gzipFactor * len(data))
+	} else if !b.x.tolled {
+		b.x.ticket.Sending(len(data))
 	}
 	_, err := b.to.Write(data)
 	return err

@@ -53,6 +53,7 @@ func (rt *route) subpath() string {
 
 // Hijack counts as an upgrade, since those who take a connection may write the status line themselves.
 func (n codeNoter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	n.x.ticket.Detach()
 	conn, buffered, err := http.NewResponseController(n.ResponseWriter).Hijack()
 	if err == nil && n.x.code == 0 {
 		n.x.code = http.StatusSwitchingProtocols

@@ -38,6 +38,7 @@ func (h *Handler) serveWatch(x *exchange) error {
 		return nil
 	}
 	s := &stream{to: x.w, controller: controller, events: render.Events{Renderer: x.renderer, Framed: true}, unflushed: true}
+	s.toll = watchToll{gate: h.gate, x: x}
 	x.begin(http.StatusOK, s.events.ContentType())
 	w.Run(x.r.Context(), h.draining, s)
 	return nil
@@ -50,9 +51,13 @@ type stream struct {
 	events     render.Events
 	buffer     *[]byte
 	unflushed  bool
+	toll       watchToll
 }
 
 func (s *stream) Send(what watch.EventType, item render.Item) error {
+	if err := s.toll.before(item); err != nil {
+		return err
+	}
 	if s.buffer == nil {
 		s.buffer = buffers.Get().(*[]byte)
 	}
@@ -68,7 +73,7 @@ func (s *stream) write() error {
 	if s.buffer == nil {
 		return nil
 	}
-	_, err := s.to.Write(*s.buffer)
+	err := s.toll.send(len(*s.buffer), func() error { _, err := s.to.Write(*s.buffer); return err })
 	recycle(s.buffer)
 	s.buffer = nil
 	return err
@@ -78,7 +83,11 @@ func (s *stream) Flush() error {
 	if !s.unflushed {
 		return nil
 	}
-	s.unflushed = false
+	if s.unflushed = false; s.buffer != nil {
+		s.toll.opened(len(*s.buffer))
+	} else {
+		s.toll.opened(0)
+	}
 	if err := s.write(); err != nil {
 		return err
 	}
@@ -89,6 +98,7 @@ func (h *Handler) serveSocket(x *exchange, w *rest.Watch, deadline time.Time) {
 	h.sockets.Add(1)
 	defer h.sockets.Done()
 	x.addWarnings()
+	x.ticket.Pause()
 	conn, err := websocket.Accept(x.w, x.r, &websocket.AcceptOptions{
 		Subprotocols: offeredProtocols(x.r),
 		// A page of another site must not watch with a certificate that the browser holds. Other clients
@@ -104,7 +114,8 @@ func (h *Handler) serveSocket(x *exchange, w *rest.Watch, deadline time.Time) {
 	defer cancel()
 	// Closing waits for the client's farewell, but not past the end of the server.
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseNow() })()
-	w.Run(conn.CloseRead(ctx), h.draining, &socket{ctx: ctx, conn: conn, events: render.Events{Renderer: x.renderer}})
+	s := &socket{ctx: ctx, conn: conn, events: render.Events{Renderer: x.renderer}, toll: watchToll{gate: h.gate, x: x}}
+	w.Run(conn.CloseRead(ctx), h.draining, s)
 	_ = conn.Close(websocket.StatusNormalClosure, "")
 }
 
@@ -124,19 +135,27 @@ type socket struct {
 	ctx    context.Context
 	conn   *websocket.Conn
 	events render.Events
+	toll   watchToll
 }
 
 func (s *socket) Send(what watch.EventType, item render.Item) error {
+	if err := s.toll.before(item); err != nil {
+		return err
+	}
 	buffer := buffers.Get().(*[]byte)
 	defer recycle(buffer)
 	var err error
 	if *buffer, err = s.events.Append(*buffer, what, item); err != nil {
 		return err
 	}
+	form := websocket.MessageText
 	if s.events.Encoding == codec.Protobuf {
-		return s.conn.Write(s.ctx, websocket.MessageBinary, *buffer)
+		form = websocket.MessageBinary
 	}
-	return s.conn.Write(s.ctx, websocket.MessageText, *buffer)
+	return s.toll.send(len(*buffer), func() error { return s.conn.Write(s.ctx, form, *buffer) })
 }
 
-func (s *socket) Flush() error { return nil }
+func (s *socket) Flush() error {
+	s.toll.opened(0)
+	return nil
+}

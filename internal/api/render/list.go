@@ -18,7 +18,7 @@ type List struct {
 }
 
 // Spill is called with the buffer after each item of a list. It may send the bytes on, and returns the
-// buffer to continue with, so that a list of any length needs little memory.
+// buffer to continue with, so that a list of any length needs little memory. It may also wait, to let others run.
 type Spill func(buffer []byte) ([]byte, error)
 
 // AppendList appends a whole answer that is a list.
@@ -106,6 +106,9 @@ func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) ([]byt
 			return dst, err
 		}
 		size += codec.FieldSize(len(messages[i]))
+		if dst, err = spill(dst); err != nil {
+			return dst, err
+		}
 	}
 	dst = codec.AppendField(codec.NewEnvelope(r.listType()).Append(dst, size), 1, listMeta)
 	for _, message := range messages {

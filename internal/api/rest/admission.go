@@ -182,6 +182,7 @@ func (w *write) advance() error {
 	if err := w.service.Store.Sync(w.call.Context); err != nil {
 		return err
 	}
+	w.request.Ticket.Resume()
 	if w.request.Verb == "create" {
 		w.txn.Advance()
 	} else {

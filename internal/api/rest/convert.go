@@ -24,6 +24,8 @@ func (r *Request) convertAll(ctx context.Context, objects []*state.Object) error
 	if !r.converts() {
 		return nil
 	}
+	r.Ticket.Pause()
+	defer r.Ticket.Resume()
 	return r.Endpoint.Codec.Convert(ctx, objects)
 }
 

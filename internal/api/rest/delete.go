@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -54,9 +55,12 @@ func (s *Service) deleteCollection(ctx context.Context, r *Request) (Answer, err
 	deletes, ctx := errgroup.WithContext(ctx)
 	deletes.SetLimit(parallelDeletes)
 	each := *r
-	each.Warnings, each.Annotations = nil, nil
+	each.Warnings, each.Annotations, each.Ticket = nil, nil, nil
 	var reporting sync.Mutex
 	for _, obj := range list.Items {
+		if err := s.turnToDelete(ctx, r, obj); err != nil {
+			return Answer{}, cmp.Or(deletes.Wait(), err)
+		}
 		one := each
 		one.Name = obj.Name
 		deletes.Go(func() (err error) {

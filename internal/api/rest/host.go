@@ -27,7 +27,7 @@ func (w *write) Versions() []*kind.Kind { return w.request.Endpoint.Versions }
 
 func (w *write) Yield() {
 	w.yielded, w.round.Slow = true, true
-	w.txn.Yield()
+	w.standBack()
 }
 
 // Options goes by the operation, whichever method asked for it.
@@ -79,7 +79,7 @@ func (w *write) Find(k *kind.Kind, namespace, name string, selector labels.Selec
 		}
 	}
 	if e.Codec.Remote() {
-		w.txn.Yield()
+		w.standBack()
 	}
 	err := e.Codec.Convert(w.call.Context, found)
 	objects := make([]kind.Object, len(found))

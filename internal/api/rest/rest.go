@@ -20,6 +20,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/guard/authz"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 )
@@ -40,6 +41,8 @@ type Request struct {
 	User            user.Info
 	// Exempt hides a write from webhooks and policies. It is for those that the server must be able to make.
 	Exempt bool
+	// Ticket is the request's standing with flow control, or nil.
+	Ticket *flow.Ticket
 
 	Query       url.Values
 	Body        []byte

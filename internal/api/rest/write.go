@@ -53,6 +53,9 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	earlierWarnings := len(r.Warnings)
 	store := s.storeOf(r)
 	stored, revision, err := store.Update(ctx, r.author(), func(txn *state.Txn) (err error) {
+		// Between attempts a write waits for its keys or for the log.
+		r.Ticket.Resume()
+		defer r.Ticket.Pause()
 		r.Warnings = r.Warnings[:earlierWarnings]
 		w = &write{Reader: s.Catalogs.Reader(txn.View, r.Workspace), service: s, request: r, txn: txn, precedent: earlier}
 		if err := s.rebind(r, txn.View); err != nil {
@@ -61,7 +64,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		if origin := r.Endpoint.Origin; origin != nil {
 			txn.Require(origin.Key)
 			if r.Endpoint.Codec.Remote() {
-				txn.Yield() // No other writer is to wait for a converter.
+				w.standBack() // for the converter
 			}
 		}
 		w.call = kind.Call{
@@ -80,6 +83,9 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	if err != nil {
 		return Answer{}, err
 	}
+	if revision != 0 {
+		w.charge(stored)
+	}
 	if w.stored && stored != nil {
 		answer.Value.(kind.Object).SetResourceVersion(strconv.FormatInt(revision, 10))
 		if !r.Endpoint.IsScale() {
@@ -89,6 +95,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		}
 	}
 	for _, d := range w.deletes {
+		d.request.Ticket = r.Ticket
 		if _, err := d.run(ctx); err != nil {
 			return Answer{}, err
 		}
@@ -190,7 +197,8 @@ func (w *write) Authorize(attributes authorizer.Attributes) (authorizer.Decision
 
 func (w *write) authorize(attributes authorizer.Attributes) authz.Answer {
 	if w.service.Authorizer.Remote() {
-		w.txn.Yield() // No other writer is to wait for the authorization webhook.
+		w.standBack() // for the authorization webhook
+		defer w.request.Ticket.Resume()
 	}
 	return w.service.Authorizer.Authorize(w.call.Context, &w.Reader, attributes)
 }

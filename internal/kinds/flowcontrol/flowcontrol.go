@@ -1,5 +1,5 @@
 // Package flowcontrol defines the kinds of flowcontrol.apiserver.k8s.io. It keeps their objects
-// well-formed, and has no part in limiting requests.
+// well-formed; package flow limits requests by them.
 package flowcontrol
 
 import (

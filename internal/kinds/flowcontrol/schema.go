@@ -2,15 +2,18 @@ package flowcontrol
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/apis/flowcontrol/bootstrap"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/kind"
@@ -24,6 +27,7 @@ func flowSchemas() *kind.Kind {
 		Default: func(s *v1.FlowSchema) {
 			s.Spec.MatchingPrecedence = cmp.Or(s.Spec.MatchingPrecedence, defaultPrecedence)
 		},
+		Prepare:       prepareSchema,
 		Validate:      check.With(checkSchema),
 		NewGeneration: func(s, old *v1.FlowSchema) bool { return !equality.Semantic.DeepEqual(s.Spec, old.Spec) },
 		Parts: []kind.Part[*v1.FlowSchema]{check.StatusOnly(func(at check.At, s, _ *v1.FlowSchema) {
@@ -44,6 +48,35 @@ func flowSchemas() *kind.Kind {
 			{Name: "MissingPL", Description: "Whether the priority level is missing.", Cell: danglingCell},
 		},
 	})
+}
+
+// prepareSchema gives the server's own schemas their condition from the start. Their levels are always in force.
+func prepareSchema(c *kind.Call, s, old *v1.FlowSchema) error {
+	if old == nil && c.User != nil && c.User.GetName() == user.APIServerUser {
+		s.Status, _ = Status(s, true, c.Now)
+	}
+	return nil
+}
+
+// Status returns the status that a schema should have, given whether its level exists, and whether that is a change.
+func Status(s *v1.FlowSchema, found bool, now time.Time) (status v1.FlowSchemaStatus, changed bool) {
+	wanted := v1.FlowSchemaCondition{Type: v1.FlowSchemaConditionDangling, Status: v1.ConditionFalse, Reason: "Found"}
+	outcome := "and it exists"
+	if !found {
+		wanted.Status, wanted.Reason, outcome = v1.ConditionTrue, "NotFound", "but there is no such object"
+	}
+	wanted.Message = fmt.Sprintf("This FlowSchema references the PriorityLevelConfiguration object named %q %s",
+		s.Spec.PriorityLevelConfiguration.Name, outcome)
+	for _, c := range s.Status.Conditions {
+		if c.Type != wanted.Type {
+			status.Conditions = append(status.Conditions, c)
+		} else if wanted.LastTransitionTime = c.LastTransitionTime; c == wanted {
+			return s.Status, false
+		}
+	}
+	wanted.LastTransitionTime = metav1.NewTime(now.Truncate(time.Second))
+	status.Conditions = append(status.Conditions, wanted)
+	return status, true
 }
 
 func checkSchema(at check.At, schema, _ *v1.FlowSchema) {

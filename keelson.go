@@ -29,6 +29,7 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds"
+	"github.com/keelson-io/keelson/internal/script"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/webhook"
 )
@@ -75,8 +76,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	}
 	webhooks := new(webhook.Client)
 	s.life.onStop(webhooks.Close)
+	scripts := new(script.Pool)
+	s.life.onStop(scripts.Close)
 	caller := hooks.Caller{Client: webhooks, Logger: config.Logger}
-	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"), caller)
+	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"), caller, scripts)
 	if err != nil {
 		return err
 	}

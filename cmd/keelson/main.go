@@ -39,6 +39,7 @@ func main() {
 	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
+	root.AddCommand(scriptCommand())
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return

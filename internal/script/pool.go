@@ -1,5 +1,5 @@
 // Package script runs users' JavaScript within bounds of time, stack and memory, in worker processes that it starts
-// when they are first needed. It knows no kind: objects go in and come out as JSON.
+// when they are first needed. Objects go in and come out as JSON.
 package script
 
 import (

@@ -21,6 +21,7 @@ import (
 var _ match.Host = (*write)(nil)
 
 func (w *write) Exempt() bool           { return w.request.Exempt }
+func (w *write) WorkspaceID() int64     { return w.request.Workspace }
 func (w *write) Round() *match.Round    { return &w.round }
 func (w *write) Body() *kind.Kind       { return w.request.Endpoint.Body }
 func (w *write) Versions() []*kind.Kind { return w.request.Endpoint.Versions }

@@ -10,11 +10,13 @@ import (
 
 	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
 	"github.com/keelson-io/keelson/internal/guard/admit/policy"
+	"github.com/keelson-io/keelson/internal/guard/admit/scripts"
+	"github.com/keelson-io/keelson/internal/script"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // optional returns the rules that can be switched off, in the order in which they run.
-func optional(quotasKept bool, caller hooks.Caller) []kind.Admission {
+func optional(quotasKept bool, caller hooks.Caller, pool *script.Pool) []kind.Admission {
 	return []kind.Admission{
 		namespaceLifecycle(),
 		limitRanger(),
@@ -34,6 +36,7 @@ func optional(quotasKept bool, caller hooks.Caller) []kind.Admission {
 		certificateSubjects(),
 		defaultIngressClass(),
 		policy.Mutating(),
+		scripts.Rule(pool),
 		caller.Mutating(),
 		policy.Validating(),
 		caller.Validating(),
@@ -44,7 +47,7 @@ func optional(quotasKept bool, caller hooks.Caller) []kind.Admission {
 
 // Names returns the sorted names of the rules that can be switched off.
 func Names() (names []string) {
-	for _, rule := range optional(false, hooks.Caller{}) {
+	for _, rule := range optional(false, hooks.Caller{}, nil) {
 		names = append(names, rule.Name)
 	}
 	slices.Sort(names)
@@ -53,9 +56,9 @@ func Names() (names []string) {
 
 // Standard returns the rules in the order in which they run, without those named in disabled. quotasKept says
 // that a controller is known to give back what quotas are charged, so that they can hold from their creation.
-func Standard(disabled []string, quotasKept bool, caller hooks.Caller) ([]kind.Admission, error) {
-	rules := []kind.Admission{noEscalation(), policy.ParamAccess()}
-	for _, rule := range optional(quotasKept, caller) {
+func Standard(disabled []string, quotasKept bool, caller hooks.Caller, pool *script.Pool) ([]kind.Admission, error) {
+	rules := []kind.Admission{noEscalation(), policy.ParamAccess(), scripts.Check(pool)}
+	for _, rule := range optional(quotasKept, caller, pool) {
 		if !slices.Contains(disabled, rule.Name) {
 			rules = append(rules, rule)
 		}

@@ -135,7 +135,7 @@ func (o outcome) warns(texts ...string) {
 
 func TestOnlyTheOptionalRulesCanBeDisabled(t *testing.T) {
 	for _, name := range []string{"serviceaccount", "RBAC", ""} {
-		_, err := admit.Standard([]string{name}, true, hooks.Caller{})
+		_, err := admit.Standard([]string{name}, true, hooks.Caller{}, nil)
 		if err == nil || !strings.Contains(err.Error(), "ResourceQuota, RuntimeClass") {
 			t.Errorf("%q: got %v", name, err)
 		}

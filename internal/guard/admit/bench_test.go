@@ -42,7 +42,7 @@ func podCreate(t testing.TB, disabled ...string) func() {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rules, err := admit.Standard(disabled, true, hooks.Caller{})
+	rules, err := admit.Standard(disabled, true, hooks.Caller{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +74,7 @@ func podCreate(t testing.TB, disabled ...string) func() {
 }
 
 func configurable() []string {
-	return []string{"MutatingAdmissionPolicy", "MutatingAdmissionWebhook", "ValidatingAdmissionPolicy", "ValidatingAdmissionWebhook"}
+	return []string{"MutatingAdmissionPolicy", "MutatingAdmissionWebhook", "ValidatingAdmissionPolicy", "ValidatingAdmissionWebhook", "Script"}
 }
 
 func TestWithoutWebhooksAndPoliciesTheirRulesAllocateNothing(t *testing.T) {

@@ -76,17 +76,30 @@ func matchOf(h v1.ValidatingWebhook) *v1.MatchResources {
 	}
 }
 
-func defaultHook(h *v1.ValidatingWebhook) {
+// DefaultMatching fills in the fields that say which writes a webhook is for, and its failure policy.
+func DefaultMatching(h *v1.ValidatingWebhook) {
 	match := matchOf(*h)
 	defaultMatch(match)
 	h.MatchPolicy, h.NamespaceSelector, h.ObjectSelector = match.MatchPolicy, match.NamespaceSelector, match.ObjectSelector
 	h.FailurePolicy = cmp.Or(h.FailurePolicy, new(v1.Fail))
+	for i := range h.Rules {
+		defaultRule(&h.Rules[i].Rule)
+	}
+}
+
+// CheckMatching checks the fields that DefaultMatching fills in.
+func CheckMatching(at check.At, h v1.ValidatingWebhook) {
+	checkMatch(at, matchOf(h))
+	check.Each(at.Field("rules"), h.Rules, checkRule)
+	checkMatchConditions(at.Field("matchConditions"), h.MatchConditions, false)
+	checkFailurePolicy(at, h.FailurePolicy)
+}
+
+func defaultHook(h *v1.ValidatingWebhook) {
+	DefaultMatching(h)
 	h.TimeoutSeconds = cmp.Or(h.TimeoutSeconds, new(int32(10)))
 	if service := h.ClientConfig.Service; service != nil {
 		service.Port = cmp.Or(service.Port, new(int32(443)))
-	}
-	for i := range h.Rules {
-		defaultRule(&h.Rules[i].Rule)
 	}
 }
 
@@ -104,10 +117,7 @@ func checkHook(at check.At, h v1.ValidatingWebhook, names check.Unique[string]) 
 		names.Check(at.Field("name"), h.Name)
 	}
 	checkClient(at.Field("clientConfig"), h.ClientConfig)
-	checkMatch(at, matchOf(h))
-	check.Each(at.Field("rules"), h.Rules, checkRule)
-	checkMatchConditions(at.Field("matchConditions"), h.MatchConditions, false)
-	checkFailurePolicy(at, h.FailurePolicy)
+	CheckMatching(at, h)
 	if at.Field("sideEffects").Present(h.SideEffects != nil) {
 		check.Enum(at.Field("sideEffects"), *h.SideEffects, v1.SideEffectClassNone, v1.SideEffectClassNoneOnDryRun)
 	}

@@ -5,5 +5,7 @@ import "github.com/keelson-io/keelson/kind"
 
 // Kinds returns the kinds of the group.
 func Kinds() []*kind.Kind {
-	return []*kind.Kind{}
+	return []*kind.Kind{
+		Script(),
+	}
 }

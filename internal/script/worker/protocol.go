@@ -3,7 +3,10 @@
 // server's own program, started under another name. It takes one call at a time, and imports nothing of the server.
 package worker
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// Name is the argument 0 under which a program that links this package is a worker.
@@ -45,5 +48,15 @@ type Answer struct {
 	Warnings []string
 }
 
+// Defines reports whether the script has a function.
+func (a *Answer) Defines(function string) bool { return slices.Contains(a.Defined, function) }
+
 // Denial is one reason to refuse a write. Field may be empty.
 type Denial struct{ Field, Message string }
+
+func (d Denial) String() string {
+	if d.Field == "" {
+		return d.Message
+	}
+	return d.Field + ": " + d.Message
+}

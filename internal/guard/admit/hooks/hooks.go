@@ -36,35 +36,24 @@ type Caller struct {
 // hook is one webhook of a configuration.
 type hook struct {
 	configuration, name string
-	matcher             *match.Matcher
-	conditions          match.Conditions
+	match.Trigger
 
 	target webhook.Target
 	limits webhook.Limits
 	// version is that of AdmissionReview.
 	version string
 
-	mutating, reinvoked, failsOpen bool
+	mutating, reinvoked bool
 	// lastLogged is in Unix seconds.
 	lastLogged atomic.Int64
 }
 
 // newHook takes the fields that both kinds of webhook have.
 func newHook(configuration string, spec v1.ValidatingWebhook) *hook {
-	resources := &v1.MatchResources{
-		MatchPolicy: spec.MatchPolicy, NamespaceSelector: spec.NamespaceSelector, ObjectSelector: spec.ObjectSelector,
-		// A webhook without rules is for nothing, which an empty rule says.
-		ResourceRules: make([]v1.NamedRuleWithOperations, max(len(spec.Rules), 1)),
-	}
-	for i, rule := range spec.Rules {
-		resources.ResourceRules[i].RuleWithOperations = rule
-	}
 	h := &hook{
-		configuration: configuration, name: spec.Name,
-		matcher: match.New(resources), conditions: match.NewConditions(spec.MatchConditions, false),
-		target:    webhook.Target{URL: ptr.Deref(spec.ClientConfig.URL, ""), CABundle: spec.ClientConfig.CABundle},
-		limits:    webhook.Limits{Timeout: time.Duration(ptr.Deref(spec.TimeoutSeconds, 10)) * time.Second, AnswerBytes: maxAnswerBytes},
-		failsOpen: ptr.Deref(spec.FailurePolicy, v1.Fail) == v1.Ignore,
+		configuration: configuration, name: spec.Name, Trigger: match.NewTrigger(spec),
+		target: webhook.Target{URL: ptr.Deref(spec.ClientConfig.URL, ""), CABundle: spec.ClientConfig.CABundle},
+		limits: webhook.Limits{Timeout: time.Duration(ptr.Deref(spec.TimeoutSeconds, 10)) * time.Second, AnswerBytes: maxAnswerBytes},
 	}
 	if s := spec.ClientConfig.Service; s != nil {
 		h.target.Service = &webhook.Service{Namespace: s.Namespace, Name: s.Name, Port: ptr.Deref(s.Port, 443), Path: ptr.Deref(s.Path, "")}
@@ -94,26 +83,6 @@ func step[S kind.Object](
 	}
 }
 
-// subject returns the request as the webhook wants it, or nil if it is not for this webhook.
-func (h *hook) subject(r *match.Request) (*match.Subject, error) {
-	version, err := h.matcher.Match(r)
-	if version == nil {
-		return nil, err
-	}
-	s, err := r.In(version)
-	if err != nil {
-		return nil, err
-	}
-	switch holds, err := h.conditions.Hold(s, nil); {
-	case holds:
-		return s, nil
-	case h.failsOpen:
-		return nil, nil
-	default:
-		return nil, err
-	}
-}
-
 // callError is a call that gave no usable answer. A failure policy is about these errors alone.
 type callError struct{ error }
 
@@ -130,7 +99,7 @@ func (c Caller) settle(r *match.Request, h *hook, key string, err error) error {
 		return err
 	case errors.Is(r.Context.Err(), context.Canceled):
 		return apierrors.NewTimeoutError("the request was cancelled", 0)
-	case !h.failsOpen:
+	case !h.FailsOpen:
 		return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.name, err))
 	}
 	r.Annotate(key, h.name)

@@ -52,7 +52,7 @@ func (c Caller) mutateBy(r *match.Request, h *hook, index int) error {
 	if !r.Due(id) {
 		return nil
 	}
-	s, err := h.subject(r)
+	s, err := h.Subject(r)
 	if s == nil {
 		return err
 	}

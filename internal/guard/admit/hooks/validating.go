@@ -33,7 +33,7 @@ func validatingHooks(configuration *v1.ValidatingWebhookConfiguration) []*hook {
 // the same object, with the same random names in it, and the verdict can stand.
 func foresee(r *match.Request, configurations [][]*hook) error {
 	for _, hooks := range configurations {
-		if slices.ContainsFunc(hooks, func(h *hook) bool { return h.matcher.Covers(r) != nil }) {
+		if slices.ContainsFunc(hooks, func(h *hook) bool { return h.Covers(r) != nil }) {
 			r.Host.Round().Slow = true
 		}
 	}
@@ -65,7 +65,7 @@ func (c Caller) validate(r *match.Request, configurations [][]*hook) error {
 func questionsFor(r *match.Request, configurations [][]*hook) (questions []question, err error) {
 	for _, hooks := range configurations {
 		for _, h := range hooks {
-			s, err := h.subject(r)
+			s, err := h.Subject(r)
 			if err != nil {
 				return nil, err
 			}

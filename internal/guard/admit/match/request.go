@@ -22,6 +22,8 @@ const maxNoteBytes = 10 << 10
 type Host interface {
 	// Exempt is true for the server's own writes, which nothing that users configure may see.
 	Exempt() bool
+	// WorkspaceID says where the write is.
+	WorkspaceID() int64
 	// Options returns the request's CreateOptions, UpdateOptions or DeleteOptions.
 	Options() runtime.Object
 	// Round returns the state of this attempt's admission.

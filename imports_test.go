@@ -33,6 +33,7 @@ func TestImportsPointDown(t *testing.T) {
 		"apis":                {"kind"},
 		"balance":             {"internal/atomicfile"},
 		"internal/atomicfile": {},
+		"internal/recent":     {},
 		"internal/relay":      {"balance", "internal/guard/pki"},
 		"internal/configfile": {},
 		"internal/etcdops":    {"internal/atomicfile", "internal/configfile", "internal/filelock"},
@@ -46,11 +47,11 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/webhook":    {"kind", "balance"},
 		"internal/script":     {},
 		"internal/trial":      {"internal/script", "internal/manifest", "internal/configfile", "internal/api/codec", "internal/kinds/own"},
-		"internal/guard":      {"kind", "internal/script", "internal/configfile", "internal/webhook", "internal/quota"},
+		"internal/guard":      {"internal/recent", "kind", "internal/script", "internal/configfile", "internal/webhook", "internal/quota"},
 		"internal/kinds":      {"kind", "internal/webhook", "internal/guard"},
-		"internal/api":        {"kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd"},
+		"internal/api":        {"internal/recent", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
-		"internal/controller": {"kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/controller": {"internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}
 	for _, p := range goList(t, "./cmd/keelson") {
 		from, own := strings.CutPrefix(p[0], module+"/")

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/keelson-io/keelson/internal/api/httpapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
@@ -25,15 +24,15 @@ func issuerPaths(tokens *authn.Authenticator) []httpapi.Path {
 		return answer(w, contentType, document)
 	}
 	return []httpapi.Path{
-		{Pattern: authn.DiscoveryPath, Serve: func(w http.ResponseWriter, r *http.Request, _ user.Info) error {
-			document, err := tokens.Discovery(r.Host)
+		{Pattern: authn.DiscoveryPath, Serve: func(w http.ResponseWriter, r *http.Request, c httpapi.Caller) error {
+			document, err := tokens.Discovery(r.Host, c.Prefix())
 			if err != nil {
 				return rest.Failure(http.StatusNotFound, metav1.StatusReasonNotFound, err.Error())
 			}
 			return publish(w, "application/json", document)
 		}},
-		{Pattern: authn.KeySetPath, Serve: func(w http.ResponseWriter, _ *http.Request, _ user.Info) error {
-			return publish(w, "application/jwk-set+json", tokens.KeySet())
+		{Pattern: authn.KeySetPath, Serve: func(w http.ResponseWriter, _ *http.Request, c httpapi.Caller) error {
+			return publish(w, "application/jwk-set+json", tokens.KeySet(c.Workspace))
 		}},
 	}
 }
@@ -52,7 +51,7 @@ type keyRoutes struct {
 
 func (k *keyRoutes) paths() []httpapi.Path {
 	return []httpapi.Path{
-		{Pattern: pki.ReportPath, Serve: k.report},
+		{Pattern: pki.ReportPath, Serve: k.report, RootOnly: true},
 		k.changing(http.MethodPost, pki.RenewalPath, func(r *http.Request, a *pki.Authority, now time.Time) (*pki.Authority, error) {
 			return a.Renewed(r.URL.Query().Get("authority") == "true", now)
 		}),
@@ -69,8 +68,8 @@ func (k *keyRoutes) paths() []httpapi.Path {
 func (k *keyRoutes) changing(
 	method, pattern string, change func(*http.Request, *pki.Authority, time.Time) (*pki.Authority, error),
 ) httpapi.Path {
-	serve := func(w http.ResponseWriter, r *http.Request, who user.Info) error {
-		err := k.authority.Change(r.Context(), who.GetName(), func(a *pki.Authority, now time.Time) (*pki.Authority, error) {
+	serve := func(w http.ResponseWriter, r *http.Request, c httpapi.Caller) error {
+		err := k.authority.Change(r.Context(), c.User.GetName(), func(a *pki.Authority, now time.Time) (*pki.Authority, error) {
 			next, err := change(r, a, now)
 			if errors.Is(err, pki.ErrNoSuchKey) {
 				return nil, rest.Failure(http.StatusNotFound, metav1.StatusReasonNotFound, err.Error())
@@ -85,12 +84,12 @@ func (k *keyRoutes) changing(
 		if err != nil {
 			return err
 		}
-		return k.report(w, r, who)
+		return k.report(w, r, c)
 	}
-	return httpapi.Path{Pattern: pattern, Methods: []string{method}, Serve: serve}
+	return httpapi.Path{Pattern: pattern, Methods: []string{method}, Serve: serve, RootOnly: true}
 }
 
-func (k *keyRoutes) report(w http.ResponseWriter, _ *http.Request, _ user.Info) error {
+func (k *keyRoutes) report(w http.ResponseWriter, _ *http.Request, _ httpapi.Caller) error {
 	serving, err := k.serving.Report()
 	if given := k.server.presented; given != nil {
 		serving, err = pki.GivenReport(given)

@@ -44,6 +44,8 @@ type Call struct {
 // Reader is one workspace at one revision. A resource is named by its stored kind's plural and group:
 // "pods", "roles.rbac.authorization.k8s.io".
 type Reader interface {
+	// WorkspaceID tells workspaces apart, and is never used again. The root's is 0.
+	WorkspaceID() int64
 	// Get returns an object, or a NotFound error. The object is shared: copy it before changing it.
 	Get(resource, namespace, name string) (Object, error)
 	// List returns the objects of a namespace, or of all with "", in order. They too are shared.
@@ -52,7 +54,8 @@ type Reader interface {
 	Select(resource, namespace, field, value string) ([]Object, error)
 	// Has reports whether an object exists, without decoding it.
 	Has(resource, namespace, name string) bool
-	// Revision grows whenever an object of the resource changes. It is the key for what is derived from them.
+	// Revision changes whenever an object of the resource does. With WorkspaceID it is the key for what is derived from
+	// them. It only grows, but may be 0 while there are none.
 	Revision(resource string) int64
 }
 

@@ -87,6 +87,8 @@ type Traits struct {
 	Deprecation string
 	// Compressed keeps large objects compressed, in memory too. Each read then pays for unpacking.
 	Compressed bool
+	// RootOnly keeps the kind out of every workspace but the root.
+	RootOnly bool
 	// Hidden keeps the kind out of the API: only rules read and write its objects.
 	Hidden bool
 }

@@ -69,7 +69,7 @@ func (v *View) Touched(scope storage.Scope, after, through int64, visit func(nam
 	}
 	v.feed.mu.Lock()
 	defer v.feed.mu.Unlock()
-	r := v.feed.ring(scope)
+	r := v.feed.peek(scope)
 	if after < r.floor {
 		return false
 	}

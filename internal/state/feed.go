@@ -47,12 +47,14 @@ type feed struct {
 	order   []*ring // for each event kept, oldest first, its ring
 	free    int     // bytes
 	start   int64   // the revision at which the feed began
+	dropped int64   // the revision of the last event that is no longer kept
 	advance chan struct{}
 	// stranded is set while no events can be expected for a long time.
 	stranded bool
 }
 
 type ring struct {
+	scope storage.Scope
 	// events holds every change of the scope after floor.
 	events []*Event
 	floor  int64
@@ -67,10 +69,32 @@ func newFeed(bytes int) *feed {
 func (f *feed) ring(scope storage.Scope) *ring {
 	r := f.rings[scope]
 	if r == nil {
-		r = &ring{floor: f.start, watchers: map[string]map[string][]*Watcher{}}
+		r = f.emptyRing(scope)
 		f.rings[scope] = r
 	}
 	return r
+}
+
+// peek is ring for a reader that leaves nothing behind.
+func (f *feed) peek(scope storage.Scope) *ring {
+	if r := f.rings[scope]; r != nil {
+		return r
+	}
+	return f.emptyRing(scope)
+}
+
+func (f *feed) emptyRing(scope storage.Scope) *ring {
+	if scope.Workspace == 0 {
+		return &ring{scope: scope, floor: f.start}
+	}
+	return &ring{scope: scope, floor: max(f.start, f.dropped)}
+}
+
+// tidy forgets a ring outside the root once it has no events and no watchers.
+func (f *feed) tidy(r *ring) {
+	if r.scope.Workspace != 0 && len(r.events) == 0 && len(r.watchers) == 0 {
+		delete(f.rings, r.scope)
+	}
 }
 
 // publish makes a view, and the events that led to it, visible at once.
@@ -134,7 +158,8 @@ func (f *feed) current() (*View, <-chan struct{}) {
 func (f *feed) dropOldest() {
 	r := popFront(&f.order)
 	e := popFront(&r.events)
-	r.floor = e.Revision
+	r.floor, f.dropped = e.Revision, e.Revision
+	f.tidy(r)
 	f.free += e.size()
 	if e.Old != nil {
 		e.Old.dropForms()

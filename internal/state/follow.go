@@ -36,14 +36,20 @@ func (s *Store) follow(ctx context.Context) error {
 }
 
 func (s *Store) apply(changes []storage.Change) error {
-	events := make([]*Event, len(changes))
+	events := make([]*Event, 0, len(changes))
 	for i := range changes {
 		c := &changes[i]
-		obj, err := unpack(c)
+		obj, err := unpackStored(c)
 		if err != nil {
 			return err
 		}
-		events[i] = &Event{Revision: c.Revision, New: obj, Old: s.builder.set(c.Key, obj), scope: c.Scope}
+		old := s.builder.set(c.Key, obj)
+		if old == nil && c.Workspace > Base {
+			old = s.builder.inherited(c.Key)
+		}
+		if old, obj = shown(old), shown(obj); old != nil || obj != nil {
+			events = append(events, &Event{Revision: c.Revision, New: obj, Old: old, scope: c.Scope})
+		}
 	}
 	s.feed.publish(s.builder.view(changes[len(changes)-1].Revision), events)
 	return nil
@@ -65,7 +71,7 @@ func (s *Store) load(ctx context.Context) error {
 		if s.barrier != nil {
 			watchdog.Reset(callLimit)
 		}
-		obj, err := unpack(&c)
+		obj, err := unpackStored(&c)
 		if err == nil {
 			b.set(c.Key, obj)
 		}

@@ -60,7 +60,7 @@ func (c Content) pack() (body, index []byte) {
 
 // unpack returns the object that a change leaves behind: nil for a deletion.
 func unpack(c *storage.Change) (*Object, error) {
-	if c == nil || c.Deleted {
+	if c == nil || c.Deleted || IsWhiteout(c) {
 		return nil, nil
 	}
 	if c.Resource == RestoreResource {

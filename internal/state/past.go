@@ -17,7 +17,7 @@ func (s *Store) At(ctx context.Context, scope storage.Scope, revision int64) (Co
 	buffer := make([]*Event, 0, eventsPerRead)
 	for after := revision; after < view.Revision; {
 		s.feed.mu.Lock()
-		events, reached, ok := s.feed.ring(scope).recent(buffer, after, view.Revision)
+		events, reached, ok := s.feed.peek(scope).recent(buffer, after, view.Revision)
 		s.feed.mu.Unlock()
 		if !ok {
 			var err error
@@ -29,6 +29,9 @@ func (s *Store) At(ctx context.Context, scope storage.Scope, revision int64) (Co
 			place := e.Old
 			if place == nil {
 				place = e.New
+			}
+			if place == nil {
+				continue // A whiteout has gone with its workspace.
 			}
 			// The first change after the revision knows what its key held then.
 			if key := [2]string{place.Namespace, place.Name}; !seen[key] {
@@ -60,6 +63,9 @@ func (s *Store) recorded(ctx context.Context, scope storage.Scope, after, throug
 		}
 		if e.Old, err = unpack(versions[i].Previous); err != nil {
 			return nil, 0, err
+		}
+		if versions[i].Previous == nil {
+			e.Old = s.View().Inherited(versions[i].Key)
 		}
 		events[i] = e
 	}

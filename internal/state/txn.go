@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ type Txn struct {
 	// unlock is set while the writer has its turn at its keys.
 	unlock  func()
 	yielded bool
+	// exempt is a workspace that the transaction may write to although it is not open.
+	exempt int64
 }
 
 // Yield lets the other writers of the transaction's keys pass. An attempt calls it before it waits for another
@@ -42,7 +45,7 @@ func (t *Txn) Yield() {
 // are. The attempt must not rest on anything else that it has read.
 func (t *Txn) Advance(unchanged ...storage.Key) {
 	latest := t.store.View()
-	if !slices.ContainsFunc(unchanged, func(key storage.Key) bool { return revisionOf(latest.Get(key)) != revisionOf(t.View.Get(key)) }) {
+	if !slices.ContainsFunc(unchanged, func(key storage.Key) bool { return latest.revisionAt(key) != t.View.revisionAt(key) }) {
 		t.View = latest
 	}
 }
@@ -53,7 +56,7 @@ func (t *Txn) Require(key storage.Key) {
 		return
 	}
 	if !slices.ContainsFunc(t.txn.Conditions, func(c storage.Condition) bool { return c.Key == key }) {
-		t.txn.Conditions = append(t.txn.Conditions, storage.Condition{Key: key, Revision: revisionOf(t.View.Get(key))})
+		t.txn.Conditions = append(t.txn.Conditions, storage.Condition{Key: key, Revision: t.View.revisionAt(key)})
 	}
 }
 
@@ -65,7 +68,11 @@ func (t *Txn) Put(key storage.Key, content Content) {
 
 // Delete removes a key, if View has it.
 func (t *Txn) Delete(key storage.Key) {
-	if t.View.Get(key) != nil {
+	switch {
+	case t.View.Get(key) == nil:
+	case t.View.Inherited(key) != nil:
+		t.change(storage.Change{Key: key, Body: []byte{whiteout}})
+	default:
 		t.change(storage.Change{Key: key, Deleted: true})
 	}
 }
@@ -91,9 +98,12 @@ func (t *Txn) checkOneStore() error {
 
 func (t *Txn) holdsIn(view *View) bool {
 	return view == t.View || !slices.ContainsFunc(t.txn.Conditions, func(c storage.Condition) bool {
-		return revisionOf(view.Get(c.Key)) != c.Revision
+		return view.revisionAt(c.Key) != c.Revision
 	})
 }
+
+// revisionAt returns the revision that the log has for a key, or 0.
+func (v *View) revisionAt(key storage.Key) int64 { return revisionOf(v.stored(key)) }
 
 func revisionOf(obj *Object) int64 {
 	if obj == nil {
@@ -122,7 +132,7 @@ func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) er
 		if err := attempt(t); err != nil || len(t.txn.Changes) == 0 {
 			return nil, 0, err
 		}
-		if err := t.checkOneStore(); err != nil {
+		if err := cmp.Or(t.checkOneStore(), t.requireOpen()); err != nil {
 			return nil, 0, err
 		}
 		// The log's conditions alone keep writes correct. The locks make the writers of a busy key take

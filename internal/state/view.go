@@ -21,25 +21,44 @@ type View struct {
 
 // Collection is the objects of one scope at one revision, in list order.
 type Collection struct {
-	// Changed is at least the revision of the last change to the collection, and grows with each.
+	// Changed is at least the revision of the last change to the collection, and grows with each. It is 0 again
+	// for a collection outside the root that is empty.
 	Changed int64
 
 	scope   storage.Scope
-	objects *btree.BTreeG[*Object]
-	byNode  *nodeIndex
+	objects *objectTree
+	// inherited, if set, has the standard objects that show where objects has nothing.
+	inherited *objectTree
+	byNode    *nodeIndex
 	// undone turns the tree into an earlier state. It is in list order.
 	undone []undo
 }
+
+type objectTree = btree.BTreeG[*Object]
 
 // undo says that the key of place held was, or nothing if that is nil.
 type undo struct{ place, was *Object }
 
 // Collection returns the objects of a scope.
 func (v *View) Collection(scope storage.Scope) Collection {
+	c := v.own(scope)
+	if scope.Workspace > Base {
+		base := v.own(baseOf(scope))
+		if c.objects == nil {
+			return base
+		}
+		c.inherited = base.objects
+	}
+	return c
+}
+
+// own returns what is stored in a scope, whiteouts too.
+func (v *View) own(scope storage.Scope) Collection {
 	if other := v.holder(scope.Resource); other != nil {
-		return other.Collection(scope)
+		return other.own(scope)
 	}
 	c, _ := v.scopes.Get(Collection{scope: scope})
+	c.scope = scope
 	return c
 }
 
@@ -53,12 +72,10 @@ func (v *View) holder(resource string) *View {
 
 // Get returns the live version of a key, or nil.
 func (v *View) Get(key storage.Key) *Object {
-	c := v.Collection(key.Scope)
-	if c.objects == nil {
-		return nil
+	if obj := v.stored(key); obj != nil {
+		return shown(obj)
 	}
-	obj, _ := c.objects.Get(&Object{Namespace: key.Namespace, Name: key.Name})
-	return obj
+	return v.Inherited(key)
 }
 
 // From yields the objects in list order, starting at the given key or the first one after it.
@@ -87,11 +104,10 @@ func (c Collection) From(namespace, name string) iter.Seq[*Object] {
 		for !fromStart && len(undone) > 0 && compare(undone[0].place, start) < 0 {
 			undone = undone[1:]
 		}
-		if c.objects != nil && fromStart {
-			c.objects.Scan(visit)
-		} else if c.objects != nil {
-			c.objects.Ascend(start, visit)
+		if fromStart {
+			start = nil
 		}
+		c.ascend(start, visit)
 		for _, u := range undone {
 			emit(u.was)
 		}
@@ -153,13 +169,23 @@ func (b *builder) set(key storage.Key, obj *Object) *Object {
 }
 
 func (b *builder) view(revision int64) *View {
+	loaded := len(b.changed) > batchTxns
 	for scope := range b.changed {
+		if scope.Workspace != 0 && b.objects[scope].Len() == 0 {
+			// Workspaces come and go, and leave nothing behind.
+			delete(b.objects, scope)
+			delete(b.byNode, scope)
+			b.scopes.Delete(Collection{scope: scope})
+			continue
+		}
 		c := Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision}
 		if index := b.byNode[scope]; index != nil {
 			c.byNode = index.Copy()
 		}
 		b.scopes.Set(c)
 	}
-	clear(b.changed)
+	if clear(b.changed); loaded {
+		b.changed = map[storage.Scope]struct{}{} // Every later view would walk the room that a load has needed.
+	}
 	return &View{Revision: revision, scopes: b.scopes.Copy(), elsewhere: b.elsewhere}
 }

@@ -31,6 +31,8 @@ type Watcher struct {
 	bell bool
 	// alarm, if set, is what the bell rings.
 	alarm *Alarm
+	// call, if set, is what the bell calls, under the feed's lock, in place of a signal.
+	call func()
 
 	// Guarded by the feed. While behind is false nothing of interest has happened since the cursor, which
 	// therefore moves with the view: an idle watcher never falls out of the ring.
@@ -69,7 +71,11 @@ func (w *Watcher) WakeOn(key storage.Key) (release func()) { return w.store.Noti
 func (w *Watcher) Wake() { notify(w.ready) }
 
 func (w *Watcher) join() {
-	byField := w.store.feed.ring(w.scope).watchers
+	r := w.store.feed.ring(w.scope)
+	if r.watchers == nil {
+		r.watchers = map[string]map[string][]*Watcher{}
+	}
+	byField := r.watchers
 	if byField[w.interest.Field] == nil {
 		byField[w.interest.Field] = map[string][]*Watcher{}
 	}
@@ -81,7 +87,9 @@ func (w *Watcher) Stop() {
 	f := w.store.feed
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	byField := f.ring(w.scope).watchers
+	r := f.ring(w.scope)
+	defer f.tidy(r)
+	byField := r.watchers
 	buckets := byField[w.interest.Field]
 	buckets[w.interest.Value] = slices.DeleteFunc(buckets[w.interest.Value], func(other *Watcher) bool { return other == w })
 	if len(buckets[w.interest.Value]) == 0 {
@@ -142,6 +150,10 @@ func wakeAll(watchers []*Watcher, cursor int64) {
 }
 
 func (w *Watcher) wake(cursor int64, crowd int) {
+	if w.call != nil {
+		w.call()
+		return
+	}
 	if w.alarm != nil {
 		w.alarm.rung.Store(true)
 	}

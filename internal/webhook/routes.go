@@ -3,7 +3,6 @@ package webhook
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -22,6 +21,9 @@ const (
 
 // Client keeps the connections of one server to its webhooks. The zero value is ready for use.
 type Client struct {
+	// Egress is where workspaces other than the root may connect. It must not change once the Client is in use.
+	Egress Egress
+
 	mu    sync.Mutex
 	pools map[poolKey]*pool
 }
@@ -30,6 +32,7 @@ type Client struct {
 type poolKey struct {
 	bundle, serverName string
 	port               int32
+	workspace          int64
 }
 
 // pool has the connections to a target. The balancer is made once the target has several servers: the only
@@ -42,7 +45,7 @@ type pool struct {
 // route returns what takes a request to a server of the target. Connections are kept by endpoint, so one that
 // has left its Service gets no further call.
 func (c *Client) route(cluster kind.Reader, target Target) (_ http.RoundTripper, err error) {
-	key := poolKey{bundle: string(target.CABundle)}
+	key := poolKey{bundle: string(target.CABundle), workspace: cluster.WorkspaceID()}
 	var servers []string
 	if s := target.Service; s != nil {
 		if servers, err = Resolve(cluster, *s); err != nil {
@@ -106,7 +109,7 @@ func (c *Client) pool(key poolKey) (*pool, error) {
 	}
 	c.pools[key] = &pool{transport: &http.Transport{
 		TLSClientConfig: config, TLSHandshakeTimeout: 30 * time.Second,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext:         c.Dialer(key.workspace),
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 64 << 10,
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second},
 	}}

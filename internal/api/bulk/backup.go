@@ -7,8 +7,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/keelson-io/keelson/internal/api/httpapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/backup"
 )
@@ -28,8 +28,8 @@ type backups struct {
 	running atomic.Int32
 }
 
-func (b *backups) serve(w http.ResponseWriter, r *http.Request, who user.Info) error {
-	if err := requireAdministrator(r.Context(), b.service, who, "a backup"); err != nil {
+func (b *backups) serve(w http.ResponseWriter, r *http.Request, c httpapi.Caller) error {
+	if err := requireAdministrator(r.Context(), b.service, c, "a backup"); err != nil {
 		return err
 	}
 	defer b.running.Add(-1)

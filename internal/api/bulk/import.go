@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apiserver/pkg/authentication/user"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
@@ -44,10 +43,10 @@ type receipt struct {
 type importer struct{ service *rest.Service }
 
 // serve takes one object in JSON: a POST stores it, and a PATCH adds its owner references and its deletion.
-func (i importer) serve(w http.ResponseWriter, r *http.Request, who user.Info) error {
+func (i importer) serve(w http.ResponseWriter, r *http.Request, c httpapi.Caller) error {
 	ctx, cancel := context.WithTimeout(r.Context(), importTimeout)
 	defer cancel()
-	if err := requireAdministrator(ctx, i.service, who, "an import"); err != nil {
+	if err := requireAdministrator(ctx, i.service, c, "an import"); err != nil {
 		return err
 	}
 	overwrite := r.URL.RawQuery == "overwrite=true"
@@ -64,7 +63,7 @@ func (i importer) serve(w http.ResponseWriter, r *http.Request, who user.Info) e
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(body, &given); err != nil {
 		return apierrors.NewBadRequest(fmt.Sprintf("the type or metadata cannot be read from the JSON: %v", err))
 	}
-	request, err := i.requestFor(ctx, &given, who)
+	request, err := i.requestFor(ctx, &given, c)
 	if err != nil {
 		return err
 	}
@@ -88,8 +87,8 @@ func (i importer) serve(w http.ResponseWriter, r *http.Request, who user.Info) e
 }
 
 // requestFor finds the endpoint of an object. Only the stored kinds of the API have one.
-func (i importer) requestFor(ctx context.Context, given *metav1.PartialObjectMetadata, who user.Info) (*rest.Request, error) {
-	served, gvk := i.service.Reader(rootWorkspace).Catalog.Served(), given.GroupVersionKind()
+func (i importer) requestFor(ctx context.Context, given *metav1.PartialObjectMetadata, c httpapi.Caller) (*rest.Request, error) {
+	served, gvk := i.service.Reader(c.Workspace).Catalog.Served(), given.GroupVersionKind()
 	at := slices.IndexFunc(served, func(e *catalog.Endpoint) bool { return e.Kind.GroupVersionKind() == gvk && e.Serves("list") })
 	if at < 0 {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("this server stores no kind %q in %q; if it is a custom kind, import its definition too",
@@ -105,7 +104,7 @@ func (i importer) requestFor(ctx context.Context, given *metav1.PartialObjectMet
 		given.Namespace = ""
 	}
 	return &rest.Request{
-		Workspace: rootWorkspace, Endpoint: e, Verb: "import", Namespace: given.Namespace, Name: given.Name, User: who,
+		Workspace: c.Workspace, Endpoint: e, Verb: "import", Namespace: given.Namespace, Name: given.Name, User: c.User,
 		Query: url.Values{"fieldManager": {importManager}},
 	}, i.service.Store.SyncFor(ctx, e.Resource)
 }

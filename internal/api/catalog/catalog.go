@@ -3,6 +3,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -21,7 +22,22 @@ type Catalog struct {
 	byPath map[path]*Endpoint
 	// stored has the main endpoint of every kind that objects are kept in, by Endpoint.Resource.
 	stored map[string]*Endpoint
+	// below, if set, has the built-in kinds. Only served repeats them.
+	below *Catalog
 }
+
+func newCatalog(below *Catalog) *Catalog {
+	c := &Catalog{byPath: map[path]*Endpoint{}, stored: map[string]*Endpoint{}, below: below}
+	if below != nil {
+		c.served = slices.Clip(below.served)
+	}
+	return c
+}
+
+// OnlyBuiltIn reports whether no definition has a part in the catalog.
+func (c *Catalog) OnlyBuiltIn() bool { return c.below == nil }
+
+func (c *Catalog) builtIn() *Catalog { return cmp.Or(c.below, c) }
 
 type path struct{ group, version, plural, subresource string }
 
@@ -156,11 +172,20 @@ func newTracker(e *Endpoint) (*ownership.Tracker, error) {
 
 // Find returns the endpoint behind a path, or nil.
 func (c *Catalog) Find(resource schema.GroupVersionResource, subresource string) *Endpoint {
-	return c.byPath[path{resource.Group, resource.Version, resource.Resource, subresource}]
+	p := path{resource.Group, resource.Version, resource.Resource, subresource}
+	if e := c.builtIn().byPath[p]; e != nil {
+		return e
+	}
+	return c.byPath[p]
 }
 
 // Stored returns the main endpoint of a resource, named as in kind.Reader, or nil.
-func (c *Catalog) Stored(resource string) *Endpoint { return c.stored[resource] }
+func (c *Catalog) Stored(resource string) *Endpoint {
+	if e := c.builtIn().stored[resource]; e != nil {
+		return e
+	}
+	return c.stored[resource]
+}
 
 // Served returns the main endpoint of every kind in the API. The slice is shared.
 func (c *Catalog) Served() []*Endpoint { return c.served }

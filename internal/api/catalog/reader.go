@@ -91,3 +91,12 @@ func (r *Reader) Touched(resource string, after, through int64) (objects []types
 	})
 	return objects, known
 }
+
+// Owner implements authz.Heir.
+func (r *Reader) Owner(resource string) int64 { return r.View.Collection(r.scope(resource)).Owner() }
+
+// WorkspaceID implements kind.Reader.
+func (r *Reader) WorkspaceID() int64 { return r.Workspace }
+
+// Root returns the root workspace in the same view, for those who judge its credentials. It reads only built-in kinds.
+func (r *Reader) Root() kind.Reader { return &Reader{Catalog: r.Catalog.builtIn(), View: r.View} }

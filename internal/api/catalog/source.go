@@ -1,14 +1,16 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"maps"
+	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/keelson-io/keelson/internal/kinds/crd"
+	"github.com/keelson-io/keelson/internal/recent"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
@@ -18,13 +20,20 @@ import (
 // Source gives each view its catalog: the built-in kinds, and those that its CustomResourceDefinitions
 // define. A definition is thus in force for the next request, with nothing to wait for.
 type Source struct {
+	// builtIn is the root's catalog without definitions, and tenant that of any other workspace.
 	builtIn   *Catalog
+	tenant    func() *Catalog
 	admission []kind.Admission
 	cache     *state.Cache
 	scale     *kind.Kind
 	hooks     *webhook.Client
 	view      func() *state.View
 
+	workspaces recent.ByWorkspace[derivation]
+}
+
+// derivation is what a Source keeps for a workspace that has definitions.
+type derivation struct {
 	mu     sync.Mutex // held to derive a catalog
 	latest atomic.Pointer[derived]
 }
@@ -54,9 +63,14 @@ type definition struct {
 // NewSource returns a source whose built-in kinds are given in the order of discovery.
 func NewSource(builtIn []*kind.Kind, admission []kind.Admission, cache *state.Cache) *Source {
 	s := &Source{admission: admission, cache: cache, scale: scaleKind()}
-	s.builtIn = &Catalog{byPath: map[path]*Endpoint{}, stored: map[string]*Endpoint{}}
-	s.builtIn.add(s.endpoints(builtIn, nil))
-	s.latest.Store(&derived{catalog: s.builtIn})
+	s.builtIn = newCatalog(nil)
+	all := s.endpoints(builtIn, nil)
+	s.builtIn.add(all)
+	s.tenant = sync.OnceValue(func() *Catalog {
+		c := newCatalog(nil)
+		c.add(slices.DeleteFunc(all, func(e *Endpoint) bool { return e.Kind.RootOnly }))
+		return c
+	})
 	return s
 }
 
@@ -68,43 +82,71 @@ func (s *Source) ConvertThrough(hooks *webhook.Client, latest func() *state.View
 
 // Reader returns a workspace as a view shows it.
 func (s *Source) Reader(view *state.View, workspace int64) Reader {
-	scope := storage.Scope{Workspace: workspace, Resource: crd.Resource}
-	definitions := view.Collection(scope)
-	d := s.latest.Load()
-	if d.changed != definitions.Changed {
-		d = s.derive(scope, definitions)
-	}
-	return Reader{Catalog: d.catalog, View: view, Workspace: workspace}
+	definitions := view.Collection(storage.Scope{Workspace: workspace, Resource: crd.Resource})
+	return Reader{Catalog: s.live(workspace, definitions), View: view, Workspace: workspace}
 }
 
-// derive keeps what was built for the definitions that have not changed.
-func (s *Source) derive(scope storage.Scope, definitions state.Collection) *derived {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	last := s.latest.Load()
-	if last.changed == definitions.Changed {
-		return last
+// plain returns the catalog of a workspace that has no definitions.
+func (s *Source) plain(workspace int64) *Catalog {
+	if workspace == 0 {
+		return s.builtIn
 	}
-	next := &derived{changed: definitions.Changed, definitions: map[int64]*definition{}, catalog: &Catalog{
-		served: slices.Clone(s.builtIn.served), byPath: maps.Clone(s.builtIn.byPath), stored: maps.Clone(s.builtIn.stored),
-	}}
+	return s.tenant()
+}
+
+func (s *Source) live(workspace int64, definitions state.Collection) *Catalog {
+	if definitions.Changed == 0 {
+		return s.plain(workspace)
+	}
+	kept := s.workspaces.Of(workspace)
+	if last := kept.latest.Load(); last != nil && last.changed == definitions.Changed {
+		return last.catalog
+	}
+	kept.mu.Lock()
+	defer kept.mu.Unlock()
+	last := cmp.Or(kept.latest.Load(), &derived{})
+	if last.changed == definitions.Changed {
+		return last.catalog
+	}
+	next := s.derive(workspace, definitions.From("", ""), last)
+	// A request that still has an older view must not push out the catalog that all later ones need.
+	if next.changed = definitions.Changed; next.changed > last.changed {
+		kept.latest.Store(next)
+	}
+	return next.catalog
+}
+
+// Of returns the catalog for definitions that a workspace has had at any time. It shares what has been built for those
+// that are still in force, and keeps nothing.
+func (s *Source) Of(workspace int64, definitions iter.Seq[*state.Object]) *Catalog {
+	return s.derive(workspace, definitions, cmp.Or(s.workspaces.Of(workspace).latest.Load(), &derived{})).catalog
+}
+
+// derive keeps what was built for the definitions that last has too.
+func (s *Source) derive(workspace int64, definitions iter.Seq[*state.Object], last *derived) *derived {
+	next, same := &derived{definitions: map[int64]*definition{}, catalog: s.plain(workspace)}, 0
 	var outlines []*crd.Outline
-	for stored := range definitions.From("", "") {
+	for stored := range definitions {
 		d := last.definitions[stored.Revision]
-		if d == nil {
-			d = s.define(scope, stored)
+		if d != nil {
+			same++
+		} else {
+			d = s.define(storage.Scope{Workspace: workspace, Resource: crd.Resource}, stored)
 		}
 		// A kind that has become built in takes the place of its definition.
 		if d != nil && s.builtIn.stored[stored.Name] == nil {
 			next.definitions[stored.Revision], outlines = d, append(outlines, d.Outline)
 		}
 	}
-	for _, outline := range crd.InForce(outlines) {
-		next.catalog.add(next.definitions[outline.Revision].endpoints())
-	}
-	// A request that still has an older view must not push out the catalog that all later ones need.
-	if next.changed > last.changed {
-		s.latest.Store(next)
+	switch {
+	case len(outlines) == 0:
+	case same == len(outlines) && same == len(last.definitions):
+		next.catalog = last.catalog
+	default:
+		next.catalog = newCatalog(next.catalog)
+		for _, outline := range crd.InForce(outlines) {
+			next.catalog.add(next.definitions[outline.Revision].endpoints())
+		}
 	}
 	return next
 }

@@ -34,6 +34,9 @@ func (h *Handler) beginAudit(x *exchange, v verdict) {
 		return
 	}
 	x.noteCode()
+	if x.workspaceName != "" {
+		record.InWorkspace(x.workspaceName, v.caller != nil && v.issuer == 0)
+	}
 	if v.acting != nil && v.acting != v.caller {
 		record.Impersonated(v.acting)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -54,19 +55,21 @@ type description struct {
 	openAPI   *openapi.Documents
 }
 
-func (h *Handler) describe(c *catalog.Catalog) *description {
-	d := h.described.Load()
+func (h *Handler) describe(x *exchange) *description {
+	c, owner := x.cluster.Catalog, x.workspace
+	if owner != 0 && c.OnlyBuiltIn() {
+		owner = state.Base // All such workspaces have the same catalog.
+	}
+	last := h.described.Of(owner)
+	d := last.Load()
 	if d == nil || d.catalog != c {
 		var kinds []*kind.Kind
 		for _, e := range c.Served() {
 			kinds = append(kinds, e.Kind)
 		}
-		documents := openapi.New(kinds, apiRelease)
-		if d != nil {
-			documents = d.openAPI.For(kinds)
-		}
-		d = &description{c, sync.OnceValue(func() map[string]document { return discover(c, h.patterns()) }), documents}
-		h.described.Store(d)
+		discovery := sync.OnceValue(func() map[string]document { return discover(c, h.patterns(owner)) })
+		d = &description{c, discovery, h.documents().For(kinds)}
+		last.Store(d)
 	}
 	return d
 }
@@ -121,7 +124,7 @@ func versionInfo() version.Info {
 }
 
 func (h *Handler) serveDiscovery(x *exchange, path string) error {
-	doc, found := h.describe(x.cluster.Catalog).discovery()[path]
+	doc, found := h.describe(x).discovery()[path]
 	if !found {
 		return notFound()
 	}

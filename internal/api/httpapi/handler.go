@@ -20,15 +20,14 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/guard/audit"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/flow"
+	"github.com/keelson-io/keelson/internal/recent"
 )
-
-// rootWorkspace is the id of the workspace at the top of the server's paths.
-const rootWorkspace = 0
 
 // Handler serves the whole API.
 type Handler struct {
@@ -41,7 +40,9 @@ type Handler struct {
 	gate *flow.Gate
 
 	paths     []path
-	described atomic.Pointer[description]
+	described recent.ByWorkspace[atomic.Pointer[description]]
+	// documents makes the OpenAPI documents of all workspaces, which share what has been built.
+	documents func() *openapi.Documents
 	metrics   *metrics
 
 	unready atomic.Bool
@@ -59,6 +60,7 @@ func New(service *rest.Service, authenticator *authn.Authenticator, logger *slog
 		service: service, authenticator: authenticator, logger: logger,
 		metrics:  newMetrics(),
 		draining: draining, drain: drain,
+		documents: sync.OnceValue(func() *openapi.Documents { return openapi.New(nil, apiRelease) }),
 	}
 	h.paths = h.standardPaths()
 	return h
@@ -70,6 +72,9 @@ type exchange struct {
 	r *http.Request
 	route
 
+	// workspace is the id of the one that the path names, and workspaceName its name. The root has 0 and none.
+	workspace     int64
+	workspaceName string
 	// cluster is the workspace as the request found it.
 	cluster  *catalog.Reader
 	request  rest.Request
@@ -106,11 +111,17 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *Handler) serve(x *exchange) error {
+	x.enter()
 	x.route = parseRoute(x.r)
 	if err := h.awaitPresent(x); err != nil {
 		return err
 	}
-	x.cluster = h.service.Reader(rootWorkspace)
+	if err := h.locate(x); err != nil {
+		return err
+	}
+	if x.workspace != 0 && x.mayLast() {
+		defer h.endWithWorkspace(x)()
+	}
 	who, err := h.identify(x)
 	if err != nil {
 		return err
@@ -163,7 +174,7 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 		return err
 	}
 	x.request = rest.Request{
-		Workspace: rootWorkspace, Endpoint: endpoint, Verb: x.Verb, Namespace: x.within, Name: x.named, User: who,
+		Workspace: x.workspace, Endpoint: endpoint, Verb: x.Verb, Namespace: x.within, Name: x.named, User: who,
 		Query: x.query, ContentType: x.r.Header.Get("Content-Type"), UserAgent: x.r.UserAgent(), Ticket: &x.ticket,
 	}
 	if warning := endpoint.Kind.Deprecation; warning != "" {

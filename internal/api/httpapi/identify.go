@@ -17,6 +17,8 @@ import (
 type verdict struct {
 	// caller has signed in, and acting is whom the request acts as.
 	caller, acting user.Info
+	// issuer is the id of the workspace whose credential the caller has.
+	issuer int64
 	// answer is the last that the authorizer gave, and asked is set if there is one.
 	answer authz.Answer
 	asked  bool
@@ -41,7 +43,14 @@ func (h *Handler) judge(x *exchange, cluster kind.Reader) (v verdict, err error)
 		h.logger.Debug("refused credentials", "from", x.r.RemoteAddr, "error", err)
 		return v, apierrors.NewUnauthorized("Unauthorized")
 	}
-	v.caller, v.until = identity.User, identity.Until
+	v.caller, v.issuer, v.until = identity.User, identity.Workspace, identity.Until
+	if v.issuer != x.workspace {
+		visitor, until, err := h.service.Authorizer.Visitor(x.r.Context(), cluster.(authn.Nested).Root(), v.caller, x.workspaceName)
+		if err != nil {
+			return v, err
+		}
+		v.caller, v.until = visitor, authz.Sooner(v.until, until)
+	}
 	check := func(a authorizer.Attributes) error {
 		v.answer, v.asked = h.service.Authorizer.Authorize(x.r.Context(), cluster, a), true
 		v.until = authz.Sooner(v.until, v.answer.Until)

@@ -64,6 +64,10 @@ func (m *metrics) observe(x *exchange, took time.Duration) {
 		return
 	}
 	key := seriesKey{e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource, x.Verb, x.code}
+	if x.workspace != 0 && e.Origin != nil {
+		// Tenants make up any number of kinds.
+		key.group, key.version, key.resource = "", "", "custom"
+	}
 	found, ok := m.series.Load(key)
 	if !ok {
 		// Dashboards know reads of a collection by their verb, and everything else by its method.
@@ -71,7 +75,7 @@ func (m *metrics) observe(x *exchange, took time.Duration) {
 		if x.Verb == "list" || x.Verb == "watch" {
 			verb = strings.ToUpper(x.Verb)
 		}
-		labels := []string{verb, e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource}
+		labels := []string{verb, key.group, key.version, key.resource, key.subresource}
 		found = series{m.requests.WithLabelValues(append(labels, strconv.Itoa(x.code))...), m.durations.WithLabelValues(labels...)}
 		m.series.Store(key, found)
 	}

@@ -16,7 +16,25 @@ type Path struct {
 	// Methods are those that it takes. The default is GET and HEAD.
 	Methods []string
 	// Serve answers, or returns an error. The client gets that as a Status, or else the answer is broken off.
-	Serve func(w http.ResponseWriter, r *http.Request, who user.Info) error
+	Serve func(w http.ResponseWriter, r *http.Request, c Caller) error
+	// RootOnly is set for a route that is about the whole server. No other workspace has it.
+	RootOnly bool
+}
+
+// Caller is who asks, and where.
+type Caller struct {
+	User user.Info
+	// Workspace is the id of the one that the request is for, and WorkspaceName its name. The root has 0 and none.
+	Workspace     int64
+	WorkspaceName string
+}
+
+// Prefix returns what precedes the paths of the workspace in a URL.
+func (c Caller) Prefix() string {
+	if c.Workspace == 0 {
+		return ""
+	}
+	return workspacePrefix + c.WorkspaceName
 }
 
 // path is a row of the table of routes that are no resource. The answer at "/" lists the table, and with
@@ -25,29 +43,30 @@ type path struct {
 	pattern string
 	methods []string
 	// serve gets what follows the pattern.
-	serve func(x *exchange, below string) error
+	serve    func(x *exchange, below string) error
+	rootOnly bool
 }
 
 func reading() []string { return []string{http.MethodGet, http.MethodHead} }
 
 func (h *Handler) standardPaths() []path {
 	openAPI := func(x *exchange, _ string) error {
-		h.describe(x.cluster.Catalog).openAPI.ServeHTTP(x.w, x.r)
+		h.describe(x).openAPI.ServeHTTP(x.w, x.r)
 		return nil
 	}
 	paths := []path{
-		{"/openapi/v2", reading(), openAPI},
-		{"/openapi/v3", reading(), openAPI},
-		{"/openapi/v3/", reading(), openAPI},
-		{profilePrefix, reading(), h.serveProfile},
+		{"/openapi/v2", reading(), openAPI, false},
+		{"/openapi/v3", reading(), openAPI, false},
+		{"/openapi/v3/", reading(), openAPI, false},
+		{profilePrefix, reading(), h.serveProfile, true},
 		{"/metrics", reading(), func(x *exchange, _ string) error {
 			h.metrics.handler().ServeHTTP(x.w, x.r)
 			return nil
-		}},
+		}, true},
 	}
 	for _, probe := range []string{"healthz", "livez", "readyz"} {
 		serve := func(x *exchange, check string) error { return h.serveHealth(x, probe, check) }
-		paths = append(paths, path{"/" + probe, reading(), serve}, path{"/" + probe + "/", reading(), serve})
+		paths = append(paths, path{"/" + probe, reading(), serve, false}, path{"/" + probe + "/", reading(), serve, false})
 	}
 	return paths
 }
@@ -58,13 +77,18 @@ func (h *Handler) Handle(paths ...Path) {
 		if p.Methods == nil {
 			p.Methods = reading()
 		}
-		h.paths = append(h.paths, path{p.Pattern, p.Methods, func(x *exchange, _ string) error { return p.Serve(x.w, x.r, x.User) }})
+		serve := func(x *exchange, _ string) error {
+			return p.Serve(x.w, x.r, Caller{x.User, x.workspace, x.workspaceName})
+		}
+		h.paths = append(h.paths, path{p.Pattern, p.Methods, serve, p.RootOnly})
 	}
 }
 
-func (h *Handler) patterns() (patterns []string) {
+func (h *Handler) patterns(workspace int64) (patterns []string) {
 	for _, p := range h.paths {
-		patterns = append(patterns, p.pattern)
+		if workspace == 0 || !p.rootOnly {
+			patterns = append(patterns, p.pattern)
+		}
 	}
 	return patterns
 }
@@ -74,6 +98,9 @@ func (h *Handler) servePath(x *exchange) error {
 	x.noteCode()
 	asked, known := "/"+strings.Trim(x.Path, "/"), false
 	for _, p := range h.paths {
+		if p.rootOnly && x.workspace != 0 {
+			continue
+		}
 		if below, found := strings.CutPrefix(asked, p.pattern); found && (below == "" || strings.HasSuffix(p.pattern, "/")) {
 			if known = true; slices.Contains(p.methods, x.r.Method) {
 				return p.serve(x, below)

@@ -51,7 +51,7 @@ func (s *standing) check() error {
 		}
 		grounds := make(map[state.Ground]struct{}, len(witness.Grounds))
 		for g := range witness.Grounds {
-			scope := storage.Scope{Workspace: workspace, Resource: g.Resource}
+			scope := storage.Scope{Workspace: g.Workspace, Resource: g.Resource}
 			grounds[state.Ground{Scope: scope, Interest: state.Interest{Field: g.Field, Value: g.Value}}] = struct{}{}
 		}
 		if !s.alarm.RestOn(grounds) {

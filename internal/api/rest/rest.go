@@ -160,6 +160,8 @@ func classify(err error) apierrors.APIStatus {
 		return tooLarge
 	case errors.Is(err, storage.ErrCompacted):
 		return apierrors.NewResourceExpired("too old resource version: the changes since are no longer kept; list again")
+	case errors.Is(err, state.ErrClosed):
+		return Failure(http.StatusNotFound, metav1.StatusReasonNotFound, err.Error()).(apierrors.APIStatus)
 	case errors.Is(err, storage.ErrTooLarge):
 		return apierrors.NewRequestEntityTooLargeError(err.Error())
 	case errors.Is(err, storage.ErrUnavailable):

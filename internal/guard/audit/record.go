@@ -140,6 +140,16 @@ func (r *Record) Annotated(annotations map[string]string) {
 	}
 }
 
+// InWorkspace notes that the request is for a workspace below the root, and whether the caller's credential is the root's.
+// Whoever administers a workspace can go by any name there.
+func (r *Record) InWorkspace(name string, visitor bool) {
+	r.event.RequestURI = r.clip("/clusters/" + name + r.event.RequestURI)
+	r.annotate("keelson.dev/workspace", r.clip(name))
+	if visitor {
+		r.annotate("keelson.dev/credential", "root")
+	}
+}
+
 // Received takes the request's body, as JSON.
 func (r *Record) Received(body []byte) {
 	if !json.Valid(body) {

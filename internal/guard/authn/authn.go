@@ -39,7 +39,12 @@ type Identity struct {
 	Audiences []string
 	// Until, if set, is when the credential lapses although the cluster has not changed.
 	Until time.Time
+	// Workspace is the id of the workspace that has issued the credential.
+	Workspace int64
 }
+
+// Nested is a Reader of a workspace from which the root can be read, whose credentials count there too.
+type Nested interface{ Root() kind.Reader }
 
 // New returns an Authenticator that trusts authority.
 func New(authority pki.Source, now func() time.Time) *Authenticator {
@@ -52,7 +57,7 @@ func New(authority pki.Source, now func() time.Time) *Authenticator {
 func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (Identity, error) {
 	var certificateErr error
 	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		who, err := a.certificateUser(r.Context(), r.TLS.PeerCertificates)
+		who, err := a.certificateUser(r.Context(), r.TLS.PeerCertificates, cluster.WorkspaceID())
 		if err == nil {
 			return who, nil
 		}
@@ -61,7 +66,11 @@ func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (Iden
 	token, err := bearerToken(r.Header)
 	if token != "" {
 		var who Identity
-		if who, err = a.Review(r.Context(), token, nil, cluster); err == nil {
+		who, err = a.Review(r.Context(), token, nil, cluster)
+		if nested, ok := cluster.(Nested); ok && errors.Is(err, errNotOurs) && cluster.WorkspaceID() != 0 {
+			who, err = a.Review(r.Context(), token, nil, nested.Root())
+		}
+		if err == nil {
 			return who, nil
 		}
 	}
@@ -71,7 +80,8 @@ func (a *Authenticator) Authenticate(r *http.Request, cluster kind.Reader) (Iden
 	if !a.sources.admitsAnonymous(r.URL.Path, a.now()) {
 		return Identity{}, errors.New("the request has no credentials")
 	}
-	return Identity{User: &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}}, nil
+	anonymous := &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}
+	return Identity{User: anonymous, Workspace: cluster.WorkspaceID()}, nil
 }
 
 // bearerToken returns the token that a request brings, or "".

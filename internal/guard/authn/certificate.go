@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/keelson-io/keelson/internal/guard/pki"
 )
 
 // maxIntermediates is how many certificates may stand between a client's and a given authority.
@@ -36,17 +38,17 @@ func ConnContext(ctx context.Context, _ net.Conn) context.Context {
 }
 
 // certificateUser relies on TLS for the proof that the client holds the key of the first certificate.
-func (a *Authenticator) certificateUser(ctx context.Context, offered []*x509.Certificate) (Identity, error) {
+func (a *Authenticator) certificateUser(ctx context.Context, offered []*x509.Certificate, workspace int64) (Identity, error) {
 	now := a.now()
 	remembered, _ := ctx.Value(peerKey{}).(*atomic.Pointer[peer])
 	if remembered != nil {
 		p := remembered.Load()
-		if p != nil && p.certificate == offered[0] && !now.After(p.Until) &&
+		if p != nil && p.certificate == offered[0] && !now.After(p.Until) && (p.Workspace == 0 || p.Workspace == workspace) &&
 			(p.given == nil || p.given == a.sources.clientCAs.Current(now)) {
 			return p.Identity, nil
 		}
 	}
-	p, err := a.verifyCertificate(offered, now)
+	p, err := a.verifyCertificate(offered, workspace, now)
 	if err != nil {
 		return Identity{}, fmt.Errorf("client certificate: %w", err)
 	}
@@ -56,13 +58,18 @@ func (a *Authenticator) certificateUser(ctx context.Context, offered []*x509.Cer
 	return p.Identity, nil
 }
 
-func (a *Authenticator) verifyCertificate(offered []*x509.Certificate, now time.Time) (*peer, error) {
+func (a *Authenticator) verifyCertificate(offered []*x509.Certificate, workspace int64, now time.Time) (*peer, error) {
 	p := &peer{certificate: offered[0]}
+	// The name only says which authority to try.
+	if pki.WorkspaceOf(p.certificate) == workspace {
+		p.Workspace = workspace
+	}
 	options := x509.VerifyOptions{
-		Roots: a.authority.Current().Pool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		Roots: a.authority.Current().For(p.Workspace).Pool(), CurrentTime: now,
+		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	chains, err := p.certificate.Verify(options)
-	if errors.As(err, new(x509.UnknownAuthorityError)) {
+	if errors.As(err, new(x509.UnknownAuthorityError)) && p.Workspace == 0 {
 		if p.given = a.sources.clientCAs.Current(now); p.given != nil {
 			options.Roots, options.Intermediates = p.given.roots, x509.NewCertPool()
 			for _, intermediate := range offered[1:min(len(offered), 1+maxIntermediates)] {

@@ -60,15 +60,15 @@ func (a *Authenticator) IssueAs(issuer Issuer) { a.issuer = issuer }
 // Audiences returns the server's own audiences. Do not change them.
 func (a *Authenticator) Audiences() []string { return a.issuer.audiences }
 
-// Discovery returns the issuer's OpenID configuration for a client that knows the server by the host.
-// It fails if OpenID Connect does not allow the issuer's name.
-func (a *Authenticator) Discovery(host string) (any, error) {
+// Discovery returns the issuer's OpenID configuration for a client that knows the server by the host, and
+// a workspace by the prefix. It fails if OpenID Connect does not allow the issuer's name.
+func (a *Authenticator) Discovery(host, prefix string) (any, error) {
 	name, keySet := a.issuer.names[0], a.issuer.keySetURL
 	if u := httpsURL(name); u == nil || u.RawQuery != "" || u.Fragment != "" {
 		return nil, fmt.Errorf("the issuer %q cannot be discovered; that takes an https URL with no query or fragment", name)
 	}
-	if keySet == "" {
-		keySet = "https://" + host + KeySetPath
+	if keySet == "" || prefix != "" {
+		keySet = "https://" + host + prefix + KeySetPath
 	}
 	return map[string]any{
 		"issuer": name, "jwks_uri": keySet,
@@ -78,10 +78,10 @@ func (a *Authenticator) Discovery(host string) (any, error) {
 	}, nil
 }
 
-// KeySet returns the public keys that verify tokens, as a JSON Web Key Set (RFC 7517).
-func (a *Authenticator) KeySet() any {
+// KeySet returns the public keys that verify the tokens of a workspace, as a JSON Web Key Set (RFC 7517).
+func (a *Authenticator) KeySet(workspace int64) any {
 	var keys []map[string]string
-	for _, key := range a.authority.Current().TokenKeys() {
+	for _, key := range a.authority.Current().For(workspace).TokenKeys() {
 		// The point is a marker and two coordinates. This fails only for an unknown curve.
 		point, _ := key.Private.PublicKey.Bytes()
 		keys = append(keys, map[string]string{

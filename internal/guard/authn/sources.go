@@ -69,6 +69,7 @@ func (s *Sources) admitsAnonymous(path string, now time.Time) bool {
 }
 
 // Review says whose a token of any kind is. It must be meant for one of the audiences; none stand for the server's own.
+// A workspace knows only the tokens that it has issued, and those of the operator's files and issuers are the root's.
 func (a *Authenticator) Review(ctx context.Context, token string, audiences []string, cluster kind.Reader) (Identity, error) {
 	if len(token) > maxBearerBytes {
 		return Identity{}, fmt.Errorf("the token has more than %d bytes", maxBearerBytes)
@@ -78,11 +79,14 @@ func (a *Authenticator) Review(ctx context.Context, token string, audiences []st
 		if identity, err = a.accountToken(token, audiences, cluster); !errors.Is(err, errNotOurs) {
 			return identity, err
 		}
-		identity, err = a.sources.config.Current(a.now()).verify(ctx, token, a.now())
+		if cluster.WorkspaceID() == 0 {
+			identity, err = a.sources.config.Current(a.now()).verify(ctx, token, a.now())
+		}
 	}
 	if err != nil {
 		return Identity{}, err
 	}
+	identity.Workspace = cluster.WorkspaceID()
 	// Only a service account's token names the servers that it is for. Any other is for this one.
 	own := a.issuer.audiences
 	if identity.Audiences = own; len(audiences) > 0 {
@@ -103,7 +107,7 @@ type digest = [sha256.Size]byte
 // knownToken tries the kinds of token that need no signature checked, and returns errNotOurs for any other.
 func (a *Authenticator) knownToken(token string, cluster kind.Reader) (Identity, error) {
 	s := &a.sources
-	if s.tokens != nil || s.config != nil {
+	if cluster.WorkspaceID() == 0 && (s.tokens != nil || s.config != nil) {
 		now, sum := a.now(), sha256.Sum256([]byte(token))
 		if file := s.tokens.Current(now); file != nil && file.users[sum] != nil {
 			return Identity{User: file.users[sum]}, nil

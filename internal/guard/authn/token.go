@@ -38,6 +38,8 @@ type Reference struct {
 // Subject is whom a token stands for, and the objects that it is bound to. In a token that is bound to a
 // pod, Node only tells where the pod runs.
 type Subject struct {
+	// Workspace is the id of the one that has the objects.
+	Workspace int64     `json:"workspace,omitzero,string"`
 	Namespace string    `json:"namespace"`
 	Account   Reference `json:"serviceaccount"`
 	Pod       Reference `json:"pod,omitzero"`
@@ -66,7 +68,7 @@ type verifiedToken struct {
 // Issue returns a token that is good from now until expiry. Its errors are the client's answer.
 func (a *Authenticator) Issue(subject Subject, audiences []string, expiry time.Time) (string, error) {
 	now := a.now().Unix()
-	token, err := signJWT(a.authority.Current().TokenKeys()[0], &claims{
+	token, err := signJWT(a.authority.Current().For(subject.Workspace).TokenKeys()[0], &claims{
 		Issuer:    a.issuer.names[0],
 		Username:  serviceaccount.MakeUsername(subject.Namespace, subject.Account.Name),
 		Audiences: audiences,
@@ -88,12 +90,16 @@ func (a *Authenticator) Issue(subject Subject, audiences []string, expiry time.T
 
 // accountToken is Review for the token of a service account.
 func (a *Authenticator) accountToken(token string, audiences []string, cluster kind.Reader) (Identity, error) {
-	verified, err := a.verifyToken(token)
+	verified, err := a.verifyToken(token, cluster.WorkspaceID())
 	if err != nil {
 		return Identity{}, err
 	}
 	// A watch is judged again when something that was read here changes, and a token rests on its key.
-	cluster.Has(pki.Resource, "", pki.Name)
+	keeper := cluster
+	if nested, ok := cluster.(Nested); ok && cluster.WorkspaceID() != 0 {
+		keeper = nested.Root()
+	}
+	keeper.Has(pki.Resource, "", pki.Name)
 	now := a.now()
 	if now.Unix() >= verified.Expiry {
 		return Identity{}, errors.New("the token has expired")
@@ -117,14 +123,15 @@ func (a *Authenticator) accountToken(token string, audiences []string, cluster k
 	if verified.leftItsSecret(token, cluster) {
 		return Identity{}, errors.New("the token is no longer valid: it has been taken out of its Secret")
 	}
-	return Identity{User: verified.who, Audiences: shared, Until: until}, nil
+	return Identity{User: verified.who, Audiences: shared, Until: until, Workspace: cluster.WorkspaceID()}, nil
 }
 
-func (a *Authenticator) verifyToken(token string) (*verifiedToken, error) {
+func (a *Authenticator) verifyToken(token string, workspace int64) (*verifiedToken, error) {
 	if len(token) > maxTokenBytes {
 		return nil, errNotOurs
 	}
-	keys, digest := a.authority.Current().TokenKeys(), sha256.Sum256([]byte(token))
+	// No two workspaces have a key, or the id of one, in common.
+	keys, digest := a.authority.Current().For(workspace).TokenKeys(), sha256.Sum256([]byte(token))
 	if cached, ok := a.verified.Get(digest); ok {
 		verified := cached.(*verifiedToken)
 		if !slices.ContainsFunc(keys, func(key pki.TokenKey) bool { return key.ID == verified.keyID }) {

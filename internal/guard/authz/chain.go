@@ -26,17 +26,29 @@ const (
 	modeDeny    = "AlwaysDeny"
 )
 
-// Chain is the one authorizer of a workspace. Members of system:masters may do anything. For anyone else the
+// Chain is the one authorizer. Members of system:masters may do anything. For anyone else the
 // authorizers are asked in order, until one allows, denies or fails. Node and RBAC answer from the Reader that they are
 // given and from nothing else, so a change is in force for the next request. It is safe for concurrent use.
 type Chain struct {
-	modes   []string
-	roles   *roleAuthorizer
-	webhook *Webhook
+	// modes are the root's. Other workspaces have the standard ones: whoever administers one makes up its users, so
+	// their names mean nothing to the operator's webhook.
+	modes, standard []string
+	roles           *roleAuthorizer
+	webhook         *Webhook
 }
 
 // New returns the Chain of Node and RBAC.
-func New() *Chain { return &Chain{modes: []string{modeNode, modeRBAC}, roles: newRoleAuthorizer()} }
+func New() *Chain {
+	standard := []string{modeNode, modeRBAC}
+	return &Chain{modes: standard, standard: standard, roles: newRoleAuthorizer()}
+}
+
+func (c *Chain) modesIn(cluster kind.Reader) []string {
+	if cluster.WorkspaceID() == 0 {
+		return c.modes
+	}
+	return c.standard
+}
 
 // NewChain returns a Chain of the named authorizers. No names stand for Node, RBAC, and the webhook unless that is nil.
 func NewChain(modes []string, webhook *Webhook) (*Chain, error) {
@@ -112,7 +124,7 @@ func (c *Chain) Authorize(ctx context.Context, cluster kind.Reader, a authorizer
 	if who.GetName() == NodeClient && request.reachesNode() {
 		return allow("allowed as the server's own call to a node")
 	}
-	for _, mode := range c.modes {
+	for _, mode := range c.modesIn(cluster) {
 		switch mode {
 		case modeAllow:
 			return allow("")
@@ -142,7 +154,7 @@ func joinReasons(a, b string) string { return strings.Trim(a+"\n"+b, "\n") }
 // Permissions returns the rules that hold for a user in a namespace, cluster-wide ones included, or only
 // those with "". The error says why the user's rights may differ from them. The rules share memory with the roles.
 func (c *Chain) Permissions(cluster kind.Reader, who user.Info, namespace string) (rules []rbacv1.PolicyRule, incomplete error) {
-	for _, mode := range c.modes {
+	for _, mode := range c.modesIn(cluster) {
 		switch _, isNode := NodeName(who); {
 		case mode == modeRBAC:
 			rules = append(rules, c.roles.permissions(cluster, who, namespace)...)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
+	"github.com/keelson-io/keelson/internal/recent"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -20,6 +21,12 @@ import (
 type Journal interface {
 	// Touched returns the objects that changed after one value of Revision and up to another, if that is still known.
 	Touched(resource string, after, through int64) (objects []types.NamespacedName, known bool)
+}
+
+// Heir is a kind.Reader of a workspace that may share the objects of a resource with others.
+type Heir interface {
+	// Owner returns the same id for all that do, and otherwise the workspace's own.
+	Owner(resource string) int64
 }
 
 // subject is a user or a group as the bindings of one namespace name it, or those of the cluster with "".
@@ -124,19 +131,32 @@ func (x *index) put(s subject, grants []*held) {
 	}
 }
 
-// indexCache keeps the two newest indexes of a binding resource, because requests that began just before a
+// indexes has those of one binding resource. Workspaces that have only the standard bindings share one.
+type indexes struct {
+	resource   string
+	workspaces recent.ByWorkspace[indexCache]
+}
+
+// of returns the index of the bindings in cluster.
+func (x *indexes) of(cluster kind.Reader) (*index, error) {
+	owner := cluster.WorkspaceID()
+	if heir, ok := cluster.(Heir); ok && owner != 0 {
+		owner = heir.Owner(x.resource)
+	}
+	return x.workspaces.Of(owner).index(cluster, x.resource)
+}
+
+// indexCache keeps the two newest indexes of a workspace, because requests that began just before a
 // change still ask for the older one.
 type indexCache struct {
-	resource string
 
 	// building lets one request make an index while those that need the same wait for it.
 	building         sync.Mutex
 	newest, previous atomic.Pointer[index]
 }
 
-// index returns the index of the bindings in cluster.
-func (c *indexCache) index(cluster kind.Reader) (*index, error) {
-	revision := cluster.Revision(c.resource)
+func (c *indexCache) index(cluster kind.Reader, resource string) (*index, error) {
+	revision := cluster.Revision(resource)
 	if found := c.lookup(revision); found != nil {
 		return found, nil
 	}
@@ -146,9 +166,9 @@ func (c *indexCache) index(cluster kind.Reader) (*index, error) {
 		return found, nil
 	}
 	newest := c.newest.Load()
-	made, err := c.derive(newest, cluster, revision)
+	made, err := deriveIndex(newest, cluster, resource, revision)
 	if made == nil && err == nil {
-		made, err = c.build(cluster, revision)
+		made, err = buildIndex(cluster, resource, revision)
 	}
 	if err == nil && (newest == nil || revision > newest.revision) {
 		c.previous.Store(newest)
@@ -166,21 +186,21 @@ func (c *indexCache) lookup(revision int64) *index {
 	return nil
 }
 
-// derive makes the index of a later or an earlier revision by reading only the bindings that differ. It
+// deriveIndex makes the index of a later or an earlier revision by reading only the bindings that differ. It
 // returns nil if there is no telling which those are.
-func (c *indexCache) derive(from *index, cluster kind.Reader, revision int64) (*index, error) {
+func deriveIndex(from *index, cluster kind.Reader, resource string, revision int64) (*index, error) {
 	journal, ok := cluster.(Journal)
 	if !ok || from == nil {
 		return nil, nil
 	}
-	touched, known := journal.Touched(c.resource, min(from.revision, revision), max(from.revision, revision))
+	touched, known := journal.Touched(resource, min(from.revision, revision), max(from.revision, revision))
 	if !known {
 		return nil, nil
 	}
 	made := &index{revision: revision, seed: from.seed, bySubject: from.bySubject.Copy(), byName: from.byName.Copy()}
 	for _, name := range touched {
-		binding, err := cluster.Get(c.resource, name.Namespace, name.Name)
-		if err != nil && cluster.Has(c.resource, name.Namespace, name.Name) {
+		binding, err := cluster.Get(resource, name.Namespace, name.Name)
+		if err != nil && cluster.Has(resource, name.Namespace, name.Name) {
 			return nil, err
 		}
 		made.set(name, binding)
@@ -188,8 +208,8 @@ func (c *indexCache) derive(from *index, cluster kind.Reader, revision int64) (*
 	return made, nil
 }
 
-func (c *indexCache) build(cluster kind.Reader, revision int64) (*index, error) {
-	bindings, err := cluster.List(c.resource, "")
+func buildIndex(cluster kind.Reader, resource string, revision int64) (*index, error) {
+	bindings, err := cluster.List(resource, "")
 	if err != nil {
 		return nil, err
 	}

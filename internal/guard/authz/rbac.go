@@ -18,11 +18,11 @@ const (
 
 // roleAuthorizer answers by roles and bindings.
 type roleAuthorizer struct {
-	clusterWide, namespaced indexCache
+	clusterWide, namespaced indexes
 }
 
 func newRoleAuthorizer() *roleAuthorizer {
-	return &roleAuthorizer{clusterWide: indexCache{resource: clusterRoleBindings}, namespaced: indexCache{resource: roleBindings}}
+	return &roleAuthorizer{clusterWide: indexes{resource: clusterRoleBindings}, namespaced: indexes{resource: roleBindings}}
 }
 
 // allows gives as the reason the binding that allows a request, or what could not be read.
@@ -82,8 +82,8 @@ func (r *roleAuthorizer) visit(cluster kind.Reader, who user.Info, namespace str
 		}
 		return true
 	}
-	visitScope := func(cache *indexCache, scope string) bool {
-		bound, err := cache.index(cluster)
+	visitScope := func(cache *indexes, scope string) bool {
+		bound, err := cache.of(cluster)
 		if err != nil {
 			problem = err
 			return true

@@ -197,7 +197,7 @@ func TestAChangedBindingIsReadAloneAndAnAnswerRestsOnItsOwn(t *testing.T) {
 	if answer := chain.Authorize(t.Context(), witness, a); answer.Reason != reason || read != 2 {
 		t.Errorf("got %+v after reading %d objects, want to read the binding and its role", answer, read)
 	}
-	want := map[Ground]struct{}{{clusterRoleBindings, "metadata.name", "ann"}: {}, {clusterRoles, "metadata.name", "r"}: {}}
+	want := map[Ground]struct{}{{0, clusterRoleBindings, "metadata.name", "ann"}: {}, {0, clusterRoles, "metadata.name", "r"}: {}}
 	if !maps.Equal(witness.Grounds, want) {
 		t.Errorf("the answer rests on %v", witness.Grounds)
 	}

@@ -4,7 +4,10 @@ import "github.com/keelson-io/keelson/kind"
 
 // Ground is some objects that an answer rests on: those of a resource whose selectable Field has the Value, or all
 // without a Field.
-type Ground struct{ Resource, Field, Value string }
+type Ground struct {
+	Workspace              int64
+	Resource, Field, Value string
+}
 
 // Witness is a Reader that notes what is read through it. What has been allowed through one stays allowed
 // until one of its Grounds changes. One goroutine uses it.
@@ -30,7 +33,7 @@ func unwitnessed(cluster kind.Reader) (kind.Reader, *Witness) {
 // restOn notes one object, and with it those of the same name in other namespaces.
 func (w *Witness) restOn(resource, name string) {
 	if w != nil {
-		w.Grounds[Ground{resource, "metadata.name", name}] = struct{}{}
+		w.Grounds[Ground{w.WorkspaceID(), resource, "metadata.name", name}] = struct{}{}
 	}
 }
 
@@ -48,18 +51,26 @@ func (w *Witness) Has(resource, namespace, name string) bool {
 
 // List implements kind.Reader.
 func (w *Witness) List(resource, namespace string) ([]kind.Object, error) {
-	w.Grounds[Ground{Resource: resource}] = struct{}{}
+	w.Grounds[Ground{Workspace: w.WorkspaceID(), Resource: resource}] = struct{}{}
 	return w.cluster.List(resource, namespace)
 }
 
 // Select implements kind.Reader.
 func (w *Witness) Select(resource, namespace, field, value string) ([]kind.Object, error) {
-	w.Grounds[Ground{resource, field, value}] = struct{}{}
+	w.Grounds[Ground{w.WorkspaceID(), resource, field, value}] = struct{}{}
 	return w.cluster.Select(resource, namespace, field, value)
 }
 
 // Revision implements kind.Reader.
 func (w *Witness) Revision(resource string) int64 {
-	w.Grounds[Ground{Resource: resource}] = struct{}{}
+	w.Grounds[Ground{Workspace: w.WorkspaceID(), Resource: resource}] = struct{}{}
 	return w.cluster.Revision(resource)
+}
+
+// WorkspaceID implements kind.Reader.
+func (w *Witness) WorkspaceID() int64 { return w.cluster.WorkspaceID() }
+
+// Root implements authn.Nested. What is read there is among the Grounds too.
+func (w *Witness) Root() kind.Reader {
+	return &Witness{cluster: w.cluster.(interface{ Root() kind.Reader }).Root(), Grounds: w.Grounds}
 }

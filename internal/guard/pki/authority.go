@@ -16,6 +16,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/keelson-io/keelson/internal/recent"
 )
 
 // Resource and Name are where the authority is kept. The API does not serve it.
@@ -40,6 +42,8 @@ type Authority struct {
 	tokenKeys   []TokenKey
 	// renewals counts how often the servers were asked to replace their own certificates.
 	renewals int
+	// workspaces is shared with no successor.
+	workspaces *recent.Map[int64, derivation]
 }
 
 // NewAuthority makes a certificate authority and a key for tokens.
@@ -56,17 +60,21 @@ func NewAuthority(now time.Time) (*Authority, error) {
 }
 
 func selfSign(subject pkix.Name, key *ecdsa.PrivateKey, now time.Time) (*x509.Certificate, error) {
-	template := &x509.Certificate{
+	template := authorityTemplate(subject)
+	template.NotAfter = now.AddDate(authorityYears, 0, 0)
+	return sign(template, &key.PublicKey, template, key)
+}
+
+func authorityTemplate(subject pkix.Name) *x509.Certificate {
+	return &x509.Certificate{
 		Subject: subject,
 		// A clock that was ahead at the first start must not spoil the authority.
 		NotBefore:             time.Unix(0, 0),
-		NotAfter:              now.AddDate(authorityYears, 0, 0),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		MaxPathLenZero:        true,
 	}
-	return sign(template, &key.PublicKey, template, key)
 }
 
 // Current makes an Authority a Source that never changes.
@@ -75,12 +83,18 @@ func (a *Authority) Current() *Authority { return a }
 // Renewed returns an authority under which every server replaces its own certificates. If itself is set,
 // it also has a new certificate.
 func (a *Authority) Renewed(itself bool, now time.Time) (_ *Authority, err error) {
-	next := *a
+	next := a.successor()
 	next.renewals++
 	if itself {
 		next.certificate, err = selfSign(a.certificate.Subject, a.key, now)
 	}
-	return &next, err
+	return next, err
+}
+
+func (a *Authority) successor() *Authority {
+	next := *a
+	next.workspaces = new(recent.Map[int64, derivation])
+	return &next
 }
 
 // record is the stored form of an Authority. Certificates and keys are DER.
@@ -147,7 +161,7 @@ func parseRecord(data []byte) (*Authority, error) {
 	if len(stored.TokenKeys) == 0 {
 		return nil, errors.New("it has no key for tokens")
 	}
-	a := &Authority{certificate: certificate, key: key, renewals: stored.Renewals}
+	a := &Authority{certificate: certificate, key: key, renewals: stored.Renewals, workspaces: new(recent.Map[int64, derivation])}
 	for _, t := range stored.TokenKeys {
 		private, err := parseKey(t.Key)
 		if err != nil {
@@ -193,9 +207,7 @@ func parseKey(der []byte) (*ecdsa.PrivateKey, error) {
 	return key, nil
 }
 
-func sign(template *x509.Certificate, public crypto.PublicKey, parent *x509.Certificate, key *ecdsa.PrivateKey) (
-	*x509.Certificate, error,
-) {
+func sign(template *x509.Certificate, public crypto.PublicKey, parent *x509.Certificate, key crypto.Signer) (*x509.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, public, key)
 	if err != nil {
 		return nil, fmt.Errorf("sign a certificate for %q: %w", template.Subject.CommonName, err)

@@ -42,9 +42,9 @@ func (a *Authority) WithNewTokenKey(now time.Time) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := *a
+	next := a.successor()
 	next.tokenKeys = slices.Concat([]TokenKey{tokenKey(private, now)}, a.tokenKeys)
-	return &next, nil
+	return next, nil
 }
 
 // WithoutTokenKey returns an authority that no longer accepts the tokens of a key.
@@ -55,8 +55,8 @@ func (a *Authority) WithoutTokenKey(id string) (*Authority, error) {
 	case 0:
 		return nil, fmt.Errorf("the token key %s is the one that signs; rotate first", id)
 	default:
-		next := *a
+		next := a.successor()
 		next.tokenKeys = slices.Delete(slices.Clone(a.tokenKeys), i, i+1)
-		return &next, nil
+		return next, nil
 	}
 }

@@ -69,7 +69,7 @@ func (t tokenActions) issue(c *kind.Call, in *authenticationv1.TokenRequest) (ru
 	if err := checkTokenRequest(in, account); err != nil {
 		return nil, err
 	}
-	subject := authn.Subject{Namespace: c.Namespace, Account: referenceTo(account)}
+	subject := authn.Subject{Workspace: c.WorkspaceID(), Namespace: c.Namespace, Account: referenceTo(account)}
 	if in.Spec.BoundObjectRef != nil {
 		if err := bind(c, &subject, in.Spec.BoundObjectRef); err != nil {
 			return nil, err

@@ -1,9 +1,11 @@
 package match
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
+	"github.com/keelson-io/keelson/internal/recent"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -13,6 +15,11 @@ type Derived[S kind.Object, T any] struct {
 	resource string
 	derive   func(S) T
 
+	workspaces recent.ByWorkspace[derivation[T]]
+}
+
+// derivation is what is kept for a workspace that has such objects.
+type derivation[T any] struct {
 	mu     sync.Mutex // held to derive
 	latest atomic.Pointer[generation[T]]
 }
@@ -26,20 +33,22 @@ type generation[T any] struct {
 // Derive returns the cache for a resource, named as in kind.Reader. derive must be quick, and leave compiling
 // to a value's first use.
 func Derive[S kind.Object, T any](resource string, derive func(S) T) *Derived[S, T] {
-	d := &Derived[S, T]{resource: resource, derive: derive}
-	d.latest.Store(&generation[T]{})
-	return d
+	return &Derived[S, T]{resource: resource, derive: derive}
 }
 
 // All returns the values in the order of their objects' names. The slice is shared.
 func (d *Derived[S, T]) All(cluster kind.Reader) ([]T, error) {
 	revision := cluster.Revision(d.resource)
-	if last := d.latest.Load(); last.revision == revision {
+	if revision == 0 {
+		return nil, nil
+	}
+	kept := d.workspaces.Of(cluster.WorkspaceID())
+	if last := kept.latest.Load(); last != nil && last.revision == revision {
 		return last.values, nil
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	last := d.latest.Load()
+	kept.mu.Lock()
+	defer kept.mu.Unlock()
+	last := cmp.Or(kept.latest.Load(), &generation[T]{})
 	if last.revision == revision {
 		return last.values, nil
 	}
@@ -57,7 +66,7 @@ func (d *Derived[S, T]) All(cluster kind.Reader) ([]T, error) {
 	}
 	// A request that still has an older view must not push out what all later ones need.
 	if revision > last.revision {
-		d.latest.Store(next)
+		kept.latest.Store(next)
 	}
 	return next.values, nil
 }

@@ -91,3 +91,6 @@ func (c *Cluster) Has(resource, namespace, name string) bool {
 
 // Revision implements kind.Reader.
 func (c *Cluster) Revision(resource string) int64 { return c.resources[resource].revision }
+
+// WorkspaceID implements kind.Reader. A Cluster is the root.
+func (c *Cluster) WorkspaceID() int64 { return 0 }

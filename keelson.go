@@ -119,7 +119,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	service := &rest.Service{
 		Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), Authorizer: guards.authorizer,
 	}
-	service.Catalogs.ConvertThrough(webhooks, store.View)
+	service.Catalogs.ConvertThrough(webhooks, scripts, store.View)
 	config.ServiceRanges = bootstrap.ServiceRanges(service.Reader(0), config.ServiceRanges, config.Logger)
 	serving, err := pki.NewServing(authority, config.servingNames(address.Addr()), time.Now)
 	if err != nil {

@@ -23,6 +23,7 @@ func trials(encodings []string) []trial {
 		// Custom resources have no protobuf.
 		loadTrial("custom resources", "json", customWorkloads(), false),
 		trial{"definitions", []string{"definitions"}, measureDefinitions},
+		trial{"scripts", []string{"scripts"}, measureScripts},
 		trial{"envtest", []string{"envtest"}, measureEnvtest},
 		trial{"postgres", []string{"postgres"}, measurePostgres},
 		trial{"etcd", []string{"etcd"}, measureEtcd},

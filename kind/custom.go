@@ -43,4 +43,6 @@ type Definition struct {
 	Convert func(ctx context.Context, objects []*Custom) ([]*Custom, error)
 	// Remote is set if Convert asks another server, and so takes time and can fail.
 	Remote bool
+	// ConverterRevision, if set, changes when Convert may begin to give other answers.
+	ConverterRevision func() int64
 }

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"iter"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/crd"
 	"github.com/keelson-io/keelson/internal/recent"
+	"github.com/keelson-io/keelson/internal/script"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
@@ -27,6 +27,7 @@ type Source struct {
 	cache     *state.Cache
 	scale     *kind.Kind
 	hooks     *webhook.Client
+	scripts   *script.Pool
 	view      func() *state.View
 
 	workspaces recent.ByWorkspace[derivation]
@@ -72,12 +73,6 @@ func NewSource(builtIn []*kind.Kind, admission []kind.Admission, cache *state.Ca
 		return c
 	})
 	return s
-}
-
-// ConvertThrough gives the source its way to conversion webhooks, whose Services it looks up in the latest view.
-// It must be called before an object of such a kind is read or written.
-func (s *Source) ConvertThrough(hooks *webhook.Client, latest func() *state.View) {
-	s.hooks, s.view = hooks, latest
 }
 
 // Reader returns a workspace as a view shows it.
@@ -161,8 +156,5 @@ func (s *Source) define(scope storage.Scope, stored *state.Object) *definition {
 		Key: storage.Key{Scope: scope, Name: stored.Name}, Revision: stored.Revision, Shape: outline.Shape(),
 		Terminating: outline.Terminating(),
 	}
-	post := func(ctx context.Context, target webhook.Target, limits webhook.Limits, body []byte) ([]byte, error) {
-		return s.hooks.Post(ctx, new(s.Reader(s.view(), scope.Workspace)), target, limits, body)
-	}
-	return &definition{outline, sync.OnceValue(func() []*Endpoint { return s.endpoints(outline.Kinds(post), origin) })}
+	return &definition{outline, sync.OnceValue(func() []*Endpoint { return s.endpoints(outline.Kinds(s.converters(scope.Workspace)), origin) })}
 }

@@ -16,19 +16,39 @@ const (
 	reviewBytes = 2 << 20
 )
 
-// remote is the part of a codec whose kind is converted by another server. What that server makes of a stored
+// remote is the part of a codec whose kind is converted by a webhook or a script. What that makes of a stored
 // object is kept as an object of its own, just as if it had been stored in the codec's version. So selectors and
 // renderers need no context, and no answer fails halfway.
 type remote struct {
-	converted *state.Form[*state.Object]
+	cache *state.Cache
 
-	mu sync.Mutex
+	mu      sync.Mutex
+	current *converter
+}
+
+// converter is what is known of one revision of the converter.
+type converter struct {
+	revision  int64
+	converted *state.Form[*state.Object]
 	// underWay has the objects that are being converted, so that a crowd of watchers causes one review.
 	underWay map[*state.Object]*review
 }
 
+// converter must be called with the lock held.
+func (r *remote) converter(definition *kind.Definition) *converter {
+	var revision int64
+	if definition.ConverterRevision != nil {
+		revision = definition.ConverterRevision()
+	}
+	if r.current == nil || r.current.revision != revision {
+		r.current = &converter{revision, state.NewForm[*state.Object](r.cache, nil), map[*state.Object]*review{}}
+	}
+	return r.current
+}
+
 // review is one call of the converter. Its outcome may be read once done is closed.
 type review struct {
+	by      *converter
 	objects []*state.Object
 
 	done      chan struct{}
@@ -78,17 +98,17 @@ func (c *Codec) Convert(ctx context.Context, objects []*state.Object) error {
 func (c *Codec) claim(objects []*state.Object) (own *review, awaited []*review) {
 	c.remote.mu.Lock()
 	defer c.remote.mu.Unlock()
-	size := 0
+	by, size := c.remote.converter(c.kind.Definition), 0
 	for i, stored := range objects {
 		var r *review
 		if stored != nil && !c.asStored(stored) && stored.APIVersion() != c.kind.APIVersion() {
-			if converted, ok := c.remote.converted.Cached(stored); ok {
+			if converted, ok := by.converted.Cached(stored); ok {
 				objects[i] = converted
-			} else if r = c.remote.underWay[stored]; r == nil {
+			} else if r = by.underWay[stored]; r == nil {
 				if own == nil {
-					own = &review{done: make(chan struct{})}
+					own = &review{by: by, done: make(chan struct{})}
 				}
-				r, c.remote.underWay[stored] = own, own
+				r, by.underWay[stored] = own, own
 				own.objects, size = append(own.objects, stored), size+len(stored.JSON())
 			}
 		}
@@ -105,15 +125,15 @@ func (c *Codec) carryOut(ctx context.Context, r *review) {
 		c.remote.mu.Lock()
 		defer c.remote.mu.Unlock()
 		for _, stored := range r.objects {
-			delete(c.remote.underWay, stored)
+			delete(r.by.underWay, stored)
 		}
 		close(r.done)
 	}()
-	r.converted, r.err = c.convertAll(ctx, r.objects)
+	r.converted, r.err = c.convertAll(ctx, r.by, r.objects)
 	r.abandoned = ctx.Err() != nil
 }
 
-func (c *Codec) convertAll(ctx context.Context, all []*state.Object) (_ map[*state.Object]*state.Object, err error) {
+func (c *Codec) convertAll(ctx context.Context, by *converter, all []*state.Object) (_ map[*state.Object]*state.Object, err error) {
 	objects := make([]*kind.Custom, len(all))
 	for i, stored := range all {
 		if objects[i], err = c.decodeAsStored(stored); err != nil {
@@ -131,7 +151,7 @@ func (c *Codec) convertAll(ctx context.Context, all []*state.Object) (_ map[*sta
 			return nil, err
 		}
 		converted[stored] = stored.With(content)
-		c.remote.converted.Keep(stored, converted[stored], len(content.JSON))
+		by.converted.Keep(stored, converted[stored], len(content.JSON))
 	}
 	return converted, nil
 }

@@ -52,7 +52,7 @@ func New(k *kind.Kind, cache *state.Cache, versions ...*kind.Kind) *Codec {
 	c.protobuf = bytesForm(cache, c.buildProtobuf)
 	c.metadataProtobuf = bytesForm(cache, c.buildMetadataProtobuf)
 	if k.Definition != nil && k.Definition.Remote {
-		c.remote = &remote{converted: state.NewForm[*state.Object](cache, nil), underWay: map[*state.Object]*review{}}
+		c.remote = &remote{cache: cache}
 	}
 	return c
 }

@@ -120,7 +120,7 @@ func (c configurer) configuration(k *kind.Kind) map[string]any {
 
 func TestDirectAppliesEqualTheLibrarys(t *testing.T) {
 	definition := must(yaml.YAMLToJSON([]byte(gadgetDefinition)))
-	gadgets := must(crd.ReadOutline(func() []byte { return definition }, 1)).Kinds(nil)[0]
+	gadgets := must(crd.ReadOutline(func() []byte { return definition }, 1)).Kinds(crd.Converters{})[0]
 	for _, k := range []*kind.Kind{gadgets, deployments()} {
 		t.Run(k.Kind, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { compareApplies(t, k) }) })
 	}

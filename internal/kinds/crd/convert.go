@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -33,15 +34,22 @@ const (
 	reviewAnswerBytes = 32 << 20
 )
 
-// Post is webhook.Client.Post for the workspace that a definition is in.
-type Post func(ctx context.Context, target webhook.Target, limits webhook.Limits, body []byte) ([]byte, error)
+// Converters are the ways to a definition's webhook or script, within the workspace that the definition is in.
+type Converters struct {
+	// Post is webhook.Client.Post.
+	Post func(ctx context.Context, target webhook.Target, limits webhook.Limits, body []byte) ([]byte, error)
+	// RunScript is script.Runner.Convert for the latest Script of a name, and ScriptRevision returns its revision.
+	RunScript      func(ctx context.Context, name string, object map[string]any, to schema.GroupVersion) (map[string]any, error)
+	ScriptRevision func(name string) int64
+}
 
 // converter brings objects into one version.
 type converter struct {
+	Converters
 	to *kind.Kind
-	// hook is nil for versions that differ in nothing but the fields that they have.
-	hook *v1.WebhookConversion
-	post Post
+	// At most one of these is set, and neither for versions that differ in nothing but the fields that they have.
+	hook   *v1.WebhookConversion
+	script string
 }
 
 // review is a ConversionReview, which has one shape in both of its versions.
@@ -65,14 +73,18 @@ type reviewResponse struct {
 
 func (c converter) convert(ctx context.Context, objects []custom) ([]custom, error) {
 	converted := make([]custom, len(objects))
-	if c.hook == nil {
+	if c.hook == nil && c.script == "" {
 		for i, obj := range objects {
 			converted[i] = obj.DeepCopyObject().(custom)
 			converted[i].SetGroupVersionKind(c.to.GroupVersionKind())
 		}
 		return converted, nil
 	}
-	answers, err := c.ask(ctx, objects)
+	who, ask := "webhook", c.ask
+	if c.hook == nil {
+		who, ask = fmt.Sprintf("script %q", c.script), c.run
+	}
+	answers, err := ask(ctx, objects)
 	for i := 0; i < len(objects) && err == nil; i++ {
 		if converted[i], err = c.accept(objects[i], answers[i]); err != nil {
 			err = fmt.Errorf("it returned an invalid object for %q: %w", objects[i].Name, err)
@@ -87,8 +99,19 @@ func (c converter) convert(ctx context.Context, objects []custom) ([]custom, err
 	// Users search for these first words.
 	return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
 		Status: metav1.StatusFailure, Code: http.StatusInternalServerError,
-		Message: fmt.Sprintf("conversion webhook for %s failed: %v", objects[0].GroupVersionKind(), err),
+		Message: fmt.Sprintf("conversion %s for %s failed: %v", who, objects[0].GroupVersionKind(), err),
 	}}
+}
+
+// run calls the script once for each object, so that none can affect another.
+func (c converter) run(ctx context.Context, objects []custom) (answers []map[string]any, err error) {
+	answers = make([]map[string]any, len(objects))
+	for i := 0; i < len(objects) && err == nil; i++ {
+		members, metadata := whole(objects[i]), objects[i].ObjectMeta
+		metadata.ManagedFields, members["metadata"] = nil, &metadata
+		answers[i], err = c.RunScript(ctx, c.script, members, c.to.GroupVersion)
+	}
+	return answers, err
 }
 
 // ask sends one review, and returns as many objects as it was given.
@@ -112,7 +135,7 @@ func (c converter) ask(ctx context.Context, objects []custom) ([]map[string]any,
 		return nil, err
 	}
 	limits := webhook.Limits{Timeout: reviewTimeout, AnswerBytes: reviewAnswerBytes}
-	if body, err = c.post(ctx, targetOf(c.hook.ClientConfig), limits, body); err != nil {
+	if body, err = c.Post(ctx, targetOf(c.hook.ClientConfig), limits, body); err != nil {
 		return nil, err
 	}
 	return readAnswer(body, &sent, version == "v1")

@@ -103,7 +103,7 @@ func TestASchemaIsReadOnFirstUseAndKeptOnlyForObjects(t *testing.T) {
 	o, reads := outlineOf(t, twoVersions(), 1), 0
 	stored := o.stored
 	o.stored = func() []byte { reads++; return stored() }
-	definition := o.Kinds(nil)[0].Definition
+	definition := o.Kinds(Converters{})[0].Definition
 	for i, want := range []int{0, 1, 2, 2} {
 		if reads != want {
 			t.Errorf("before step %d the schema was read %d times, want %d", i, reads, want)
@@ -128,9 +128,9 @@ func FuzzAConvertersAnswerNeverChangesWhichObjectItIs(f *testing.F) {
 	f.Add(`<html>`)
 	o := outlineOf(f, twoVersions(), 1)
 	f.Fuzz(func(t *testing.T, answer string) {
-		kinds := o.Kinds(func(context.Context, webhook.Target, webhook.Limits, []byte) ([]byte, error) {
+		kinds := o.Kinds(Converters{Post: func(context.Context, webhook.Target, webhook.Limits, []byte) ([]byte, error) {
 			return []byte(answer), nil
-		})
+		}})
 		obj, err := kind.Convert(t.Context(), &kind.Custom{ObjectMeta: metav1.ObjectMeta{Name: "a", Generation: 1}}, kinds[0], kinds[1])
 		if err == nil && (obj.GetName() != "a" || obj.GetGeneration() != 1 || obj.(custom).Fields["metadata"] != nil) {
 			t.Errorf("got %+v", obj)
@@ -157,7 +157,7 @@ properties:
 	obj := &kind.Custom{Fields: object{"text": "a", "lists": object{"a.b": []any{int64(1)}}}}
 	const want = `[<nil>: Invalid value: "object": root text: Invalid value: "object": within ` +
 		`lists[a.b]: Invalid value: "array": list lists[a.b][0]: Invalid value: "integer": item]`
-	if got := fmt.Sprint(outlineOf(t, def, 1).Kinds(nil)[0].Validate(obj, nil)); got != want {
+	if got := fmt.Sprint(outlineOf(t, def, 1).Kinds(Converters{})[0].Validate(obj, nil)); got != want {
 		t.Errorf("got %s", got)
 	}
 }

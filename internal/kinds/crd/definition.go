@@ -15,8 +15,10 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -137,6 +139,15 @@ func validateSupport(obj definition, builtIn map[string]bool) (errs field.ErrorL
 	}
 	if group := obj.Spec.Group; group == ownGroup || strings.HasSuffix(group, "."+ownGroup) {
 		errs = append(errs, field.Invalid(spec.Child("group"), group, "is reserved; use a domain of your own"))
+	}
+	if name, scripted := obj.Annotations[keelsonv1.ConversionScriptAnnotation]; scripted {
+		at := field.NewPath("metadata", "annotations").Key(keelsonv1.ConversionScriptAnnotation)
+		if len(content.IsDNS1123Subdomain(name)) > 0 {
+			errs = append(errs, field.Invalid(at, name, "must be the name of a Script"))
+		}
+		if conversion := obj.Spec.Conversion; conversion != nil && conversion.Strategy == v1.WebhookConverter {
+			errs = append(errs, field.Forbidden(at, "a definition converts by a script or by a webhook, not both"))
+		}
 	}
 	return errs
 }

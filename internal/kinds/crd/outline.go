@@ -21,6 +21,9 @@ type Outline struct {
 	Revision int64 `json:"-"`
 	Metadata struct {
 		DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
+		Annotations       struct {
+			ConversionScript string `json:"keelson.dev/conversion-script"`
+		} `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
 		Group      string                           `json:"group"`
@@ -58,14 +61,14 @@ func ReadOutline(stored func() []byte, revision int64) (*Outline, error) {
 // Terminating reports whether the definition's deletion has begun.
 func (o *Outline) Terminating() bool { return o.Metadata.DeletionTimestamp != nil }
 
-// Shape changes whenever the definition's spec does.
+// Shape changes whenever the definition's spec does, or the script that it names.
 func (o *Outline) Shape() [sha256.Size]byte {
 	spec, _ := json.Marshal(&o.Spec, json.Deterministic(true)) // It came from JSON.
-	return sha256.Sum256(spec)
+	return sha256.Sum256(append(spec, o.Metadata.Annotations.ConversionScript...))
 }
 
 // Kinds returns a kind for each version. Those that are not served are hidden.
-func (o *Outline) Kinds(post Post) []*kind.Kind {
+func (o *Outline) Kinds(converters Converters) []*kind.Kind {
 	kinds := make([]*kind.Kind, len(o.Spec.Versions))
 	var storage int
 	for i := range o.Spec.Versions {
@@ -73,12 +76,16 @@ func (o *Outline) Kinds(post Post) []*kind.Kind {
 			storage = i
 		}
 	}
-	var hook *v1.WebhookConversion
+	by := converter{Converters: converters, script: o.Metadata.Annotations.ConversionScript}
 	if conversion := o.Spec.Conversion; conversion != nil && conversion.Strategy == v1.WebhookConverter {
-		hook = conversion.Webhook
+		by.hook = conversion.Webhook
 	}
 	for i, k := range kinds {
-		k.Definition.Versions, k.Definition.Convert, k.Definition.Remote = kinds, converter{k, hook, post}.convert, hook != nil
+		by.to = k
+		k.Definition.Versions, k.Definition.Convert, k.Definition.Remote = kinds, by.convert, by.hook != nil || by.script != ""
+		if by.script != "" {
+			k.Definition.ConverterRevision = func() int64 { return by.ScriptRevision(by.script) }
+		}
 		if i != storage {
 			k.Conversion = &kind.Conversion{Stored: kinds[storage]}
 		}

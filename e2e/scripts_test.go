@@ -41,8 +41,8 @@ func TestAScriptIsTriedOffline(t *testing.T) {
 		"broken.js":   "\n\nfunction validate( {",
 		"endless.yml": "{apiVersion: keelson.dev/v1, kind: Script, spec: {timeoutSeconds: 1, source: 'function convert() { for (;;); }'}}",
 		"typo.yaml":   "{apiVersion: keelson.dev/v1, kind: Script, spec: {sorce: ''}}",
-		"new.yaml":    "---\n---\n{apiVersion: a.example/v1, kind: Box, metadata: {name: a}, 'n': 9007199254740993}",
-		"old.json":    `{"apiVersion": "a.example/v1", "kind": "Box", "metadata": {"name": "a"}, "n": 1}`,
+		"new.yaml":    "---\n---\n{apiVersion: a.example/v1, kind: Lamp, metadata: {name: a}, 'n': 9007199254740993}",
+		"old.json":    `{"apiVersion": "a.example/v1", "kind": "Lamp", "metadata": {"name": "a"}, "n": 1}`,
 		"empty.yaml":  "# Nothing.\n",
 	} {
 		if err := os.WriteFile(filepath.Join(u.dir, name), []byte(text), 0o600); err != nil {
@@ -53,13 +53,13 @@ func TestAScriptIsTriedOffline(t *testing.T) {
 		args, want string
 		passes     bool
 	}{
-		{"told.js new.yaml --old old.json --user ann --group ops", "warning: UPDATE boxes ann system:authenticated,ops 9007199254740993 1", true},
-		{"told.js - --operation delete <old.json", "stdin:1: Box a: warning: DELETE boxes tester system:authenticated  1", true},
+		{"told.js new.yaml --old old.json --user ann --group ops", "warning: UPDATE lamps ann system:authenticated,ops 9007199254740993 1", true},
+		{"told.js - --operation delete <old.json", "stdin:1: Lamp a: warning: DELETE lamps tester system:authenticated  1", true},
 		{"told.js new.yaml --expect denied", "1 of 1 objects did not fare as expected", false},
 		{"told.js empty.yaml", "there is no object in empty.yaml", false},
 		{"told.js new.yaml --operation UPDATE", "needs --old", false},
 		{"broken.js new.yaml", "broken.js: line 3, column 21: SyntaxError", false},
-		{"endless.yml new.yaml --convert-to v2", "Box a: failed: it ran for more than its 1s", false},
+		{"endless.yml new.yaml --convert-to v2", "Lamp a: failed: it ran for more than its 1s", false},
 		{"endless.yml new.yaml --expect denied", "give --convert-to", false},
 		{"typo.yaml new.yaml", `unknown field "spec.sorce"`, false},
 		{"new.yaml told.js", "new.yaml has no Script", false},

@@ -26,7 +26,10 @@ func init() { //nolint:gochecknoinits // It changes nothing in any other process
 	if len(os.Args) != 1 || os.Args[0] != Name {
 		return
 	}
-	if err := serve(os.Stdin, os.Stdout); !errors.Is(err, io.EOF) {
+	// This goroutine is tied to its thread, which makes every switch to another dear.
+	ended := make(chan error)
+	go func() { ended <- serve(os.Stdin, os.Stdout) }()
+	if err := <-ended; !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

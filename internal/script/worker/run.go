@@ -63,10 +63,7 @@ func (r *run) execute(program *goja.Program) error {
 	if wanted == nil {
 		return nil
 	}
-	request, err := r.request()
-	if err != nil {
-		return err
-	}
+	request := r.request()
 	returned, err := wanted(goja.Undefined(), request)
 	if err != nil {
 		return err
@@ -78,29 +75,13 @@ func (r *run) execute(program *goja.Program) error {
 	return err
 }
 
-// request makes the function's argument. The old object is read when it is first asked for, as by many scripts it never is.
-func (r *run) request() (*goja.Object, error) {
-	value, err := decode(r.vm, r.call.Request)
-	if err != nil {
-		return nil, err
-	}
-	request := value.ToObject(r.vm)
-	object, err := decode(r.vm, r.call.Object)
-	if err != nil {
-		return nil, err
-	}
-	var old goja.Value
-	readOld := func(goja.FunctionCall) goja.Value {
-		if old == nil {
-			if old, err = decode(r.vm, r.call.Old); err != nil {
-				panic(r.vm.NewGoError(err))
-			}
-		}
-		return old
-	}
-	return request, errors.Join(
-		request.Set("object", object),
-		request.DefineAccessorProperty("oldObject", r.vm.ToValue(readOld), nil, goja.FLAG_TRUE, goja.FLAG_TRUE))
+// request makes the function's argument.
+func (r *run) request() *goja.Object {
+	d := &decoder{vm: r.vm}
+	request := &record{decoder: d, unread: r.call.Request}
+	request.Set("object", d.value(r.call.Object))
+	request.Set("oldObject", d.value(r.call.Old))
+	return r.vm.NewDynamicObject(request)
 }
 
 // conclude takes the object that the function has left. Any doubt is a failure: "return false", or a promise that

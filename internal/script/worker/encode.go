@@ -1,12 +1,10 @@
 package worker
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"math/big"
 	"reflect"
 	"strconv"
 	"strings"
@@ -15,99 +13,17 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// JSON.parse and JSON.stringify would round large integers, and quietly turn mistakes such as NaN into null. So objects
-// cross in this file's way: an integer that a Number cannot hold is a BigInt, and what JSON cannot hold is an error.
+// JSON.stringify would refuse a BigInt, and quietly turn mistakes such as NaN into null. Here what JSON cannot hold is
+// an error, and what a script has not looked at keeps its bytes.
 
-const (
-	maxSafeInteger = 1<<53 - 1
-	// The server takes no object that is larger or deeper.
-	maxObjectBytes = 3 << 20
-	maxObjectDepth = 10_000
-)
-
-// decode returns null for no data.
-func decode(vm *goja.Runtime, data []byte) (goja.Value, error) {
-	if len(data) == 0 {
-		return goja.Null(), nil
-	}
-	d := decoder{vm, jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
-	return d.value()
-}
-
-type decoder struct {
-	vm *goja.Runtime
-	in *jsontext.Decoder
-}
-
-func (d decoder) value() (goja.Value, error) {
-	token, err := d.in.ReadToken()
-	if err != nil {
-		return nil, err
-	}
-	switch token.Kind() {
-	case '{':
-		return d.object()
-	case '[':
-		return d.array()
-	case '"':
-		return d.vm.ToValue(token.String()), nil
-	case '0':
-		return d.number(token.String()), nil
-	case 't', 'f':
-		return d.vm.ToValue(token.Bool()), nil
-	}
-	return goja.Null(), nil
-}
-
-func (d decoder) object() (goja.Value, error) {
-	object := d.vm.NewObject()
-	for {
-		token, err := d.in.ReadToken()
-		if err != nil || token.Kind() == '}' {
-			return object, err
-		}
-		name := token.String()
-		member, err := d.value()
-		if err != nil {
-			return nil, err
-		}
-		// Assigning would give "__proto__" its other meaning.
-		if err := object.DefineDataProperty(name, member, goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_TRUE); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (d decoder) array() (goja.Value, error) {
-	var items []any
-	for d.in.PeekKind() != ']' {
-		item, err := d.value()
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	_, err := d.in.ReadToken()
-	return d.vm.NewArray(items...), err
-}
-
-func (d decoder) number(text string) goja.Value {
-	if strings.ContainsAny(text, ".eE") {
-		value, _ := strconv.ParseFloat(text, 64) // The server has read it as one before.
-		return d.vm.ToValue(value)
-	}
-	if value, err := strconv.ParseInt(text, 10, 64); err == nil && -maxSafeInteger <= value && value <= maxSafeInteger {
-		return d.vm.ToValue(value)
-	}
-	value, _ := new(big.Int).SetString(text, 10)
-	return d.vm.ToValue(value)
-}
+// The server takes no object that is larger or deeper.
+const maxObjectBytes, maxObjectDepth = 3 << 20, 10_000
 
 // encode must run within Runtime.Try, because a member may be a getter that throws.
 func encode(value goja.Value, sizeHint int) ([]byte, error) {
 	e := encoder{out: make([]byte, 0, sizeHint+sizeHint/4)}
 	err := e.value(value)
-	if errors.Is(err, io.ErrShortBuffer) {
+	if errors.Is(err, io.ErrShortBuffer) || len(e.out) > max(maxObjectBytes, sizeHint) {
 		return nil, fmt.Errorf("the object has grown past %d MiB or %d levels; does it contain itself?", maxObjectBytes>>20, maxObjectDepth)
 	} else if err != nil {
 		return nil, fmt.Errorf("object%s %w", e.path(), err)
@@ -171,24 +87,40 @@ func (e *encoder) text(text string) {
 }
 
 func (e *encoder) composite(object *goja.Object) error {
-	switch class := object.ClassName(); {
+	switch class, goType := object.ClassName(), object.ExportType(); {
+	case goType == reflect.TypeFor[*record]():
+		r := object.Export().(*record)
+		if r.unread == nil {
+			return e.object(r.members)
+		}
+		e.out = append(e.out, r.unread...)
+		return nil
 	case class == "Array":
 		return e.array(object)
 	case class == "Date":
 		return errors.New("is a Date; store its toISOString()")
-	case class != "Object" || object.ExportType() != reflect.TypeFor[map[string]any]():
+	case class != "Object" || goType != reflect.TypeFor[map[string]any]():
 		return errors.New("is neither a plain object nor an array, which are all that JSON can hold")
 	}
-	e.out = append(e.out, '{')
+	var members []member
 	for _, name := range object.Keys() {
-		member := object.Get(name)
-		if member == nil || goja.IsUndefined(member) {
+		members = append(members, member{name: name, value: object.Get(name)})
+	}
+	return e.object(members)
+}
+
+func (e *encoder) object(members []member) error {
+	e.out = append(e.out, '{')
+	for _, m := range members {
+		if m.deleted() || goja.IsUndefined(m.value) {
 			continue
 		}
 		e.separate()
-		e.text(name)
-		e.out = append(e.out, ':')
-		if err := e.member(step{name, -1}, member); err != nil {
+		e.text(m.name)
+		if e.out = append(append(e.out, ':'), m.json...); m.json != nil {
+			continue
+		}
+		if err := e.member(step{m.name, -1}, m.value); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,14 @@ func FuzzJSONComesBackFromJavaScriptAsItWas(f *testing.F) {
 		if !jsontext.Value(data).IsValid() || kjson.UnmarshalCaseSensitivePreserveInts(data, &want) != nil {
 			return
 		}
-		value, err := decode(goja.New(), bytes.Clone(data))
+		vm := goja.New()
+		_ = vm.Set("given", (&decoder{vm: vm}).value(bytes.TrimSpace(data)))
+		value, err := vm.RunString(`(function copy(v) {
+			if (Array.isArray(v)) return v.map(copy)
+			if (v === null || typeof v !== "object") return v
+			const members = Object.entries(v).map(([name, member]) => [name, v[name] = copy(member)])
+			return members.length % 2 ? v : Object.fromEntries(members)
+		})(given)`)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
 )
@@ -69,6 +70,12 @@ type Config struct {
 	EncryptionKeyFile string
 	// EncryptedResources are further resources to encrypt, named as in StorageFor. The store remembers them.
 	EncryptedResources []string
+
+	// Kinds are served beside the built-in ones, in every workspace; see package kind. One that has the name of a
+	// CustomResourceDefinition takes over its objects, and leaves them to it again once it is no longer listed.
+	Kinds []*kind.Kind
+	// WithoutWorkloads leaves out Pods, Nodes, and the kinds that make, place, feed or expose them, but for Services.
+	WithoutWorkloads bool
 
 	// ServiceRanges are where Services get their addresses: one range, or one for each IP family. They
 	// count on the first start, and are then kept as a ServiceCIDR. The default is 10.96.0.0/12.

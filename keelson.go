@@ -66,6 +66,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err := config.complete(); err != nil {
 		return err
 	}
+	if err := config.adoptKinds(); err != nil {
+		return err
+	}
 	nodePorts, err := config.nodePorts()
 	if err != nil {
 		return err
@@ -115,7 +118,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	authenticator := authn.New(authority, time.Now)
 	authenticator.IssueAs(issuer)
 	authenticator.Trust(guards.sources)
-	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator})
+	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator, Added: config.Kinds, WithoutWorkloads: config.WithoutWorkloads})
 	service := &rest.Service{
 		Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), Authorizer: guards.authorizer,
 	}
@@ -132,6 +135,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	if err := s.startApart(ctx, config, service); err != nil {
+		return err
+	}
+	if err := config.checkStoredKinds(service, served); err != nil {
 		return err
 	}
 

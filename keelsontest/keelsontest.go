@@ -20,9 +20,10 @@ import (
 
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/servertest"
+	"github.com/keelson-io/keelson/kind"
 )
 
-// Option is what CRDs, Controllers or Configure return, or a *User, or a *Webhooks.
+// Option is what CRDs, Kinds, Controllers or Configure return, or a *User, or a *Webhooks.
 type Option interface {
 	addTo(*plan)
 }
@@ -47,6 +48,11 @@ func Controllers(names ...string) Option {
 		names = []string{"*"}
 	}
 	return optionFunc(func(p *plan) { p.config.Controllers = append(p.config.Controllers, names...) })
+}
+
+// Kinds serves kinds that are defined in Go. If it is given more than once, they add up.
+func Kinds(kinds ...*kind.Kind) Option {
+	return optionFunc(func(p *plan) { p.config.Kinds = append(p.config.Kinds, kinds...) })
 }
 
 // Configure changes the server's Config, after the other options have filled it in.

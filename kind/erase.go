@@ -31,10 +31,11 @@ func (r Rules[T]) erase() Rules[Object] {
 		})
 	}
 	for _, c := range r.Columns {
-		erased.Columns = append(erased.Columns, Column[Object]{
-			Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Wide: c.Wide,
-			Cell: func(obj Object, now time.Time) any { return c.Cell(as[T](obj), now) },
-		})
+		column := Column[Object]{Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Wide: c.Wide}
+		if c.Cell != nil {
+			column.Cell = func(obj Object, now time.Time) any { return c.Cell(as[T](obj), now) }
+		}
+		erased.Columns = append(erased.Columns, column)
 	}
 	if len(r.Fields) > 0 {
 		erased.Fields = make(map[string]func(Object) string, len(r.Fields))
@@ -43,10 +44,10 @@ func (r Rules[T]) erase() Rules[Object] {
 		}
 	}
 	if scale := r.Scale; scale != nil {
-		erased.Scale = &Scale[Object]{
-			Path: scale.Path,
-			Get:  func(obj Object) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) { return scale.Get(as[T](obj)) },
-			Set:  func(obj Object, replicas int32) { scale.Set(as[T](obj), replicas) },
+		erased.Scale = &Scale[Object]{Path: scale.Path}
+		if scale.Get != nil && scale.Set != nil {
+			erased.Scale.Get = func(obj Object) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) { return scale.Get(as[T](obj)) }
+			erased.Scale.Set = func(obj Object, replicas int32) { scale.Set(as[T](obj), replicas) }
 		}
 	}
 	if completed := r.Completed; completed != nil {

@@ -164,7 +164,7 @@ func publish(ctx context.Context, s *rest.Service, root *catalog.Reader, address
 		}
 	}
 	for _, obj := range wanted {
-		e, verb := endpointOf(root.Catalog, obj), "create"
+		e, verb := root.Catalog.Keeping(obj), "create"
 		key := root.Key(e.Resource, obj.GetNamespace(), obj.GetName())
 		if stored := root.View.Get(key); stored != nil && !deleted[key] {
 			verb = "update"

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"reflect"
 	"slices"
 	"time"
 
@@ -80,7 +79,7 @@ func createMissing(ctx context.Context, s *rest.Service, objects []kind.Object) 
 	root := s.Reader(0)
 	var writes errgroup.Group
 	for _, obj := range objects {
-		e := endpointOf(root.Catalog, obj)
+		e := root.Catalog.Keeping(obj)
 		if root.Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
 			continue
 		}
@@ -137,13 +136,6 @@ func ServiceRanges(root kind.Reader, wanted []netip.Prefix, logger *slog.Logger)
 		logger.Warn("the Service range of the first start stays in force; create a ServiceCIDR to add another", "range", ranges)
 	}
 	return ranges
-}
-
-func endpointOf(c *catalog.Catalog, obj kind.Object) *catalog.Endpoint {
-	t := reflect.TypeOf(obj)
-	return c.Served()[slices.IndexFunc(c.Served(), func(e *catalog.Endpoint) bool {
-		return e.Kind.Kind == t.Elem().Name() && reflect.TypeOf(e.Kind.New()) == t
-	})]
 }
 
 func write(ctx context.Context, s *rest.Service, e *catalog.Endpoint, verb string, obj kind.Object) error {

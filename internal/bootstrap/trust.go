@@ -52,7 +52,7 @@ func PublishClientCAs(ctx context.Context, s *rest.Service, authority *Authority
 // publishTrust leaves alone the keys that someone has added.
 func publishTrust(ctx context.Context, s *rest.Service, wanted *corev1.ConfigMap) error {
 	root := s.Reader(0)
-	e := endpointOf(root.Catalog, wanted)
+	e := root.Catalog.Keeping(wanted)
 	live, err := kind.Get[*corev1.ConfigMap](root, e.Resource, wanted.Namespace, wanted.Name)
 	if apierrors.IsNotFound(err) {
 		return createMissing(ctx, s, []kind.Object{wanted})

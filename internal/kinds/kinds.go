@@ -40,9 +40,13 @@ type Options struct {
 	NodePorts utilnet.PortRange
 	// Tokens issues and reviews the tokens of service accounts. Without it neither is served.
 	Tokens *authn.Authenticator
+	// Added are a program's own kinds, in groups of their own.
+	Added []*kind.Kind
+	// WithoutWorkloads hides the kinds for which IsWorkload holds. Rules that read them then find none.
+	WithoutWorkloads bool
 }
 
-// All returns the built-in kinds in the order of discovery: by group, the preferred version first, then by plural.
+// All returns the built-in kinds and the added ones in the order of discovery: by group, the preferred version first, then by plural.
 func All(o Options) []*kind.Kind {
 	all := slices.Concat(
 		admissionregistration.Kinds(),
@@ -67,7 +71,14 @@ func All(o Options) []*kind.Kind {
 		storagemigration.Kinds(),
 		volume.Kinds(),
 	)
-	all = append(all, crd.Kind(all))
+	all = append(all, crd.Kind(all, o.Added))
+	for _, k := range all {
+		if !k.JSONOnly && k.Conversion == nil {
+			k.References = referencesOf(k)
+		}
+		k.Hidden = k.Hidden || o.WithoutWorkloads && IsWorkload(k)
+	}
+	all = append(all, o.Added...)
 	slices.SortFunc(all, func(a, b *kind.Kind) int {
 		return cmp.Or(
 			cmp.Compare(rank(a.Group), rank(b.Group)),

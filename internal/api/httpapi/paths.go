@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/keelson-io/keelson/internal/refs"
 )
 
 // Path is a route that is no resource. Like every request, one for a Path is authorized first: as a
@@ -58,6 +60,7 @@ func (h *Handler) standardPaths() []path {
 		{"/openapi/v2", reading(), openAPI, false},
 		{"/openapi/v3", reading(), openAPI, false},
 		{"/openapi/v3/", reading(), openAPI, false},
+		{refs.Path, reading(), serveReferences, false},
 		{profilePrefix, reading(), h.serveProfile, true},
 		{"/metrics", reading(), func(x *exchange, _ string) error {
 			h.metrics.handler().ServeHTTP(x.w, x.r)

@@ -81,6 +81,7 @@ func (f *family) New(name runtimeschema.GroupVersionKind) (runtime.Object, error
 }
 
 func (f *family) Default(obj runtime.Object) {
+	defer blameRule()
 	if v, err := f.find(obj.GetObjectKind().GroupVersionKind()); err == nil && v.Default != nil {
 		v.Default(obj.(kind.Object))
 	}
@@ -145,6 +146,7 @@ func (s *scheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersion
 			return nil, err
 		}
 	}
+	defer blameRule()
 	if obj, err = kind.Convert(s.ctx, obj, from.Kind, to.Kind); err != nil {
 		s.unconverted = err
 	}

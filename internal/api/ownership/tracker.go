@@ -190,8 +190,22 @@ func (t *Tracker) Apply(
 
 // refuseOnPanic is deferred around the library, which panics on embedded data that is not JSON.
 func refuseOnPanic(err *error) {
-	if cause := recover(); cause != nil {
+	switch cause := recover().(type) {
+	case nil:
+	case ruleFault:
+		panic(cause.any)
+	default:
 		*err = apierrors.NewBadRequest(fmt.Sprintf("the object's fields cannot be read: %v", cause))
+	}
+}
+
+// ruleFault is the panic of a kind's own function, for which the client is not to blame.
+type ruleFault struct{ any }
+
+// blameRule is deferred around such a function.
+func blameRule() {
+	if cause := recover(); cause != nil {
+		panic(ruleFault{cause})
 	}
 }
 

@@ -194,8 +194,11 @@ func (w *write) advance() error {
 	return nil
 }
 
-// admit runs validating admission.
+// admit checks the references that a kind declares, and runs validating admission.
 func (w *write) admit(obj, old kind.Object) error {
+	if err := w.checkReferences(obj, old); err != nil {
+		return err
+	}
 	admission := w.request.Endpoint.Admission
 	for i := range admission {
 		rule := &admission[i]

@@ -31,8 +31,9 @@ const (
 
 type definition = *v1.CustomResourceDefinition
 
-// Kind returns CustomResourceDefinition. No definition may take the name of one of the built-in kinds.
-func Kind(builtIn []*kind.Kind) *kind.Kind {
+// Kind returns CustomResourceDefinition. No definition may take the name of one of the built-in kinds. One may have
+// that of a kind which the program has added, and then rests until the server runs without that.
+func Kind(builtIn, added []*kind.Kind) *kind.Kind {
 	taken := map[string]bool{Resource: true}
 	for _, k := range builtIn {
 		taken[k.GroupResource().String()], taken[k.GroupVersionKind().GroupKind().String()] = true, true
@@ -49,8 +50,9 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		Validate: func(obj, old definition) field.ErrorList {
 			checking <- struct{}{}
 			defer func() { <-checking }()
-			return append(validate(obj, old), validateSupport(obj, taken)...)
+			return slices.Concat(validate(obj, old), validateSupport(obj, taken), validateResting(obj, added), validateReferences(obj))
 		},
+		Warn: func(obj, _ definition) []string { return warnOfResting(obj, added) },
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },
 		Parts: []kind.Part[definition]{{
 			Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"},
@@ -58,7 +60,7 @@ func Kind(builtIn []*kind.Kind) *kind.Kind {
 		Terminate: func(obj definition) {
 			obj.DeletionGracePeriodSeconds = nil
 			// If its kind has become built in, the objects are no longer this definition's to delete.
-			if !taken[obj.Name] && !slices.Contains(obj.Finalizers, v1.CustomResourceCleanupFinalizer) {
+			if !taken[obj.Name] && replacement(obj, added) == nil && !slices.Contains(obj.Finalizers, v1.CustomResourceCleanupFinalizer) {
 				obj.Finalizers = append(obj.Finalizers, v1.CustomResourceCleanupFinalizer)
 			}
 			setCondition(&obj.Status, obj.DeletionTimestamp.Time, v1.Terminating, v1.ConditionTrue,

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-io/keelson/internal/refs"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -23,6 +24,7 @@ type Outline struct {
 		DeletionTimestamp *metav1.Time `json:"deletionTimestamp"`
 		Annotations       struct {
 			ConversionScript string `json:"keelson.dev/conversion-script"`
+			References       string `json:"keelson.dev/references"`
 		} `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
@@ -113,6 +115,10 @@ func (o *Outline) kind(i int) *kind.Kind {
 		if version.DeprecationWarning != nil {
 			rules.Deprecation = *version.DeprecationWarning
 		}
+	}
+
+	if text := o.Metadata.Annotations.References; text != "" && version.Storage {
+		rules.References, _ = refs.Parse(text) // It has been validated.
 	}
 
 	k := kind.Stored(names, rules)

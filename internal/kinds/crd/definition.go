@@ -52,7 +52,7 @@ func Kind(builtIn, added []*kind.Kind) *kind.Kind {
 			defer func() { <-checking }()
 			return slices.Concat(validate(obj, old), validateSupport(obj, taken), validateResting(obj, added), validateReferences(obj))
 		},
-		Warn: func(obj, _ definition) []string { return warnOfResting(obj, added) },
+		Warn:          func(obj, _ definition) []string { return warnOfResting(obj, added) },
 		NewGeneration: func(obj, old definition) bool { return !equality.Semantic.DeepEqual(obj.Spec, old.Spec) },
 		Parts: []kind.Part[definition]{{
 			Name: "status", Prepare: prepareStatus, Validate: validateStatus, Unowned: []string{"metadata"},

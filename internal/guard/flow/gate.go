@@ -131,8 +131,7 @@ func (g *Gate) ring() {
 func (g *Gate) rulesOf(workspace int64, cluster kind.Reader) (*rules, error) {
 	schemas, levels := cluster.Revision(schemaResource), cluster.Revision(levelResource)
 	if kept, ok := g.rules.Load(workspace); ok {
-		// A request that still has an older view may as well go by the newer rules.
-		if r := kept.(*rules); r.schemaRevision >= schemas && r.levelRevision >= levels {
+		if r := kept.(*rules); r.schemaRevision == schemas && r.levelRevision == levels {
 			return r, nil
 		}
 	}

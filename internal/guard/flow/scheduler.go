@@ -144,8 +144,7 @@ func (s *scheduler) flowOf(c class) *node {
 func (s *scheduler) arrive(now instant, r *request, c class) refusal {
 	f := s.flowOf(c)
 	l := f.level
-	light := f.fresh.first == nil && f.underWay < l.concurrency && s.isLight(now, f)
-	s.noteCompany(now, f, light)
+	light := s.passes(now, f, f.fresh.first != nil || f.underWay >= l.concurrency)
 	if !light && !l.free && !l.delivers {
 		if why := f.full(); why != "" {
 			f.tally.refuse(why, 0)
@@ -179,29 +178,26 @@ func (n *node) full() refusal {
 	return ""
 }
 
-func (s *scheduler) isLight(now instant, f *node) bool {
-	if f.passing >= lightRequests || !f.ceiling.ready(now) {
-		return false
+// passes reports whether a request of a flow may run without a seat, given whether others are in line before it.
+func (s *scheduler) passes(now instant, f *node, behind bool) bool {
+	light := !behind && f.passing < lightRequests && f.light.ready(now) && f.ceiling.ready(now)
+	if !f.level.delivers {
+		s.noteCompany(now, f, light)
 	}
-	for n := f; n != nil; n = n.parent {
-		if !n.light.ready(now) {
-			return false
-		}
+	for n := f.parent; n != nil && light; n = n.parent {
+		light = n.light.ready(now)
 	}
-	return true
+	return light
 }
 
 // noteCompany keeps track of whether there is anyone to keep cores free for. A flood begins with light requests too,
 // and is no company for itself.
 func (s *scheduler) noteCompany(now instant, f *node, light bool) {
 	switch c := &s.company; {
-	case f.level.delivers:
 	case light && c[0].flow == f:
 		c[0].until = now + companyTime
 	case light:
 		c[0], c[1] = visit{f, now + companyTime}, c[0]
-	case f.light.ready(now) && f.passing < lightRequests && f.fresh.first == nil:
-		// The flow is light, but its neighbours have used up what may pass.
 	case c[0].flow == f:
 		c[0], c[1] = c[1], visit{}
 	case c[1].flow == f:
@@ -267,8 +263,7 @@ func (s *scheduler) resume(now instant, r *request) {
 func (s *scheduler) requeue(now instant, r *request) {
 	s.pause(now, r)
 	f := r.flow
-	light := f.resumed.first == nil && s.isLight(now, f)
-	if s.noteCompany(now, f, light); light || f.level.free {
+	if s.passes(now, f, f.resumed.first != nil) || f.level.free {
 		s.start(now, r, true)
 		return
 	}
@@ -281,6 +276,7 @@ func (s *scheduler) requeue(now instant, r *request) {
 func (s *scheduler) charge(began, now instant, r *request, work time.Duration) {
 	f := r.flow
 	s.load.add(now, work)
+	f.load.add(now, work)
 	f.light.charge(began, now, work)
 	if f.level.free {
 		return

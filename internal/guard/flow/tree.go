@@ -52,6 +52,7 @@ type node struct {
 	// passing counts the requests that run without a seat, and holders all that refer to the flow.
 	passing, holders int
 	tally            *tally
+	load             load
 }
 
 // hasWork reports whether the node could use a seat.

@@ -65,7 +65,12 @@ func (c *Config) apart() map[string]state.Apart {
 func (s *Server) startApart(ctx context.Context, config Config, service *rest.Service) error {
 	root := service.Reader(0)
 	undefined := func(resource string) bool {
-		return root.Catalog.Stored(resource) == nil && !root.Has(crd.Resource, "", resource)
+		for workspace := range root.View.Workspaces(crd.Resource) {
+			if root.View.Get(storage.Key{Scope: storage.Scope{Workspace: workspace, Resource: crd.Resource}, Name: resource}) != nil {
+				return false
+			}
+		}
+		return root.Catalog.Stored(resource) == nil
 	}
 	err := service.Store.CheckPlacement(ctx, func(resource string) bool {
 		// Without a definition there are no objects to miss, and the name may have been a slip.

@@ -77,6 +77,10 @@ type Config struct {
 	// WithoutWorkloads leaves out Pods, Nodes, and the kinds that make, place, feed or expose them, but for Services.
 	WithoutWorkloads bool
 
+	// WorkspaceEgress are the addresses that the webhooks, APIServices and proxies of workspaces other than the root may
+	// reach, each an IP address or a range, with or without a port: "10.8.0.0/16", "127.0.0.1:9443". The default is none.
+	WorkspaceEgress []string
+
 	// ServiceRanges are where Services get their addresses: one range, or one for each IP family. They
 	// count on the first start, and are then kept as a ServiceCIDR. The default is 10.96.0.0/12.
 	ServiceRanges []netip.Prefix

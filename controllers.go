@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/utils/clock"
 
+	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/bootstrap"
 	"github.com/keelson-io/keelson/internal/controller"
 	"github.com/keelson-io/keelson/internal/controller/aggregation"
@@ -31,6 +32,7 @@ import (
 	"github.com/keelson-io/keelson/internal/controller/usage"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/pki"
+	"github.com/keelson-io/keelson/internal/state"
 )
 
 // controllerUser is who the built-in controllers are to the server.
@@ -38,29 +40,45 @@ const controllerUser = "system:keelson-controller"
 
 // builtInControllers returns the controllers by name. Where kube-controller-manager has the same one, it
 // knows it by that name too.
-func builtInControllers(authority *pki.Authority) map[string]controller.Constructor {
+func builtInControllers(authority *pki.Authority, view func() *state.View) map[string]controller.Constructor {
+	// One copy serves all workspaces.
+	certificate := sync.OnceValue(func() []byte { return authority.CertificatePEM() })
+	text := sync.OnceValue(func() string { return string(certificate()) })
 	return map[string]controller.Constructor{
 		"clusterrole-aggregation": aggregation.New,
 		"csrapproving":            csr.Approver,
 		"csrcleaner":              csr.Cleaner,
 		"tokencleaner":            tokens.Cleaner,
-		"csrsigning":              func(env controller.Env) controller.Controller { return csr.Signer(env, authority.Sign) },
-		"serviceaccount-token":    func(env controller.Env) controller.Controller { return tokens.Filler(env, authority.CertificatePEM()) },
-		"garbagecollector":        garbage.New,
-		"namespace":               namespace.New,
-		"resourcequota":           usage.New,
-		"serviceaccount":          furnish.ServiceAccount,
-		"event-expiry":            func(env controller.Env) controller.Controller { return expiry.New(env, clock.RealClock{}) },
+		"csrsigning": func(env controller.Env) controller.Controller {
+			return csr.Signer(env, signer(authority, view, env.Workspace))
+		},
+		"serviceaccount-token": func(env controller.Env) controller.Controller { return tokens.Filler(env, certificate()) },
+		"garbagecollector":     garbage.New,
+		"namespace":            namespace.New,
+		"resourcequota":        usage.New,
+		"serviceaccount":       furnish.ServiceAccount,
+		"event-expiry":         func(env controller.Env) controller.Controller { return expiry.New(env, clock.RealClock{}) },
 		"root-ca-cert-publisher": func(env controller.Env) controller.Controller {
-			return furnish.RootCA(env, string(authority.CertificatePEM()))
+			return furnish.RootCA(env, text())
 		},
 		"validatingadmissionpolicy-status": typecheck.New,
 	}
 }
 
+// signer returns what signs with the authority of the workspace that has a name now, whichever has it later.
+func signer(root *pki.Authority, view func() *state.View, workspace string) func(x509.Certificate) ([]byte, error) {
+	id, _ := rest.FindWorkspace(view(), workspace)
+	return func(template x509.Certificate) ([]byte, error) {
+		if id == 0 && workspace != "" {
+			return nil, state.ErrClosed
+		}
+		return root.For(id).Sign(template)
+	}
+}
+
 // controllers returns the names of the built-in controllers that are to run.
 func (c *Config) controllers() ([]string, error) {
-	return controller.Choose(slices.Sorted(maps.Keys(builtInControllers(nil))), c.Controllers)
+	return controller.Choose(slices.Sorted(maps.Keys(builtInControllers(nil, nil))), c.Controllers)
 }
 
 // startControllers runs the named controllers, and those of definitions and APIServices, in the background: at
@@ -71,7 +89,7 @@ func (s *Server) startControllers(names []string, config Config, api http.Handle
 	run := func(ctx context.Context) {
 		authority.While(ctx, func(ctx context.Context, current *pki.Authority) {
 			chosen := []controller.Constructor{definitions.New, apiservices.New}
-			all := builtInControllers(current)
+			all := builtInControllers(current, authority.View)
 			for _, name := range names {
 				chosen = append(chosen, all[name])
 			}

@@ -78,6 +78,9 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	webhooks := new(webhook.Client)
+	if webhooks.Egress, err = webhook.ParseEgress(config.WorkspaceEgress); err != nil {
+		return err
+	}
 	s.life.onStop(webhooks.Close)
 	scripts := new(script.Pool)
 	s.life.onStop(scripts.Close)
@@ -141,6 +144,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 
+	s.startWorkspaces(ctx, &bootstrap.Workspaces{Service: service, Authority: authority, Cluster: cluster, Logger: config.Logger}, controllers)
 	s.life.run(func(ctx context.Context) error { return bootstrap.Keep(ctx, service, cluster, config.Logger) })
 	s.life.run(func(ctx context.Context) error {
 		return bootstrap.PublishClientCAs(ctx, service, authority, authenticator.ClientCAs, config.Logger)
@@ -152,6 +156,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	handler.Limit(gate)
 	handler.Handle(config.bulkPaths(service)...)
 	handler.Handle(issuerPaths(authenticator)...)
+	handler.Handle(credentialsPath(authority))
 	handler.Handle((&keyRoutes{s, authority, serving}).paths()...)
 	certificate := s.present(config.Certificate, serving.GetCertificate)
 	handler.Audit(guards.audit)

@@ -39,6 +39,8 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	flags.StringSliceVar(&ranges, "service-cluster-ip-range", []string{"10.96.0.0/12"},
 		"`CIDRs` for Services' addresses, one for each IP family; fixed by the first start")
 	flags.StringVar(&config.NodePorts, "service-node-port-range", "30000-32767", "`FIRST-LAST` for Services' node ports")
+	flags.StringSliceVar(&config.WorkspaceEgress, "workspace-egress", nil,
+		"IP `addresses` and ranges, perhaps with :PORT, that the webhooks, APIServices and proxies of workspaces may reach")
 	flags.StringSliceVar(&config.DisabledAdmission, "disable-admission-plugins", nil, "`names` of standard admission rules to switch off")
 	flags.StringSliceVar(&config.Controllers, "controllers", []string{"*"},
 		"built-in controllers to run: none, their `names`, or *,-NAME for all but some")

@@ -60,6 +60,9 @@ func putAuthority(txn *state.Txn, authority *pki.Authority, err error) error {
 	return err
 }
 
+// View returns the live objects of the authority's store.
+func (a *Authority) View() *state.View { return a.store.View() }
+
 // Current implements pki.Source.
 func (a *Authority) Current() *pki.Authority { return a.version().Authority }
 

@@ -170,7 +170,7 @@ func publish(ctx context.Context, s *rest.Service, root *catalog.Reader, address
 			verb = "update"
 			obj.SetResourceVersion(strconv.FormatInt(stored.Revision, 10))
 		}
-		note(write(ctx, s, e, verb, obj))
+		note(write(ctx, s, 0, e, verb, obj))
 	}
 	return errors.Join(errs...)
 }

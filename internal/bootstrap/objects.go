@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -52,20 +53,7 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 		}
 		return err
 	}
-
-	// The objects of a stage share their flushes. The second needs the first's namespaces and address range.
-	port := int(cluster.Address.Port())
-	first := service.Initial(cluster.ServiceRanges, port)[:1]
-	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
-		first = append(first, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
-	}
-	if err := excuse(createMissing(ctx, s, first)); err != nil {
-		return err
-	}
-	trust := trustMap(cluster.ClientCAs)
-	// Another replica's ranges may have been first.
-	own := service.Initial(ServiceRanges(s.Reader(0), cluster.ServiceRanges, logger), port)[1:]
-	if err := excuse(createMissing(ctx, s, slices.Concat(own, scheduling.Initial(), authz.Standard(), flow.Standard(), []kind.Object{trust}))); err != nil {
+	if err := excuse(standardObjects(ctx, s, 0, cluster, logger, trustMap(cluster.ClientCAs))); err != nil {
 		return err
 	}
 	// No pod could reach an address such as loopback. For replicas, see Advertise.
@@ -75,17 +63,36 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 	return excuse(publish(ctx, s, s.Reader(0), []netip.AddrPort{cluster.Address}))
 }
 
-func createMissing(ctx context.Context, s *rest.Service, objects []kind.Object) error {
-	root := s.Reader(0)
+func standardNamespaces() []string {
+	return []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+}
+
+// standardObjects creates what the root and the base of the other workspaces both have, and more.
+func standardObjects(ctx context.Context, s *rest.Service, workspace int64, cluster Cluster, logger *slog.Logger, more ...kind.Object) error {
+	// The objects of a stage share their flushes. The second needs the first's namespaces and address range.
+	port := int(cluster.Address.Port())
+	first := service.Initial(cluster.ServiceRanges, port)[:1]
+	for _, name := range standardNamespaces() {
+		first = append(first, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
+	err := createMissing(ctx, s, workspace, first)
+	// Another replica's ranges may have been first.
+	own := service.Initial(ServiceRanges(s.Reader(workspace), cluster.ServiceRanges, logger), port)[1:]
+	return cmp.Or(err, createMissing(ctx, s, workspace, slices.Concat(own, scheduling.Initial(), authz.Standard(), flow.Standard(), more)))
+}
+
+func createMissing(ctx context.Context, s *rest.Service, workspace int64, objects []kind.Object) error {
+	found := s.Reader(workspace)
 	var writes errgroup.Group
 	for _, obj := range objects {
-		e := root.Catalog.Keeping(obj)
-		if root.Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
+		e := found.Catalog.Keeping(obj)
+		if found.Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
 			continue
 		}
 		writes.Go(func() error {
 			// Another replica's Service shows first as an address that is taken.
-			if err := write(ctx, s, e, "create", obj); err != nil && !s.Reader(0).Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
+			err := write(ctx, s, workspace, e, "create", obj)
+			if err != nil && !s.Reader(workspace).Has(e.Resource, obj.GetNamespace(), obj.GetName()) {
 				return err
 			}
 			return nil
@@ -138,13 +145,13 @@ func ServiceRanges(root kind.Reader, wanted []netip.Prefix, logger *slog.Logger)
 	return ranges
 }
 
-func write(ctx context.Context, s *rest.Service, e *catalog.Endpoint, verb string, obj kind.Object) error {
+func write(ctx context.Context, s *rest.Service, workspace int64, e *catalog.Endpoint, verb string, obj kind.Object) error {
 	body, err := codec.AppendJSON(nil, obj)
 	if err != nil {
 		return err
 	}
 	r := request(e, verb, obj.GetNamespace(), obj.GetName())
-	r.Body = body
+	r.Workspace, r.Body = workspace, body
 	if _, err := s.Do(ctx, r); err != nil {
 		return fmt.Errorf("%s the standard %s %q: %w", verb, e.Kind.Kind, obj.GetName(), err)
 	}

@@ -55,7 +55,7 @@ func publishTrust(ctx context.Context, s *rest.Service, wanted *corev1.ConfigMap
 	e := root.Catalog.Keeping(wanted)
 	live, err := kind.Get[*corev1.ConfigMap](root, e.Resource, wanted.Namespace, wanted.Name)
 	if apierrors.IsNotFound(err) {
-		return createMissing(ctx, s, []kind.Object{wanted})
+		return createMissing(ctx, s, 0, []kind.Object{wanted})
 	}
 	if err != nil || live.Data[clientCAKey] == wanted.Data[clientCAKey] {
 		return err
@@ -65,5 +65,5 @@ func publishTrust(ctx context.Context, s *rest.Service, wanted *corev1.ConfigMap
 		next.Data = map[string]string{}
 	}
 	next.Data[clientCAKey] = wanted.Data[clientCAKey]
-	return write(ctx, s, e, "update", next)
+	return write(ctx, s, 0, e, "update", next)
 }

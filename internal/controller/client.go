@@ -35,7 +35,11 @@ const (
 
 // Client sends HTTP requests straight to a server's handler, which saves the sockets, the TLS and a change
 // of goroutine for each. To reach a server elsewhere, the handler is a reverse proxy.
-type Client struct{ server http.Handler }
+type Client struct {
+	server http.Handler
+	// prefix leads to a workspace.
+	prefix string
+}
 
 // Get reads an object.
 func (c *Client) Get(ctx context.Context, path string, into any) error {
@@ -162,6 +166,7 @@ func (c *Client) fetch(ctx context.Context, r request, body io.Writer) (*respons
 
 // send returns once the server has written its whole answer to body. A refusal is an API status.
 func (c *Client) send(ctx context.Context, r request, body io.Writer) (*response, error) {
+	r.path = c.prefix + r.path
 	sent, err := r.build(ctx)
 	if err != nil {
 		return nil, err

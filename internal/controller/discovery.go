@@ -11,6 +11,8 @@ import (
 
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-io/keelson/internal/recent"
 )
 
 // Resource is a resource that can be read, in its preferred version.
@@ -75,14 +77,25 @@ func (c *Catalog) Resource(name schema.GroupResource) *Resource { return c.byNam
 // Kind returns the resource of a kind, or nil.
 func (c *Catalog) Kind(kind schema.GroupKind) *Resource { return c.byKind[kind] }
 
-// Discovery knows what a server serves.
+// Discovery knows what a server serves in one workspace.
 type Discovery struct {
-	client           *Client
-	catalog          atomic.Pointer[Catalog]
+	client *Client
+	// The root's is watched over, by those who take these signals.
+	root             *discovered
 	changed, doubted chan struct{}
+	// Any other is read when it is needed, and kept while it is.
+	kept   *recent.Map[*Discovery, discovered]
+	doubts atomic.Int64
+}
+
+// discovered is what was last read.
+type discovered struct {
+	catalog atomic.Pointer[Catalog]
 
 	mu    sync.Mutex
 	roots [2]root
+	// doubts is the Discovery's count when the last whole reading began, plus one.
+	doubts atomic.Int64
 }
 
 // root is one of the two documents of aggregated discovery.
@@ -93,37 +106,62 @@ type root struct {
 }
 
 func newDiscovery(client *Client) *Discovery {
-	d := &Discovery{
-		client: client, changed: make(chan struct{}, 1), doubted: make(chan struct{}, 1),
-		roots: [2]root{{path: "/api"}, {path: "/apis"}},
-	}
-	d.catalog.Store(&Catalog{})
-	return d
+	return &Discovery{client: client, root: new(discovered), changed: make(chan struct{}, 1), doubted: make(chan struct{}, 1)}
 }
 
-// Catalog returns what was last discovered.
-func (d *Discovery) Catalog() *Catalog { return d.catalog.Load() }
+func (d *Discovery) state() *discovered {
+	if d.root != nil {
+		return d.root
+	}
+	return d.kept.Of(d)
+}
+
+func (d *Discovery) last() *Catalog {
+	if c := d.state().catalog.Load(); c != nil {
+		return c
+	}
+	return &Catalog{}
+}
+
+// Catalog returns what was last discovered, and seldom needs a request for that.
+func (d *Discovery) Catalog(ctx context.Context) (*Catalog, error) {
+	if d.root != nil {
+		return d.last(), nil
+	}
+	if s := d.state(); s.doubts.Load() > d.doubts.Load() {
+		return s.catalog.Load(), nil
+	}
+	return d.Refresh(ctx)
+}
 
 // Doubt asks for a Refresh soon.
-func (d *Discovery) Doubt() { notify(d.doubted) }
+func (d *Discovery) Doubt() {
+	d.doubts.Add(1)
+	notify(d.doubted)
+}
 
 // Refresh returns what the server serves now.
 func (d *Discovery) Refresh(ctx context.Context) (*Catalog, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for i := range d.roots {
-		changed, err := d.roots[i].read(ctx, d.client)
+	s := d.state()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	doubts := d.doubts.Load()
+	for i, path := range [...]string{"/api", "/apis"} {
+		s.roots[i].path = path
+		changed, err := s.roots[i].read(ctx, d.client)
 		if err != nil {
 			return nil, err
 		}
 		if changed {
-			d.publish()
+			s.publish()
+			notify(d.changed)
 		}
 	}
-	return d.Catalog(), nil
+	s.doubts.Store(doubts + 1)
+	return s.catalog.Load(), nil
 }
 
-func (d *Discovery) publish() {
+func (d *discovered) publish() {
 	c := &Catalog{byName: map[schema.GroupResource]*Resource{}, byKind: map[schema.GroupKind]*Resource{}}
 	for _, root := range d.roots {
 		c.Stale = append(c.Stale, root.stale...)
@@ -136,7 +174,6 @@ func (d *Discovery) publish() {
 		}
 	}
 	d.catalog.Store(c)
-	notify(d.changed)
 }
 
 func (r *root) read(ctx context.Context, client *Client) (changed bool, err error) {

@@ -26,6 +26,8 @@ type partial struct {
 
 // EventType says what an Event tells. A watch tells Reset, Existing for each object, Synced, and then
 // changes. It starts over if it has lost its place, and ends with Reset if its resource is no longer served.
+//
+// Below the root, nothing is Existing: what a workspace has is Added, and its standard objects are not told of until they change.
 type EventType string
 
 // The types of event. Reset and Synced are about no object.
@@ -52,6 +54,14 @@ type Event struct {
 type wireEvent struct {
 	Type   EventType `json:"type"`
 	Object partial   `json:"object"`
+
+	// The stream of all workspaces also says where the object is, and what.
+	Workspace  string            `json:"workspace"`
+	Resource   string            `json:"resource"`
+	Version    string            `json:"version"`
+	Kind       string            `json:"kind"`
+	Namespaced bool              `json:"namespaced"`
+	Fields     map[string]string `json:"fields"`
 }
 
 // eventDecoder reads the lines of a metadata watch.

@@ -45,7 +45,7 @@ type election struct {
 // Lead calls work whenever this replica holds the Lease, with a context that ends when it no longer does.
 // It returns after ctx has ended, work has returned and the Lease is released.
 func Lead(ctx context.Context, server http.Handler, logger *slog.Logger, identity string, work func(context.Context)) {
-	e := &election{client: &Client{server}, logger: logger, identity: identity, changed: make(chan struct{}, 1)}
+	e := &election{client: &Client{server: server}, logger: logger, identity: identity, changed: make(chan struct{}, 1)}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { e.watch(ctx) })

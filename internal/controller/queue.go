@@ -19,7 +19,7 @@ type Work[K comparable] struct {
 	Task string
 	// Do is called again, ever later, until it succeeds. It never runs twice at once for one key.
 	Do func(context.Context, K) error
-	// Workers is the most keys to work on at once. An idle queue has no goroutine but that of Run.
+	// Workers is the most keys to work on at once. An idle queue has no goroutine.
 	Workers int
 	// Paced is for work that reads whole collections: a key then rests several times as long as it took.
 	Paced bool
@@ -30,11 +30,12 @@ type Queue[K comparable] struct {
 	work   Work[K]
 	logger *slog.Logger
 
-	workers sync.WaitGroup
+	staff *staff
 
 	mu sync.Mutex
-	// start starts a worker. It is nil unless the queue runs.
-	start  func()
+	// ctx is nil unless the queue runs.
+	ctx    context.Context
+	halted bool
 	active int
 	ready  []K
 	// turns has the keys that are ready, being worked on, or resting.
@@ -49,9 +50,11 @@ type turn struct {
 	rest   *time.Timer
 }
 
-// NewQueue returns an empty queue.
-func NewQueue[K comparable](logger *slog.Logger, work Work[K]) *Queue[K] {
-	return &Queue[K]{work: work, logger: logger, turns: map[K]*turn{}, alarms: map[K]*time.Timer{}}
+// NewQueue returns an empty queue for a controller that is being constructed. It works for as long as that is in use.
+func NewQueue[K comparable](env Env, work Work[K]) *Queue[K] {
+	q := &Queue[K]{work: work, logger: env.Logger, staff: env.crew.staff}
+	env.crew.queues = append(env.crew.queues, q)
+	return q
 }
 
 // Add sees to it that work on a key begins after this call.
@@ -62,6 +65,9 @@ func (q *Queue[K]) Add(key K) {
 		t.wanted = true
 		return
 	}
+	if q.turns == nil {
+		q.turns = map[K]*turn{}
+	}
 	q.turns[key] = &turn{}
 	q.push(key)
 }
@@ -70,6 +76,12 @@ func (q *Queue[K]) Add(key K) {
 func (q *Queue[K]) AddAfter(key K, d time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.halted {
+		return
+	}
+	if q.alarms == nil {
+		q.alarms = map[K]*time.Timer{}
+	}
 	if earlier := q.alarms[key]; earlier != nil {
 		earlier.Stop()
 	}
@@ -91,33 +103,28 @@ func (q *Queue[K]) push(key K) {
 }
 
 func (q *Queue[K]) hire() {
-	if q.start != nil && q.active < q.work.Workers {
+	if ctx := q.ctx; ctx != nil && q.active < q.work.Workers {
 		q.active++
-		q.start()
+		q.staff.hire(func() {
+			for q.workOnce(ctx) {
+			}
+		})
 	}
 }
 
-// Run works until ctx ends.
-func (q *Queue[K]) Run(ctx context.Context) {
-	work := func() {
-		for q.workOnce(ctx) {
-		}
-	}
+func (q *Queue[K]) begin(ctx context.Context) {
 	q.mu.Lock()
-	q.start = func() { q.workers.Go(work) }
+	defer q.mu.Unlock()
+	q.ctx = ctx
 	for range q.ready {
 		q.hire()
 	}
-	q.mu.Unlock()
+}
 
-	<-ctx.Done()
-	q.mu.Lock()
-	q.start = nil
-	q.mu.Unlock()
-	q.workers.Wait()
-
+func (q *Queue[K]) halt() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.ctx, q.halted = nil, true
 	for _, t := range q.turns {
 		if t.rest != nil {
 			t.rest.Stop()
@@ -132,7 +139,7 @@ func (q *Queue[K]) Run(ctx context.Context) {
 func (q *Queue[K]) next() (key K, t *turn) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.ready) == 0 || q.start == nil {
+	if len(q.ready) == 0 || q.ctx == nil {
 		q.active, q.ready = q.active-1, nil
 		return key, nil
 	}
@@ -162,7 +169,7 @@ func (q *Queue[K]) workOnce(ctx context.Context) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t.wanted = t.wanted || err != nil
-	if rest == 0 {
+	if rest == 0 || q.halted {
 		q.endTurn(key, t)
 		return true
 	}
@@ -177,7 +184,7 @@ func (q *Queue[K]) workOnce(ctx context.Context) bool {
 func (q *Queue[K]) endTurn(key K, t *turn) {
 	if t.wanted {
 		q.push(key)
-	} else {
-		delete(q.turns, key)
+	} else if delete(q.turns, key); len(q.turns) == 0 {
+		q.turns = nil // Most workspaces are idle most of the time.
 	}
 }

@@ -14,7 +14,8 @@ import (
 func starts(t *testing.T, paced bool, failures int, script func(*Queue[string])) (at []int64) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		q := NewQueue(slog.New(slog.DiscardHandler), Work[string]{Workers: 4, Paced: paced, Do: func(context.Context, string) error {
+		env := Env{Logger: slog.New(slog.DiscardHandler), crew: &crew{staff: new(staff)}}
+		q := NewQueue(env, Work[string]{Workers: 4, Paced: paced, Do: func(context.Context, string) error {
 			at = append(at, time.Since(began).Milliseconds())
 			time.Sleep(10 * time.Millisecond)
 			if len(at) <= failures {
@@ -22,7 +23,7 @@ func starts(t *testing.T, paced bool, failures int, script func(*Queue[string]))
 			}
 			return nil
 		}})
-		go q.Run(t.Context())
+		env.crew.begin(t.Context())
 		script(q)
 		time.Sleep(time.Hour)
 		q.mu.Lock()

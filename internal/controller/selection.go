@@ -3,12 +3,28 @@ package controller
 import (
 	"context"
 	"net/http"
+
+	"k8s.io/apimachinery/pkg/fields"
 )
 
-// Follow watches the objects of a built-in resource that a field selector picks, until ctx ends. It is for
-// a controller that wants few of a resource's objects, and cannot tell them by their metadata.
-func (env Env) Follow(ctx context.Context, resource *Resource, selector string, observe func(*Event)) {
-	s := &stream{resource: resource, path: resource.Path("", ""), selector: selector, observe: observe}
+// selection is some objects of a built-in resource, and who wants their events.
+type selection struct {
+	resource *Resource
+	selector fields.Selector
+	observe  func(*Event)
+}
+
+// Follow has a controller that is being constructed told of the objects of a built-in resource that a field selector
+// picks. It is for one that wants few of a resource's objects, and cannot tell them by their metadata. The fields must
+// be ones that never change.
+func (env Env) Follow(resource *Resource, selector fields.Selector, observe func(*Event)) {
+	env.crew.selections = append(env.crew.selections, selection{resource, selector, observe})
+}
+
+// follow watches the selection in the root until ctx ends.
+func (sel selection) follow(ctx context.Context, env Env) {
+	resource := sel.resource
+	s := &stream{resource: resource, path: resource.Path("", ""), selector: sel.selector.String(), observe: sel.observe}
 	var failed failures
 	for ctx.Err() == nil {
 		if err := s.watch(ctx, env.Client); err != nil {

@@ -29,8 +29,10 @@ type stream struct {
 	// path is the collection, and selector a field selector or empty.
 	path, selector string
 	observe        func(*Event)
-	// gathers is set if events may wait for gatherTime.
-	gathers bool
+	// divert, if set, takes each line as it is, and nothing is observed.
+	divert func(*wireEvent)
+	// gather is how long events may wait.
+	gather time.Duration
 
 	// version is where to go on from. It is empty until Synced.
 	version string
@@ -80,6 +82,10 @@ func (s *stream) take(line []byte) error {
 	if err := s.decoder.read(line); err != nil {
 		return fmt.Errorf("read an event: %w", err)
 	}
+	if s.divert != nil {
+		s.divert(&s.decoder.wireEvent)
+		return nil
+	}
 	what, meta := s.decoder.Type, s.decoder.Object.Meta
 	switch {
 	case what == failure:
@@ -109,8 +115,8 @@ func (s *stream) Flush() {
 	if cap(s.decoder.scratch) > keptBytes {
 		s.decoder.scratch = nil
 	}
-	if s.gathers && 0 < s.batch && s.batch < fullBatch {
-		time.Sleep(gatherTime)
+	if 0 < s.batch && s.batch < fullBatch {
+		time.Sleep(s.gather)
 	}
 	s.batch = 0
 }

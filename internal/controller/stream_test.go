@@ -31,7 +31,7 @@ func TestAStreamGoesOnWhereItWasOrStartsOver(t *testing.T) {
 	var got []string
 	s := &stream{path: "/x", observe: func(e *Event) { got = append(got, string(e.Type)+e.ResourceVersion) }}
 	for _, answer := range answers {
-		err := s.watch(t.Context(), &Client{http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := s.watch(t.Context(), &Client{server: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			got = append(got, "from:"+r.URL.Query().Get("resourceVersion"))
 			for piece := range slices.Chunk([]byte(answer), 7) {
 				_, _ = w.Write(piece)

@@ -20,6 +20,9 @@ type failures int
 
 // add counts a failure, logs it if the task keeps failing, and returns how long to wait before the next try.
 func (f *failures) add(ctx context.Context, logger *slog.Logger, task string, err error) time.Duration {
+	if seconds, asked := apierrors.SuggestsClientDelay(err); asked && apierrors.IsServiceUnavailable(err) {
+		return min(time.Duration(seconds)*time.Second, longestRetry) / 10 // A workspace is being copied, which is seldom slow.
+	}
 	*f++
 	if *f > quietFailures && ctx.Err() == nil && !apierrors.IsConflict(err) {
 		logger.Warn("a controller keeps failing, and will try again", "task", task, "error", err)

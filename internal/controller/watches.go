@@ -56,7 +56,7 @@ func (w *watches) discover(ctx context.Context) {
 func (w *watches) startMissing(ctx context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, r := range w.Discovery.Catalog().Resources {
+	for _, r := range w.Discovery.last().Resources {
 		if w.watched[r.GroupResource] || !r.Watchable {
 			continue
 		}
@@ -100,7 +100,7 @@ func (w *watches) follow(ctx context.Context, name schema.GroupResource, audienc
 func (w *watches) aim(s *stream, name schema.GroupResource) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	r := w.Discovery.Catalog().Resource(name)
+	r := w.Discovery.last().Resource(name)
 	if r == nil || !r.Watchable {
 		if s.resource != nil {
 			s.tell(Reset, Meta{})
@@ -111,7 +111,9 @@ func (w *watches) aim(s *stream, name schema.GroupResource) bool {
 	if s.resource == nil || *s.resource != *r {
 		s.resource, s.path, s.version = r, r.Path("", ""), ""
 		// A user who has made one of these is waiting to use it.
-		s.gathers = !r.Is("", "namespaces") && !r.IsDefinitions()
+		if !r.Is("", "namespaces") && !r.IsDefinitions() {
+			s.gather = gatherTime
+		}
 	}
 	return true
 }

@@ -49,6 +49,7 @@ type feed struct {
 	start   int64   // the revision at which the feed began
 	dropped int64   // the revision of the last event that is no longer kept
 	advance chan struct{}
+	taps    []*Tap
 	// stranded is set while no events can be expected for a long time.
 	stranded bool
 }
@@ -112,6 +113,9 @@ func (f *feed) publish(view *View, events []*Event) {
 		f.dropOldest()
 	}
 	f.show(view)
+	for _, t := range f.taps {
+		t.take(events)
+	}
 }
 
 // restart publishes a view that no events lead to. Watchers turn to the log for what they have missed.
@@ -122,6 +126,9 @@ func (f *feed) restart(view *View) {
 		f.dropOldest()
 	}
 	f.start = view.Revision
+	for _, t := range f.taps {
+		t.interrupt()
+	}
 	for _, r := range f.rings {
 		r.floor = view.Revision
 		r.wakeEvery(f.view.Load().Revision)

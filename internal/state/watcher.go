@@ -64,6 +64,23 @@ func (s *Store) Notify(key storage.Key, signal chan struct{}) (release func()) {
 	return bell.Stop
 }
 
+// OnChange is Notify for one who would rather be called than keep a goroutine waiting. changed must be quick, and must
+// not use the store. Shown has the change from then on.
+func (s *Store) OnChange(scope storage.Scope, interest Interest, changed func()) (release func()) {
+	s = s.For(scope.Resource)
+	bell := &Watcher{store: s, scope: scope, interest: interest, bell: true, call: changed}
+	s.feed.mu.Lock()
+	defer s.feed.mu.Unlock()
+	bell.join()
+	return bell.Stop
+}
+
+// Shown is View for one who has been told of a change, which happens just before its view is shown.
+func (s *Store) Shown() *View {
+	s.feed.current()
+	return s.View()
+}
+
 // WakeOn is Notify for the watcher's Ready.
 func (w *Watcher) WakeOn(key storage.Key) (release func()) { return w.store.Notify(key, w.ready) }
 

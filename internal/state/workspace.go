@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -118,14 +119,21 @@ func (v *View) Predates(revision int64, scope storage.Scope) bool {
 // so more than once, and also does if the store has lost touch with its log. closed must be quick, and must not use the store.
 func (s *Store) OnClose(workspace int64, closed func()) (release func()) {
 	key := tenancyKey(workspace)
-	bell := &Watcher{store: s, scope: key.Scope, interest: Interest{"metadata.name", key.Name}, bell: true, call: closed}
-	s.feed.mu.Lock()
-	bell.join()
-	s.feed.mu.Unlock()
+	release = s.OnChange(key.Scope, Interest{"metadata.name", key.Name}, closed)
 	if s.View().Get(key) == nil {
 		closed()
 	}
-	return bell.Stop
+	return release
+}
+
+// FenceAll returns once no write can land in any store that was decided before what the main store has now.
+func (s *Store) FenceAll(ctx context.Context) error {
+	for _, other := range s.others {
+		if err := other.Fence(ctx, s.revision()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Workspaces yields, in order, the ids of the workspaces that have stored objects of a resource. The root may be one.

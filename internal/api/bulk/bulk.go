@@ -1,4 +1,5 @@
-// Package bulk serves the two routes by which a whole cluster's data leaves a server and enters it: backup and import.
+// Package bulk serves the routes by which data leaves a server and enters it as a whole: backup, import, and the stream
+// of all workspaces.
 //
 // A backup holds every Secret and the certificate authority, and an import passes admission by. So besides the right
 // to the path, which a role for monitoring may have by a wildcard, each asks for every right on every resource.
@@ -23,6 +24,7 @@ func Paths(service *rest.Service, stores backup.Stores, scratch string) []httpap
 	b := &backups{service: service, stores: stores, scratch: scratch}
 	return []httpapi.Path{
 		{Pattern: "/keelson/v1/backup", Methods: []string{http.MethodGet}, Serve: b.serve, RootOnly: true},
+		{Pattern: everywherePath, Methods: []string{http.MethodGet}, Serve: everywhere{service}.serve, RootOnly: true},
 		{Pattern: "/keelson/v1/import", Methods: []string{http.MethodPost, http.MethodPatch}, Serve: importer{service}.serve},
 	}
 }

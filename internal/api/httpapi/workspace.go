@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/api/rest"
 )
 
@@ -40,8 +41,8 @@ func (x *exchange) enter() {
 func (h *Handler) locate(x *exchange) error {
 	view := h.service.Store.View()
 	if x.workspaceName != "" {
-		var phase string
-		if x.workspace, phase = rest.FindWorkspace(view, x.workspaceName); phase != rest.WorkspaceReady {
+		var phase keelsonv1.WorkspacePhase
+		if x.workspace, phase = rest.FindWorkspace(view, x.workspaceName); phase != keelsonv1.WorkspaceReady {
 			return h.unserved(x, phase)
 		}
 	}
@@ -51,7 +52,7 @@ func (h *Handler) locate(x *exchange) error {
 
 // unserved is the answer for a workspace that is not ready, or has no phase since there is none. Its own credentials
 // count no more, or not yet.
-func (h *Handler) unserved(x *exchange, phase string) error {
+func (h *Handler) unserved(x *exchange, phase keelsonv1.WorkspacePhase) error {
 	identity, err := h.authenticator.Authenticate(x.r, h.service.Reader(0))
 	if h.audit != nil {
 		h.beginAudit(x, verdict{caller: identity.User})
@@ -59,7 +60,7 @@ func (h *Handler) unserved(x *exchange, phase string) error {
 	switch {
 	case err != nil:
 		return apierrors.NewUnauthorized("Unauthorized")
-	case phase == rest.WorkspaceCopying:
+	case phase == keelsonv1.WorkspaceCopying:
 		busy := apierrors.NewServiceUnavailable(fmt.Sprintf("the workspace %q is still being copied", x.workspaceName))
 		busy.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		return busy

@@ -30,6 +30,7 @@ type Service struct {
 	Store      *state.Store
 	Catalogs   *catalog.Source
 	Authorizer *authz.Chain
+	Furnisher  Furnisher
 }
 
 // Request is one request to an endpoint.

@@ -175,7 +175,7 @@ func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
 		if w.revision == 0 {
 			return view.Revision, nil
 		}
-		return w.revision, nil
+		return w.revision, w.request.checkTenancy(view, w.revision)
 	}
 	// The view may be later than the one in which the request was allowed.
 	if _, err := w.permit(w.service.Reader(w.request.Workspace)); err != nil {

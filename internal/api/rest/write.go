@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/guard/authz"
@@ -47,6 +48,9 @@ type write struct {
 
 // transact runs attempts at a write until one is stored or fails. The request keeps the warnings of the last.
 func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt func(*write) (Answer, error)) (Answer, error) {
+	if err := s.prepareWorkspaces(ctx, r); err != nil {
+		return Answer{}, err
+	}
 	var w *write
 	var earlier *precedent
 	var answer Answer
@@ -129,6 +133,11 @@ func (w *write) store(obj kind.Object) error {
 var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (w *write) put(e *catalog.Endpoint, obj kind.Object) (changed bool, err error) {
+	if workspace, ok := obj.(*keelsonv1.Workspace); ok {
+		if err := w.keepWorkspace(workspace); err != nil {
+			return false, err
+		}
+	}
 	buffer := encodeBuffers.Get().(*[]byte)
 	defer encodeBuffers.Put(buffer)
 	content, err := e.Codec.Encode(w.call.Context, (*buffer)[:0], obj)

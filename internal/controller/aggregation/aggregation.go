@@ -26,7 +26,7 @@ type aggregator struct {
 // New returns the controller that aggregates ClusterRoles.
 func New(env controller.Env) controller.Controller {
 	a := &aggregator{Env: env}
-	a.Queue = controller.NewQueue(env.Logger, controller.Work[struct{}]{
+	a.Queue = controller.NewQueue(env, controller.Work[struct{}]{
 		Task: "aggregate roles", Do: a.aggregate, Workers: 1, Paced: true,
 	})
 	return a

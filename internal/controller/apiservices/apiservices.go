@@ -36,7 +36,7 @@ type keeper struct {
 // New returns the controller of APIServices.
 func New(env controller.Env) controller.Controller {
 	k := &keeper{Env: env}
-	k.Queue = controller.NewQueue(env.Logger, controller.Work[struct{}]{Task: "keep the APIServices", Do: k.keep, Workers: 1, Paced: true})
+	k.Queue = controller.NewQueue(env, controller.Work[struct{}]{Task: "keep the APIServices", Do: k.keep, Workers: 1, Paced: true})
 	return k
 }
 
@@ -104,8 +104,13 @@ func (k *keeper) wanted(ctx context.Context) (map[string]*v1.APIService, error) 
 		return nil, err
 	}
 	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
+	return Local(append(served.Groups, core)), nil
+}
+
+// Local returns by name the APIServices of groups that the server serves itself.
+func Local(groups []metav1.APIGroup) map[string]*v1.APIService {
 	wanted, ranks := map[string]*v1.APIService{}, builtInRanks()
-	for _, group := range append(served.Groups, core) {
+	for _, group := range groups {
 		for _, version := range group.Versions {
 			name, managed := version.Version+"."+group.Name, builtIn
 			r, known := ranks[name]
@@ -121,7 +126,7 @@ func (k *keeper) wanted(ctx context.Context) (map[string]*v1.APIService, error) 
 		}
 	}
 	delete(wanted, "v1."+v1.GroupName)
-	return wanted, nil
+	return wanted
 }
 
 // rank is the priorities of a group and of a version in it.

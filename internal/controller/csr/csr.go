@@ -40,7 +40,7 @@ func newWorker(env controller.Env, task string, do step) controller.Controller {
 		}
 		return controller.IgnoreNotFound(err)
 	}
-	w.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: task, Do: work, Workers: 4})
+	w.Queue = controller.NewQueue(env, controller.Work[string]{Task: task, Do: work, Workers: 4})
 	return w
 }
 

@@ -45,23 +45,16 @@ type entry struct {
 // New returns the controller of definitions.
 func New(env controller.Env) controller.Controller {
 	r := &registrar{Env: env, groups: map[string]map[string]*entry{}}
-	r.unsettled = controller.NewQueue(env.Logger, controller.Work[string]{
+	r.unsettled = controller.NewQueue(env, controller.Work[string]{
 		Task: "establish a definition", Do: r.settle, Workers: 8,
 	})
-	r.doomed = controller.NewQueue(env.Logger, controller.Work[string]{
+	r.doomed = controller.NewQueue(env, controller.Work[string]{
 		Task: "delete a definition", Do: r.cleanUp, Workers: maxCleanUps,
 	})
 	return r
 }
 
 func (r *registrar) Watches(resource *controller.Resource) bool { return resource.IsDefinitions() }
-
-func (r *registrar) Run(ctx context.Context) {
-	var cleaning sync.WaitGroup
-	cleaning.Go(func() { r.doomed.Run(ctx) })
-	r.unsettled.Run(ctx)
-	cleaning.Wait()
-}
 
 func (r *registrar) Observe(e *controller.Event) {
 	_, group, _ := strings.Cut(e.Name, ".")

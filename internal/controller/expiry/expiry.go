@@ -21,11 +21,13 @@ const (
 
 type reaper struct {
 	controller.Env
-	clock clock.WithTicker
-	due   *controller.Queue[types.NamespacedName]
+	clock  clock.WithDelayedExecution
+	due    *controller.Queue[types.NamespacedName]
+	rounds *controller.Queue[struct{}]
 
-	mu     sync.Mutex
-	events map[types.NamespacedName]entry
+	mu       sync.Mutex
+	events   map[types.NamespacedName]entry
+	reminded bool
 }
 
 // entry says when an Event was last written.
@@ -37,11 +39,12 @@ type entry struct {
 }
 
 // New returns the controller that expires Events.
-func New(env controller.Env, clock clock.WithTicker) controller.Controller {
+func New(env controller.Env, clock clock.WithDelayedExecution) controller.Controller {
 	r := &reaper{Env: env, clock: clock, events: map[types.NamespacedName]entry{}}
-	r.due = controller.NewQueue(env.Logger, controller.Work[types.NamespacedName]{
+	r.due = controller.NewQueue(env, controller.Work[types.NamespacedName]{
 		Task: "expire an Event", Do: r.expire, Workers: 8,
 	})
+	r.rounds = controller.NewQueue(env, controller.Work[struct{}]{Task: "look through the Events", Do: r.round, Workers: 1})
 	return r
 }
 
@@ -51,6 +54,7 @@ func (r *reaper) Observe(e *controller.Event) {
 	name := types.NamespacedName{Namespace: e.Namespace, Name: e.Name}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	defer r.remind()
 	switch {
 	case e.Type == controller.Synced:
 		r.findDue()
@@ -58,29 +62,29 @@ func (r *reaper) Observe(e *controller.Event) {
 		clear(r.events)
 	case e.Type == controller.Deleted, e.Deletion != nil:
 		delete(r.events, name)
-	case e.Type == controller.Existing:
+	case e.Type == controller.Existing, e.Type == controller.Added && r.Workspace != "":
 		r.events[name] = entry{written: e.Created}
 	default:
 		r.events[name] = entry{r.clock.Now(), e.ResourceVersion}
 	}
 }
 
-func (r *reaper) Run(ctx context.Context) {
-	var expiring sync.WaitGroup
-	defer expiring.Wait()
-	expiring.Go(func() { r.due.Run(ctx) })
-	ticker := r.clock.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C():
-			r.mu.Lock()
-			r.findDue()
-			r.mu.Unlock()
-		}
+// remind has the Events looked through in a while, and again for as long as there are any.
+func (r *reaper) remind() {
+	if r.reminded || len(r.events) == 0 {
+		return
 	}
+	r.reminded = true
+	r.clock.AfterFunc(period, func() { r.rounds.Add(struct{}{}) })
+}
+
+func (r *reaper) round(context.Context, struct{}) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reminded = false
+	r.remind()
+	r.findDue()
+	return nil
 }
 
 func (r *reaper) findDue() {

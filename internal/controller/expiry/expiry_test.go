@@ -37,8 +37,13 @@ func run(t *testing.T, c *controllertest.Cluster, clock *clocktesting.FakeClock)
 		reaper.Controller = expiry.New(env, clock)
 		return reaper
 	})
-	controllertest.Until(t, "whether the clock is in use", true, clock.HasWaiters)
 	return func(n int32) { controllertest.Until(t, "the count of events", n, reaper.seen.Load) }
+}
+
+// step moves the clock once the controller is waiting for it.
+func step(t *testing.T, clock *clocktesting.FakeClock, d time.Duration) {
+	controllertest.Until(t, "whether the clock is in use", true, clock.HasWaiters)
+	clock.Step(d)
 }
 
 func TestAnEventGoesAnHourAfterItsLastWrite(t *testing.T) {
@@ -48,15 +53,15 @@ func TestAnEventGoesAnHourAfterItsLastWrite(t *testing.T) {
 	c.Create(events, event("once"))
 	c.Create(events, event("repeated"))
 	await(4)
-	clock.Step(59 * time.Minute)
+	step(t, clock, 59 * time.Minute)
 	c.Patch(events+"/repeated", `{"count":2}`)
 	await(5)
 	c.Get(events + "/once")
 
-	clock.Step(2 * time.Minute)
+	step(t, clock, 2 * time.Minute)
 	c.AwaitGone(events + "/once")
 	c.Get(events + "/repeated")
-	clock.Step(time.Hour)
+	step(t, clock, time.Hour)
 	c.AwaitGone(events + "/repeated")
 }
 
@@ -72,6 +77,6 @@ func TestARestartNeitherProlongsNorShortensAnEventsLife(t *testing.T) {
 	run(t, c, clock)
 	c.AwaitGone(events + "/once")
 	c.Get(events + "/repeated")
-	clock.Step(30 * time.Minute)
+	step(t, clock, 30 * time.Minute)
 	c.AwaitGone(events + "/repeated")
 }

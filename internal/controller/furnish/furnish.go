@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/controller"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // keeper keeps one named object in every namespace that is not being deleted.
@@ -18,7 +19,8 @@ type keeper struct {
 	controller.Env
 	*controller.Queue[string]
 	resource *controller.Resource
-	wanted   metav1.Object
+	name     string
+	wanted   func(namespace string) kind.Object
 	// check reads the object at a path, and mends it if need be.
 	check func(ctx context.Context, path string) error
 
@@ -26,16 +28,23 @@ type keeper struct {
 	active map[string]bool
 }
 
-func newKeeper(env controller.Env, resource string, wanted metav1.Object, check func(context.Context, string) error) *keeper {
-	k := &keeper{Env: env, resource: controller.Core(resource), wanted: wanted, check: check, active: map[string]bool{}}
-	k.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: "furnish a namespace", Do: k.furnish, Workers: 8})
+func newKeeper(env controller.Env, resource, name string, wanted func(string) kind.Object, check func(context.Context, string) error,
+) *keeper {
+	k := &keeper{Env: env, resource: controller.Core(resource), name: name, wanted: wanted, check: check, active: map[string]bool{}}
+	k.Queue = controller.NewQueue(env, controller.Work[string]{Task: "furnish a namespace", Do: k.furnish, Workers: 8})
 	return k
+}
+
+const accountName = "default"
+
+// DefaultAccount returns what ServiceAccount makes in a namespace.
+func DefaultAccount(namespace string) kind.Object {
+	return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: accountName}}
 }
 
 // ServiceAccount returns the controller that keeps the account "default".
 func ServiceAccount(env controller.Env) controller.Controller {
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
-	return newKeeper(env, "serviceaccounts", account, func(ctx context.Context, path string) error {
+	return newKeeper(env, "serviceaccounts", accountName, DefaultAccount, func(ctx context.Context, path string) error {
 		_, err := env.GetMeta(ctx, path)
 		return err
 	})
@@ -46,7 +55,7 @@ func (k *keeper) Watches(r *controller.Resource) bool {
 }
 
 func (k *keeper) Observe(e *controller.Event) {
-	if e.Resource.Namespaced && e.Name != k.wanted.GetName() && e.Type != controller.Synced {
+	if e.Resource.Namespaced && e.Name != k.name && e.Type != controller.Synced {
 		return
 	}
 	k.mu.Lock()
@@ -58,7 +67,8 @@ func (k *keeper) Observe(e *controller.Event) {
 			k.Add(name)
 		}
 	case e.Resource.Namespaced:
-		if e.Type != controller.Existing && k.active[e.Namespace] {
+		// Nothing tells of the standard namespaces of a workspace.
+		if e.Type != controller.Existing && (k.active[e.Namespace] || k.Workspace != "") {
 			k.Add(e.Namespace)
 		}
 	case e.Type == controller.Reset:
@@ -74,10 +84,10 @@ func (k *keeper) Observe(e *controller.Event) {
 }
 
 func (k *keeper) furnish(ctx context.Context, namespace string) error {
-	if err := k.check(ctx, k.resource.Path(namespace, k.wanted.GetName())); !apierrors.IsNotFound(err) {
+	if err := k.check(ctx, k.resource.Path(namespace, k.name)); !apierrors.IsNotFound(err) {
 		return err
 	}
-	err := k.Create(ctx, k.resource.Path(namespace, ""), k.wanted)
+	err := k.Create(ctx, k.resource.Path(namespace, ""), k.wanted(namespace))
 	if apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}

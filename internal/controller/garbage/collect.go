@@ -19,7 +19,11 @@ import (
 // The object is read before its owners, and written only if it is unchanged. So an owner that orphans it and
 // then goes, between the two reads, does not take it along.
 func (c *collector) collect(ctx context.Context, at place) error {
-	obj, err := c.GetMeta(ctx, at.path())
+	path, err := c.pathOf(ctx, at)
+	if err != nil {
+		return controller.IgnoreNotFound(err)
+	}
+	obj, err := c.GetMeta(ctx, path)
 	if err != nil {
 		return controller.IgnoreNotFound(err)
 	}
@@ -39,9 +43,9 @@ func (c *collector) collect(ctx context.Context, at place) error {
 	switch {
 	case len(kept) == len(obj.Owners):
 	case obj.Deletion != nil || found[present] || found[orphaning]:
-		err = c.SetMeta(ctx, at.path(), obj, "ownerReferences", kept)
+		err = c.SetMeta(ctx, path, obj, "ownerReferences", kept)
 	default:
-		err = c.Delete(ctx, at.path(), obj, policyFor(obj, found[waiting] && c.mayOwn(at, obj)))
+		err = c.Delete(ctx, path, obj, policyFor(obj, found[waiting] && c.mayOwn(at, obj)))
 	}
 	return controller.IgnoreNotFound(err)
 }
@@ -70,7 +74,11 @@ func (c *collector) lookUp(ctx context.Context, from string, id identity) (state
 	if known.confirmed && reaches(from, known.namespace) {
 		return present, nil
 	}
-	if r := c.Discovery.Catalog().Kind(id.kind); r != nil {
+	catalog, err := c.Discovery.Catalog(ctx)
+	if err != nil {
+		return present, err
+	}
+	if r := catalog.Kind(id.kind); r != nil {
 		if r.Namespaced && from == "" {
 			return present, nil // The reference cannot say in which namespace to look.
 		}

@@ -6,10 +6,10 @@
 package garbage
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,10 +27,10 @@ type collector struct {
 func New(env controller.Env) controller.Controller {
 	c := &collector{Env: env}
 	c.graph = newGraph(
-		controller.NewQueue(env.Logger, controller.Work[place]{
+		controller.NewQueue(env, controller.Work[place]{
 			Task: "collect garbage", Do: c.collect, Workers: controller.ParallelWrites,
 		}),
-		controller.NewQueue(env.Logger, controller.Work[string]{Task: "finish a deletion", Do: c.release, Workers: 4, Paced: true}),
+		controller.NewQueue(env, controller.Work[string]{Task: "finish a deletion", Do: c.release, Workers: 4, Paced: true}),
 	)
 	return c
 }
@@ -40,20 +40,20 @@ func (c *collector) Watches(r *controller.Resource) bool {
 	return r.Watchable && r.Deletable && !r.IsEvents()
 }
 
-func (c *collector) Run(ctx context.Context) {
-	var releasing sync.WaitGroup
-	releasing.Go(func() { c.releases.Run(ctx) })
-	c.suspects.Run(ctx)
-	releasing.Wait()
-}
-
 // place is where an object is found.
 type place struct {
 	resource        *controller.Resource
 	namespace, name string
 }
 
-func (p place) path() string { return p.resource.Path(p.namespace, p.name) }
+// pathOf goes by the version that is served now, which may not be the one in which the object was seen.
+func (c *collector) pathOf(ctx context.Context, p place) (string, error) {
+	catalog, err := c.Discovery.Catalog(ctx)
+	if err != nil {
+		return "", err
+	}
+	return cmp.Or(catalog.Resource(p.resource.GroupResource), p.resource).Path(p.namespace, p.name), nil
+}
 
 // reaches reports whether a reference from a namespace can mean an object in another.
 func reaches(from, to string) bool { return to == "" || to == from }

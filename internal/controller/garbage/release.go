@@ -72,10 +72,14 @@ func (c *collector) census(ctx context.Context, namespace string, free map[ident
 }
 
 func (c *collector) letGo(ctx context.Context, n *node) error {
-	obj, err := c.GetMeta(ctx, n.path())
+	path, err := c.pathOf(ctx, n.place)
+	if err != nil {
+		return err
+	}
+	obj, err := c.GetMeta(ctx, path)
 	if err != nil || obj.UID != n.uid || stateOf(obj) != n.state {
 		return err
 	}
 	others := slices.DeleteFunc(obj.Finalizers, func(name string) bool { return name == n.state.finalizer() })
-	return c.SetMeta(ctx, n.path(), obj, "finalizers", others)
+	return c.SetMeta(ctx, path, obj, "finalizers", others)
 }

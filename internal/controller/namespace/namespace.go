@@ -25,7 +25,7 @@ type sweeper struct {
 // New returns the controller that deletes namespaces.
 func New(env controller.Env) controller.Controller {
 	s := &sweeper{Env: env, terminating: map[string]bool{}}
-	s.Queue = controller.NewQueue(env.Logger, controller.Work[string]{
+	s.Queue = controller.NewQueue(env, controller.Work[string]{
 		Task: "delete a namespace", Do: s.sweep, Workers: 8, Paced: true,
 	})
 	return s

@@ -39,7 +39,7 @@ type filler struct {
 // a token that is bound to it, and deletes it with its account.
 func Filler(env controller.Env, authorityPEM []byte) controller.Controller {
 	f := &filler{authorityPEM: authorityPEM, accounts: map[string]map[string]string{}}
-	f.secrets = newSecrets(env, "fill a service account's Secret", corev1.SecretTypeServiceAccountToken, f.fill)
+	f.secrets = newSecrets(env, "fill a service account's Secret", corev1.SecretTypeServiceAccountToken, "", f.fill)
 	return f
 }
 

@@ -16,8 +16,7 @@ type cleaner struct{ *secrets }
 // Cleaner returns the controller that deletes each bootstrap token when it expires.
 func Cleaner(env controller.Env) controller.Controller {
 	c := &cleaner{}
-	c.secrets = newSecrets(env, "delete an expired bootstrap token", corev1.SecretTypeBootstrapToken, c.clean)
-	c.selector += ",metadata.namespace=" + metav1.NamespaceSystem
+	c.secrets = newSecrets(env, "delete an expired bootstrap token", corev1.SecretTypeBootstrapToken, metav1.NamespaceSystem, c.clean)
 	return c
 }
 

@@ -4,23 +4,23 @@ package tokens
 
 import (
 	"context"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/keelson-io/keelson/internal/controller"
 )
 
-// secrets runs a function on every Secret that a field selector picks, whenever it changes.
+// secrets runs a function on every Secret of a type, in one namespace or in all with "", whenever it changes.
 type secrets struct {
 	controller.Env
-	queue    *controller.Queue[types.NamespacedName]
-	selector string
+	queue *controller.Queue[types.NamespacedName]
 }
 
 // newSecrets takes a function that gets the live Secret, or nil if it is gone.
-func newSecrets(env controller.Env, task string, of corev1.SecretType, do func(context.Context, types.NamespacedName, *corev1.Secret) error,
+func newSecrets(env controller.Env, task string, of corev1.SecretType, namespace string,
+	do func(context.Context, types.NamespacedName, *corev1.Secret) error,
 ) *secrets {
 	work := func(ctx context.Context, name types.NamespacedName) error {
 		live := &corev1.Secret{}
@@ -33,27 +33,21 @@ func newSecrets(env controller.Env, task string, of corev1.SecretType, do func(c
 		}
 		return do(ctx, name, live)
 	}
-	return &secrets{
-		Env: env, selector: "type=" + string(of),
-		queue: controller.NewQueue(env.Logger, controller.Work[types.NamespacedName]{Task: task, Do: work, Workers: 4}),
+	s := &secrets{Env: env, queue: controller.NewQueue(env, controller.Work[types.NamespacedName]{Task: task, Do: work, Workers: 4})}
+	selector := fields.OneTermEqualSelector("type", string(of))
+	if namespace != "" {
+		selector = fields.AndSelectors(selector, fields.OneTermEqualSelector("metadata.namespace", namespace))
 	}
+	env.Follow(controller.Core("secrets"), selector, func(e *controller.Event) {
+		if e.Name != "" {
+			s.queue.Add(types.NamespacedName{Namespace: e.Namespace, Name: e.Name})
+		}
+	})
+	return s
 }
 
 func pathOf(name types.NamespacedName) string {
 	return controller.Core("secrets").Path(name.Namespace, name.Name)
-}
-
-func (s *secrets) Run(ctx context.Context) {
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() {
-		s.Follow(ctx, controller.Core("secrets"), s.selector, func(e *controller.Event) {
-			if e.Name != "" {
-				s.queue.Add(types.NamespacedName{Namespace: e.Namespace, Name: e.Name})
-			}
-		})
-	})
-	s.queue.Run(ctx)
 }
 
 func (s *secrets) remove(ctx context.Context, name types.NamespacedName, seen *corev1.Secret) error {

@@ -36,7 +36,7 @@ type checker struct {
 // New returns the controller that checks policies.
 func New(env controller.Env) controller.Controller {
 	c := &checker{Env: env}
-	c.Queue = controller.NewQueue(env.Logger, controller.Work[string]{Task: "check a policy's types", Do: c.check, Workers: 1})
+	c.Queue = controller.NewQueue(env, controller.Work[string]{Task: "check a policy's types", Do: c.check, Workers: 1})
 	return c
 }
 

@@ -32,7 +32,7 @@ type accountant struct {
 // New returns the controller that counts the usage of quotas.
 func New(env controller.Env) controller.Controller {
 	a := &accountant{Env: env, limited: map[string]resources{}}
-	a.Queue = controller.NewQueue(env.Logger, controller.Work[string]{
+	a.Queue = controller.NewQueue(env, controller.Work[string]{
 		Task: "count a quota", Do: a.recount, Workers: 4, Paced: true,
 	})
 	return a
@@ -69,9 +69,14 @@ func (a *accountant) recount(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	for source := range a.heed(namespace, ledgers) {
+	counted := a.heed(namespace, ledgers)
+	catalog, err := a.Discovery.Catalog(ctx)
+	if err != nil {
+		return err
+	}
+	for source := range counted {
 		// What cannot be counted keeps its last figure.
-		if r := a.Discovery.Catalog().Resource(source); r != nil && r.Namespaced {
+		if r := catalog.Resource(source); r != nil && r.Namespaced {
 			err = errors.Join(err, a.count(ctx, namespace, r, ledgers))
 		}
 	}

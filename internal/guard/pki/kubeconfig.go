@@ -31,10 +31,15 @@ users:
     client-key-data: %[5]s
 `
 
+// CredentialsPath is the route of a workspace that answers with Credentials for its administrator.
+const CredentialsPath = "/keelson/v1/credentials"
+
 // Credentials are all that a client needs besides the server's address, in PEM.
 type Credentials struct {
-	User                        string
-	Authority, Certificate, Key []byte
+	User        string `json:"user"`
+	Authority   []byte `json:"-"`
+	Certificate []byte `json:"certificate"`
+	Key         []byte `json:"key"`
 
 	issued issued
 }

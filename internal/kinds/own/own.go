@@ -7,5 +7,6 @@ import "github.com/keelson-io/keelson/kind"
 func Kinds() []*kind.Kind {
 	return []*kind.Kind{
 		Script(),
+		Workspace(),
 	}
 }

@@ -19,11 +19,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson"
+	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/servertest"
 	"github.com/keelson-io/keelson/kind"
 )
 
-// Option is what CRDs, Kinds, Controllers or Configure return, or a *User, or a *Webhooks.
+// Option is what CRDs, CopyOf, Kinds, Controllers or Configure return, or a *User, or a *Webhooks.
 type Option interface {
 	addTo(*plan)
 }
@@ -35,6 +36,7 @@ type plan struct {
 	crds     []string
 	users    []*User
 	webhooks []*Webhooks
+	from     *keelsonv1.WorkspaceSource
 }
 
 type optionFunc func(*plan)
@@ -67,7 +69,10 @@ func Configure(change func(*keelson.Config)) Option {
 // afterwards can still use it.
 func Start(t testing.TB, options ...Option) *rest.Config {
 	t.Helper()
-	p := &plan{config: keelson.Config{DisabledAdmission: []string{"ServiceAccount"}}}
+	p := &plan{config: keelson.Config{
+		DisabledAdmission: []string{"ServiceAccount"},
+		WorkspaceEgress:   []string{"127.0.0.1"}, // That is where Webhooks are.
+	}}
 	for _, option := range options {
 		option.addTo(p)
 	}
@@ -83,6 +88,9 @@ func Start(t testing.TB, options ...Option) *rest.Config {
 
 func (p *plan) start(t testing.TB) (*rest.Config, error) {
 	t.Helper()
+	if p.from != nil {
+		return nil, errors.New("only a Workspace can be a CopyOf another")
+	}
 	signIn, err := certify(t, p.users, &p.config)
 	if err != nil {
 		return nil, err
@@ -94,37 +102,49 @@ func (p *plan) start(t testing.TB) (*rest.Config, error) {
 	if usersAuthority != "" && p.config.ClientCAFile != usersAuthority {
 		return nil, errors.New("ClientCAFile has been changed, and each User needs it; append your authority to the file instead")
 	}
-	crds, err := readManifests(p.crds, "CustomResourceDefinition")
+	manifests, err := p.read(t)
 	if err != nil {
 		return nil, err
 	}
-	var hooks []manifest
-	for _, w := range p.webhooks {
-		prepared, err := w.prepare(t, crds)
-		if err != nil {
-			return nil, err
-		}
-		hooks = append(hooks, prepared...)
-	}
-
 	server := servertest.Start(t, p.config)
 	signIn(server.RESTConfig())
-	config := server.RESTConfig()
-	config.WarningHandler = warningLog{t}
-	client, err := dynamic.NewForConfigAndClient(config, server.Client)
-	if err != nil {
-		return nil, err
+	return server.RESTConfig(), manifests.install(t, server.RESTConfig())
+}
+
+// contents is what a plan puts into a server or a workspace.
+type contents struct{ crds, hooks []manifest }
+
+func (p *plan) read(t testing.TB) (c contents, err error) {
+	if c.crds, err = readManifests(p.crds, "CustomResourceDefinition"); err != nil {
+		return c, err
 	}
-	if err := define(t.Context(), client, crds); err != nil {
-		return nil, err
+	for _, w := range p.webhooks {
+		prepared, err := w.prepare(t, c.crds)
+		if err != nil {
+			return c, err
+		}
+		c.hooks = append(c.hooks, prepared...)
+	}
+	return c, nil
+}
+
+func (c contents) install(t testing.TB, admin *rest.Config) error {
+	config := rest.CopyConfig(admin)
+	config.WarningHandler = warningLog{t}
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	if err := define(t.Context(), client, c.crds); err != nil {
+		return err
 	}
 	// Webhooks come last, because the server that answers them is not running yet.
-	for _, m := range hooks {
+	for _, m := range c.hooks {
 		if err := m.create(t.Context(), client); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return server.RESTConfig(), nil
+	return nil
 }
 
 // warningLog passes on what the server says about a manifest, such as a field that it does not know.

@@ -38,6 +38,7 @@ func main() {
 	root.AddCommand(serveCommand(serve), envtestCommand())
 	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
+	root.AddCommand(workspaceCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
 	root.AddCommand(scriptCommand())
 	command, err := root.ExecuteContextC(ctx)

@@ -30,6 +30,17 @@ type WorkspaceSource struct {
 	At   string `json:"at,omitempty" doc:"A time in the form of RFC 3339, or a revision. The default is now."`
 }
 
+// String returns NAME or NAME@TIME, and for no source "<none>", as a table has it.
+func (s *WorkspaceSource) String() string {
+	switch {
+	case s == nil:
+		return "<none>"
+	case s.At == "":
+		return s.Name
+	}
+	return s.Name + "@" + s.At
+}
+
 // WorkspacePhase is where a workspace is in its life.
 type WorkspacePhase string
 

@@ -53,12 +53,12 @@ func TestAnEventGoesAnHourAfterItsLastWrite(t *testing.T) {
 	c.Create(events, event("once"))
 	c.Create(events, event("repeated"))
 	await(4)
-	step(t, clock, 59 * time.Minute)
+	step(t, clock, 59*time.Minute)
 	c.Patch(events+"/repeated", `{"count":2}`)
 	await(5)
 	c.Get(events + "/once")
 
-	step(t, clock, 2 * time.Minute)
+	step(t, clock, 2*time.Minute)
 	c.AwaitGone(events + "/once")
 	c.Get(events + "/repeated")
 	step(t, clock, time.Hour)
@@ -77,6 +77,6 @@ func TestARestartNeitherProlongsNorShortensAnEventsLife(t *testing.T) {
 	run(t, c, clock)
 	c.AwaitGone(events + "/once")
 	c.Get(events + "/repeated")
-	step(t, clock, 30 * time.Minute)
+	step(t, clock, 30*time.Minute)
 	c.AwaitGone(events + "/repeated")
 }

@@ -41,7 +41,9 @@ func Workspace() *kind.Kind {
 			{Name: "Phase", Description: "Only a workspace that is Ready answers.", Cell: func(w workspace, _ time.Time) any {
 				return string(w.Status.Phase)
 			}},
-			{Name: "From", Description: "What the workspace has started as a copy of.", Cell: sourceCell},
+			{Name: "From", Description: "What the workspace has started as a copy of.", Cell: func(w workspace, _ time.Time) any {
+				return w.Spec.From.String()
+			}},
 			kind.AgeColumn[workspace](),
 		},
 		Traits: kind.Traits{RootOnly: true, NoDeleteCollection: true, Unowned: []string{"status"}},
@@ -73,16 +75,5 @@ func checkWorkspace(at check.At, w, old *keelsonv1.Workspace) {
 		if revision, err := strconv.ParseInt(from.At, 10, 64); err != nil || revision <= 0 {
 			at.Field("at").Invalid(from.At, "must be a time such as 2026-03-01T12:00:00Z, or a revision")
 		}
-	}
-}
-
-func sourceCell(w *keelsonv1.Workspace, _ time.Time) any {
-	switch from := w.Spec.From; {
-	case from == nil:
-		return "<none>"
-	case from.At == "":
-		return from.Name
-	default:
-		return from.Name + "@" + from.At
 	}
 }

@@ -43,12 +43,16 @@ func (c *clientFlags) config() (*rest.Config, error) {
 	return config, balance.Configure(c.command.Root().Context(), config, balance.Options{Endpoints: endpoints})
 }
 
-// load reads the kubeconfig as kubectl does, and the endpoints that it lists. The result has no client-side rate limit.
-func (c *clientFlags) load() (config *rest.Config, endpoints []string, err error) {
+func (c *clientFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
 	rules.MigrationRules = nil // Reading must not move files in the user's home.
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context})
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context})
+}
+
+// load reads the kubeconfig as kubectl does, and the endpoints that it lists. The result has no client-side rate limit.
+func (c *clientFlags) load() (config *rest.Config, endpoints []string, err error) {
+	loader := c.loader()
 	config, err = loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, nil, errors.New("no kubeconfig names a server; " +

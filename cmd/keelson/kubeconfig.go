@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/keelson-io/keelson/internal/history"
 )
 
 const (
@@ -32,29 +35,48 @@ const (
 
 func kubeconfigCommand() *cobra.Command {
 	var subject pkix.Name
+	var at, valid history.Moment
 	ttl := lifespan(30 * day)
 	command := &cobra.Command{
-		Use:   "kubeconfig --user NAME",
-		Short: "Print a kubeconfig for a new user",
+		Use:   "kubeconfig (--user NAME | --at MOMENT)",
+		Short: "Print a kubeconfig for a new user, or for the past",
 		Long: "Print a kubeconfig with a new client certificate. The key is made here and is not sent to the server.\n" +
-			"The user has no rights until a RoleBinding grants some. A certificate cannot be revoked: take the rights away instead.",
+			"The user has no rights until a RoleBinding grants some. A certificate cannot be revoked: take the rights away instead.\n\n" +
+			"With --at, every client that uses the kubeconfig sees the cluster as it was then. Without --user it has your credentials.\n" +
+			momentHelp,
 		Example: `  keelson kubeconfig --user ann --group developers --ttl 7d >ann.kubeconfig
-  kubectl create rolebinding developers --clusterrole edit --group developers`,
+  kubectl create rolebinding developers --clusterrole edit --group developers
+  keelson kubeconfig --at 2h >past.kubeconfig`,
 		Args: cobra.NoArgs,
 	}
 	client, flags := addClientFlags(command), command.Flags()
 	flags.StringVar(&subject.CommonName, "user", "", "the user's `name`")
 	flags.StringArrayVar(&subject.Organization, "group", nil, "`name` of a group that the user is in; repeat it for several")
 	flags.Var(&ttl, "ttl", "how long the certificate lasts, from 10m to 365d")
+	flags.Var(momentFlag{&at}, "at", "show the cluster as it was recorded by then")
+	flags.Var(momentFlag{&valid}, "valid", "show what held in the world by then; --at is then by default now")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if subject.CommonName == "" {
-			return errors.New("--user is missing; give the name that RoleBindings will use")
+		if valid.IsRevision() {
+			return errors.New("--valid is a time in the world; give an age or a time, not a revision")
+		} else if valid != "" && at == "" {
+			at = history.Now
+		}
+		if subject.CommonName == "" && (at == "" || len(subject.Organization) > 0) {
+			return errors.New("--user is missing; give the name that RoleBindings will use, or ask for the past with --at")
 		}
 		if life := time.Duration(ttl); life < shortestTTL || life > longestTTL {
 			return fmt.Errorf("--ttl %s is out of range; a certificate lasts from 10m to 365d", &ttl)
 		}
-		return client.calling(command, func(ctx context.Context, api *caller) error {
+		return client.calling(command, func(ctx context.Context, api *caller) (err error) {
+			if at != "" {
+				if api.config.Host, err = pastServer(ctx, api, at, valid); err != nil {
+					return err
+				}
+			}
+			if subject.CommonName == "" {
+				return client.writeMoved(command.OutOrStdout(), api.config.Host, strings.TrimPrefix(api.config.Host, api.URL()))
+			}
 			user, err := certify(ctx, api, subject, time.Duration(ttl))
 			if err != nil {
 				return err

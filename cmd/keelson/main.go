@@ -41,6 +41,8 @@ func main() {
 	root.AddCommand(workspaceCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
 	root.AddCommand(scriptCommand())
+	root.AddCommand(historyCommand(), diffCommand(), revertCommand(), purgeCommand())
+	asPlugin(root, os.Args)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return

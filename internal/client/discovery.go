@@ -20,8 +20,9 @@ type Resource struct {
 	Plural     string
 	Namespaced bool
 	Verbs      []string
-	// aliases are its singular and its short names.
-	aliases []string
+	// Aliases are its singular and its short names.
+	Aliases      []string
+	Subresources []string
 }
 
 // String returns the plural, then a dot and the group if there is one.
@@ -127,10 +128,14 @@ func (c *Catalog) add(name schema.GroupVersion, version discoveryv2.APIVersionDi
 	}
 	for _, r := range version.Resources {
 		if r.ResponseKind != nil && r.ResponseKind.Kind != "" {
-			c.Resources = append(c.Resources, &Resource{
-				name.WithKind(r.ResponseKind.Kind), r.Resource, r.Scope == discoveryv2.ScopeNamespace, r.Verbs,
-				append(r.ShortNames, r.SingularResource),
-			})
+			added := &Resource{
+				GroupVersionKind: name.WithKind(r.ResponseKind.Kind), Plural: r.Resource, Namespaced: r.Scope == discoveryv2.ScopeNamespace,
+				Verbs: r.Verbs, Aliases: append(r.ShortNames, r.SingularResource),
+			}
+			for _, sub := range r.Subresources {
+				added.Subresources = append(added.Subresources, sub.Subresource)
+			}
+			c.Resources = append(c.Resources, added)
 		}
 	}
 }
@@ -145,10 +150,19 @@ func (c *Client) discoverVersion(ctx context.Context, version schema.GroupVersio
 		return err
 	}
 	for _, r := range list.APIResources {
-		if !strings.Contains(r.Name, "/") {
-			found.Resources = append(found.Resources,
-				&Resource{version.WithKind(r.Kind), r.Name, r.Namespaced, r.Verbs, append(r.ShortNames, r.SingularName)})
+		if strings.Contains(r.Name, "/") {
+			continue
 		}
+		added := &Resource{
+			GroupVersionKind: version.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced,
+			Verbs: r.Verbs, Aliases: append(r.ShortNames, r.SingularName),
+		}
+		for _, other := range list.APIResources {
+			if sub, found := strings.CutPrefix(other.Name, r.Name+"/"); found {
+				added.Subresources = append(added.Subresources, sub)
+			}
+		}
+		found.Resources = append(found.Resources, added)
 	}
 	return nil
 }

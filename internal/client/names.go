@@ -40,7 +40,7 @@ func (c *Catalog) Resolve(name string) (*Resource, error) {
 	word, group, qualified := strings.Cut(strings.ToLower(name), ".")
 	tests := []func(*Resource) bool{
 		func(r *Resource) bool { return word == r.Plural || word == strings.ToLower(r.Kind) },
-		func(r *Resource) bool { return word != "" && slices.Contains(r.aliases, word) },
+		func(r *Resource) bool { return word != "" && slices.Contains(r.Aliases, word) },
 	}
 	places := []func(*Resource) bool{
 		func(r *Resource) bool { return !qualified || group == r.Group || group == r.Version+"."+r.Group },

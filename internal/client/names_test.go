@@ -10,7 +10,7 @@ import (
 
 func TestResourcesAreNamedAsInKubectl(t *testing.T) {
 	resource := func(group, version, kind, plural string, aliases ...string) *Resource {
-		return &Resource{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: version, Kind: kind}, Plural: plural, aliases: aliases}
+		return &Resource{GroupVersionKind: schema.GroupVersionKind{Group: group, Version: version, Kind: kind}, Plural: plural, Aliases: aliases}
 	}
 	c := &Catalog{Resources: []*Resource{
 		resource("", "v1", "Event", "events", "ev", "event"),

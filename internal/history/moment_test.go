@@ -14,7 +14,9 @@ var moments = map[string]Moment{
 	"": "", "0": "", "-5": "", "2x": "", "2031-01-01": "", "1960-01-01": "", "99999999999999999999": "", "../api": "",
 }
 
-func tenInTheMorning() time.Time { return time.Date(2030, 1, 31, 10, 0, 0, 0, time.FixedZone("", 2*60*60)) }
+func tenInTheMorning() time.Time {
+	return time.Date(2030, 1, 31, 10, 0, 0, 0, time.FixedZone("", 2*60*60))
+}
 
 func TestMomentsAreReadAsPeopleWriteThem(t *testing.T) {
 	for text, want := range moments {

@@ -61,7 +61,9 @@ func printable(text string) string {
 	return out.String()
 }
 
-func (p *Printer) time(t time.Time) string { return t.In(p.Zone).Format("2006-01-02T15:04:05.000Z07:00") }
+func (p *Printer) time(t time.Time) string {
+	return t.In(p.Zone).Format("2006-01-02T15:04:05.000Z07:00")
+}
 
 // describe names an object as a command would take it.
 func describe(resource, namespace, name string) string {

@@ -14,13 +14,18 @@ import (
 	"github.com/keelson-io/keelson/internal/testenv"
 )
 
+func TestMain(m *testing.M) {
+	floodIfAsked()
+	m.Run()
+}
+
 func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		testenv.Missing(t, "Linux")
 	}
 	var out bytes.Buffer
 	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 " +
-		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2")
+		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2 -crowd 10 -flood-time 200ms")
 	// The trial of envtest would have to build another module, and the stores need their servers, so .ci/run tries those.
 	chosen := slices.DeleteFunc(workloadNames(), func(name string) bool { return name == "envtest" || name == "postgres" || name == "etcd" })
 	if err := run(t.Context(), append(args, "-workloads", strings.Join(chosen, ","), "-dir", t.TempDir()), &out, io.Discard); err != nil {
@@ -34,6 +39,9 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 		rows = append(rows, w.title+", JSON, µs")
 	}
 	rows = append(rows, "resident memory added by 2 large definitions, with discovery and OpenAPI, MB")
+	for _, f := range floods() {
+		rows = append(rows, f.title+": its p99 meanwhile, ms")
+	}
 	for _, row := range rows {
 		if !regexp.MustCompile(`\| ` + row + ` \| [0.]*[1-9]`).Match(out.Bytes()) {
 			t.Errorf("no figure for %q in:\n%s", row, &out)

@@ -50,10 +50,10 @@ func (e *statusError) Error() string { return e.message }
 
 // client has client-go's transport, one for each connection, and none of its decoding.
 type client struct {
-	host       string
-	encoding   encoding
-	transports []*http.Transport
-	buffers    sync.Pool
+	host, token string
+	encoding    encoding
+	transports  []*http.Transport
+	buffers     sync.Pool
 }
 
 // connect opens all the connections, so that no workload pays for a handshake.
@@ -62,7 +62,7 @@ func connect(ctx context.Context, config *rest.Config, encodingName string, conn
 	if err != nil {
 		return nil, err
 	}
-	c := &client{host: config.Host, encoding: e, buffers: sync.Pool{New: func() any { return new([64 << 10]byte) }}}
+	c := &client{host: config.Host, token: config.BearerToken, encoding: e, buffers: sync.Pool{New: func() any { return new([64 << 10]byte) }}}
 	for i := range connections {
 		tlsConfig, err := rest.TLSConfigFor(config)
 		if err != nil {
@@ -101,6 +101,9 @@ func (c *client) open(ctx context.Context, caller int, r request, mediaType stri
 		return nil, err
 	}
 	call.Header = http.Header{"User-Agent": {"bench"}}
+	if c.token != "" {
+		call.Header.Set("Authorization", "Bearer "+c.token)
+	}
 	if mediaType != "" {
 		call.Header.Set("Accept", mediaType)
 	}

@@ -33,7 +33,8 @@ type options struct {
 	objects, callers, connections, lone int
 	definitions                         int
 	watchers, writes, rate              int
-	rest                                time.Duration
+	rest, floodTime                     time.Duration
+	crowd                               int
 
 	profiles       string
 	profileSeconds int
@@ -42,6 +43,7 @@ type options struct {
 func main() {
 	// The load generator shares the machine with the server, so it trades memory for less collecting.
 	debug.SetGCPercent(400)
+	floodIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
@@ -70,6 +72,8 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.watchers, "watchers", 500, "how many watchers get each write")
 	flags.IntVar(&o.writes, "writes", 160, "how many writes the watchers get")
 	flags.IntVar(&o.rate, "rate", 40, "those writes per second")
+	flags.IntVar(&o.crowd, "crowd", 2000, "how many watchers connect at once in a flood; a tenth of them watch the large object")
+	flags.DurationVar(&o.floodTime, "flood-time", 10*time.Second, "how long each flood lasts")
 	flags.DurationVar(&o.rest, "rest", 2*time.Second, "how long a new server rests before its idle memory is read")
 	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of Keelson for each workload in this folder; slows Keelson")
 	flags.IntVar(&o.profileSeconds, "profile-seconds", 3, "how long each profile runs, from the start of its workload")
@@ -89,7 +93,7 @@ func (o *options) check() error {
 		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
 	case o.reference == "" && o.only != keelsonSide:
 		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
-	case min(o.rounds, o.objects, o.definitions, o.callers, o.connections, o.watchers, o.writes, o.rate, o.profileSeconds) < 1:
+	case min(o.rounds, o.objects, o.definitions, o.callers, o.connections, o.watchers, o.writes, o.rate, o.crowd, o.profileSeconds) < 1:
 		return errors.New("counts must be at least 1")
 	case o.lone < 0 || max(o.objects, o.lone, o.writes) > mostObjects:
 		return fmt.Errorf("-objects, -lone and -writes must be from 0 to %d", mostObjects)

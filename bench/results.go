@@ -48,7 +48,7 @@ func (r *results) print(w io.Writer, o *options) {
 - An event's latency runs from the sending of its write to its delivery.
 - The reference's CPU and memory are those of kube-apiserver plus etcd. The load generator runs on the same cores.
 `, o.rounds, runtime.NumCPU(), o.objects, o.callers, o.connections, shards, o.watchers, o.writes, o.rate)
-	for _, table := range []string{cpuTable, throughputTable, latencyTable, loneTable, footprintTable} {
+	for _, table := range []string{cpuTable, throughputTable, latencyTable, loneTable, floodTable, footprintTable} {
 		rows := slices.DeleteFunc(slices.Clone(r.order), func(m measure) bool { return m.table != table })
 		if len(rows) > 0 {
 			fmt.Fprintf(w, "\n| %s | Keelson | Reference | Ratio | Target |\n|---|--:|--:|--:|---|\n", table)
@@ -67,7 +67,7 @@ func (m measure) judge(keelson, reference []float64) (ratioCell, targetCell stri
 	if m.target > 0 {
 		targetCell = fmt.Sprint(m.target)
 	}
-	if len(keelson) == 0 || len(reference) == 0 {
+	if len(keelson) == 0 || len(reference) == 0 || median(keelson) == 0 || median(reference) == 0 {
 		return "", targetCell
 	}
 	ratio := median(reference) / median(keelson)
@@ -99,6 +99,9 @@ func median(values []float64) float64 {
 
 // number shows at least three digits.
 func number(value float64) string {
+	if value == 0 {
+		return "0"
+	}
 	decimals := 2 - int(math.Floor(math.Log10(max(value, 0.001))))
 	return fmt.Sprintf("%.*f", max(decimals, 0), value)
 }

@@ -19,7 +19,7 @@ func trials(encodings []string) []trial {
 	for _, encoding := range encodings {
 		all = append(all, loadTrial(encoding, encoding, workloads(), true))
 	}
-	return append(all,
+	return append(append(all, floodTrials()...),
 		// Custom resources have no protobuf.
 		loadTrial("custom resources", "json", customWorkloads(), false),
 		trial{"definitions", []string{"definitions"}, measureDefinitions},

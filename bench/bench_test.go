@@ -25,7 +25,7 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	}
 	var out bytes.Buffer
 	args := strings.Fields("-only keelson -rounds 1 -objects 20 -callers 4 -connections 2 -lone 2 " +
-		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2 -crowd 10 -flood-time 200ms")
+		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2 -workspaces 3 -crowd 10 -flood-time 200ms")
 	// The trial of envtest would have to build another module, and the stores need their servers, so .ci/run tries those.
 	chosen := slices.DeleteFunc(workloadNames(), func(name string) bool { return name == "envtest" || name == "postgres" || name == "etcd" })
 	if err := run(t.Context(), append(args, "-workloads", strings.Join(chosen, ","), "-dir", t.TempDir()), &out, io.Discard); err != nil {
@@ -42,6 +42,7 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	for _, f := range floods() {
 		rows = append(rows, f.title+": its p99 meanwhile, ms")
 	}
+	rows = append(rows, "ConfigMap get, spread over 3 workspaces, µs", "time to ready with 3 workspaces, ms")
 	for _, row := range rows {
 		if !regexp.MustCompile(`\| ` + row + ` \| [0.]*[1-9]`).Match(out.Bytes()) {
 			t.Errorf("no figure for %q in:\n%s", row, &out)

@@ -66,6 +66,7 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	chosen := flags.String("workloads", strings.Join(workloadNames(), ","), "what to measure")
 	flags.IntVar(&o.objects, "objects", 5000, "how many ConfigMaps, how many Pods, and how many custom resources")
 	flags.IntVar(&o.definitions, "definitions", 500, "how many large definitions have their memory measured")
+	flags.IntVar(&o.workspaces, "workspaces", 10000, "how many workspaces one server gets")
 	flags.IntVar(&o.callers, "callers", 64, "how many requests are under way at once")
 	flags.IntVar(&o.connections, "connections", 8, "how many HTTP/2 connections the callers and watchers share")
 	flags.IntVar(&o.lone, "lone", 200, "how many objects the lone caller works on; 0 for no lone caller")
@@ -93,7 +94,7 @@ func (o *options) check() error {
 		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
 	case o.reference == "" && o.only != keelsonSide:
 		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
-	case min(o.rounds, o.objects, o.definitions, o.callers, o.connections, o.watchers, o.writes, o.rate, o.crowd, o.profileSeconds) < 1:
+	case min(o.rounds, o.objects, o.definitions, o.workspaces, o.callers, o.connections, o.watchers, o.writes, o.rate, o.crowd, o.profileSeconds) < 1:
 		return errors.New("counts must be at least 1")
 	case o.lone < 0 || max(o.objects, o.lone, o.writes) > mostObjects:
 		return fmt.Errorf("-objects, -lone and -writes must be from 0 to %d", mostObjects)

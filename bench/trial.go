@@ -24,6 +24,7 @@ func trials(encodings []string) []trial {
 		loadTrial("custom resources", "json", customWorkloads(), false),
 		trial{"definitions", []string{"definitions"}, measureDefinitions},
 		trial{"scripts", []string{"scripts"}, measureScripts},
+		trial{"workspaces", []string{"workspaces"}, measureWorkspaces},
 		trial{"envtest", []string{"envtest"}, measureEnvtest},
 		trial{"postgres", []string{"postgres"}, measurePostgres},
 		trial{"etcd", []string{"etcd"}, measureEtcd},

@@ -31,7 +31,7 @@ type options struct {
 	encodings, workloads          []string
 
 	objects, callers, connections, lone int
-	definitions                         int
+	definitions, workspaces             int
 	watchers, writes, rate              int
 	rest, floodTime                     time.Duration
 	crowd                               int

@@ -19,7 +19,9 @@ import (
 
 	clientrest "k8s.io/client-go/rest"
 
+	"github.com/keelson-io/keelson/internal/api/aggregate"
 	"github.com/keelson-io/keelson/internal/api/catalog"
+	"github.com/keelson-io/keelson/internal/api/delegate"
 	"github.com/keelson-io/keelson/internal/api/httpapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/bootstrap"
@@ -132,7 +134,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	cluster := bootstrap.Cluster{
-		ClientCAs: authenticator.ClientCAs(), ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
+		ClientCAs: authenticator.ClientCAs(), Authority: authority, ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
 	}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err
@@ -154,6 +156,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	gate := flow.NewGate(runtime.GOMAXPROCS(0))
 	s.life.onStop(gate.Close)
 	handler.Limit(gate)
+	aggregated := aggregate.New(served, config.Kinds, webhooks, authority)
+	s.life.onStop(aggregated.Close)
+	handler.Aggregate(aggregated)
+	handler.Handle(delegate.Path(service, authority))
 	handler.Handle(config.bulkPaths(service)...)
 	handler.Handle(issuerPaths(authenticator)...)
 	handler.Handle(credentialsPath(authority))

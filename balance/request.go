@@ -40,7 +40,7 @@ func shapeOf(r *http.Request) shape {
 	case !api:
 	case len(steps) > 0 && steps[0] == "watch":
 		s.stream, s.watch = true, true
-	case sub == "proxy" || sub == "log":
+	case sub != "" && sub != "status" && sub != "scale": // An aggregated server's may be anything.
 		s.stream = true
 	case strings.Contains(r.URL.RawQuery, "watch") && isSet(r.URL.Query(), "watch"):
 		// With a name in the path, the answer is one object and no events.

@@ -40,7 +40,7 @@ func main() {
 	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
 	root.AddCommand(workspaceCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
-	root.AddCommand(scriptCommand())
+	root.AddCommand(apisCommand(), scriptCommand())
 	root.AddCommand(historyCommand(), diffCommand(), revertCommand(), purgeCommand())
 	asPlugin(root, os.Args)
 	command, err := root.ExecuteContextC(ctx)

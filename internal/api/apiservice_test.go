@@ -47,7 +47,7 @@ func TestTheAPIServiceOfACustomVersionFollowsItsDefinition(t *testing.T) {
 	}
 }
 
-func TestAnAPIServiceThatNamesAServiceIsNotAvailableAndNotDiscovered(t *testing.T) {
+func TestAnAPIServiceWhoseServiceIsMissingIsNotAvailable(t *testing.T) {
 	s := start(t)
 	const manifest = `{"metadata":{"name":"v1.far.example"},"spec":{"group":"far.example","version":"v1",` +
 		`"groupPriorityMinimum":1,"versionPriority":1,"service":{"namespace":"default","name":"far"}}}`
@@ -56,10 +56,8 @@ func TestAnAPIServiceThatNamesAServiceIsNotAvailableAndNotDiscovered(t *testing.
 	expect(t, s.Must(201, "POST", apiServices, manifest), "spec.service.port", "443")
 	awaitAPIService(t, s, "v1.far.example", "object.status.conditions.0.status", "False")
 	expect(t, s.Must(200, "GET", apiServices+"/v1.far.example", "", asTable),
-		"rows.0.cells.1", "default/far", "rows.0.cells.2", "False (ProxyNotSupported)")
-	if strings.Contains(string(s.Must(200, "GET", "/apis", "").Body), "far.example") {
-		t.Error("discovery lists a group that cannot be reached")
-	}
+		"rows.0.cells.1", "default/far", "rows.0.cells.2", "False (ServiceNotFound)")
+	s.Must(503, "GET", "/apis/far.example/v1", "")
 	s.Must(422, "PATCH", apiServices+"/v1.far.example/status",
 		`{"status":{"conditions":[{"type":"Available","status":"Yes"}]}}`, mergePatch)
 	s.Must(200, "PATCH", apiServices+"/v1.far.example/status",

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,17 +11,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/kind"
 )
 
-const clientCAKey = "client-ca-file"
-
-// trustMap is the ConfigMap from which other servers, such as a scheduler, learn whose client
-// certificates are good.
-func trustMap(clientCAs []byte) *corev1.ConfigMap {
+// trustMap is the ConfigMap from which other servers, such as a scheduler or an aggregated one, learn whose client
+// certificates are good, and how to know a request that this server passes on.
+func trustMap(clientCAs []byte, authority *pki.Authority) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
-		Data:       map[string]string{clientCAKey: string(clientCAs)},
+		Data: map[string]string{
+			"client-ca-file":                     string(clientCAs),
+			"requestheader-client-ca-file":       string(authority.FrontProxy().CertificatePEM()),
+			"requestheader-allowed-names":        `["` + pki.FrontProxyName + `"]`,
+			"requestheader-username-headers":     `["X-Remote-User"]`,
+			"requestheader-uid-headers":          `["X-Remote-Uid"]`,
+			"requestheader-group-headers":        `["X-Remote-Group"]`,
+			"requestheader-extra-headers-prefix": `["X-Remote-Extra-"]`,
+		},
 	}
 }
 
@@ -32,7 +40,7 @@ func PublishClientCAs(ctx context.Context, s *rest.Service, authority *Authority
 	var published, failed string
 	for {
 		if wanted := clientCAs(); string(wanted) != published {
-			switch err := publishTrust(ctx, s, trustMap(wanted)); {
+			switch err := publishTrust(ctx, s, trustMap(wanted, authority.Current())); {
 			case err == nil:
 				published = string(wanted)
 			case ctx.Err() == nil && !apierrors.IsConflict(err) && string(wanted) != failed:
@@ -57,13 +65,15 @@ func publishTrust(ctx context.Context, s *rest.Service, wanted *corev1.ConfigMap
 	if apierrors.IsNotFound(err) {
 		return createMissing(ctx, s, 0, []kind.Object{wanted})
 	}
-	if err != nil || live.Data[clientCAKey] == wanted.Data[clientCAKey] {
+	if err != nil {
 		return err
 	}
 	next := live.DeepCopy()
 	if next.Data == nil {
 		next.Data = map[string]string{}
 	}
-	next.Data[clientCAKey] = wanted.Data[clientCAKey]
+	if maps.Copy(next.Data, wanted.Data); maps.Equal(next.Data, live.Data) {
+		return nil
+	}
 	return write(ctx, s, 0, e, "update", next)
 }

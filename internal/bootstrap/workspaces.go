@@ -55,7 +55,8 @@ func (w *Workspaces) Base(ctx context.Context) error {
 // Own implements rest.Furnisher. Other servers are to trust the workspace's certificates, and not the root's, whose
 // names they would take for the workspace's.
 func (w *Workspaces) Own(workspace int64) (string, kind.Object) {
-	return configMaps, trustMap(w.Authority.Current().For(workspace).CertificatePEM())
+	own := w.Authority.Current().For(workspace)
+	return configMaps, trustMap(own.CertificatePEM(), own)
 }
 
 const configMaps = "configmaps"

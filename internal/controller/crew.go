@@ -27,6 +27,7 @@ type crew struct {
 	queues []shift
 	// selections are what the controllers Follow.
 	selections []selection
+	foreign    foreignWatches
 
 	once   sync.Once
 	cancel context.CancelFunc

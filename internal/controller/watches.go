@@ -12,6 +12,8 @@ import (
 const (
 	// discoveryPeriod is how often discovery is checked when nothing hints at a change.
 	discoveryPeriod = time.Minute
+	// stalePeriod takes its place while some version's resources are unknown.
+	stalePeriod = 2 * time.Second
 	// discoveryGap is the least time between checks that hints ask for.
 	discoveryGap = 100 * time.Millisecond
 )
@@ -20,6 +22,9 @@ const (
 type watches struct {
 	Env
 	controllers []Controller
+	// only, if set, narrows the resources, and changed hears when those may have changed.
+	only    func(*Resource) bool
+	changed func()
 
 	running sync.WaitGroup
 	mu      sync.Mutex
@@ -35,6 +40,9 @@ func (w *watches) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-w.Discovery.changed:
+			if w.changed != nil {
+				w.changed()
+			}
 			w.startMissing(ctx)
 		}
 	}
@@ -49,6 +57,11 @@ func (w *watches) discover(ctx context.Context) {
 		}
 		failed = 0
 		sleep(ctx, discoveryGap, nil)
+		if w.Discovery.last().Stale != nil {
+			// A server that was slow to describe itself does so with no change to its APIService.
+			sleep(ctx, stalePeriod, w.Discovery.doubted)
+			continue
+		}
 		sleep(ctx, discoveryPeriod, w.Discovery.doubted)
 	}
 }
@@ -57,7 +70,7 @@ func (w *watches) startMissing(ctx context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range w.Discovery.last().Resources {
-		if w.watched[r.GroupResource] || !r.Watchable {
+		if w.watched[r.GroupResource] || !r.Watchable || w.only != nil && !w.only(r) {
 			continue
 		}
 		audience := slices.DeleteFunc(slices.Clone(w.controllers), func(c Controller) bool { return !c.Watches(r) })

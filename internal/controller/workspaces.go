@@ -140,6 +140,7 @@ func (t *tenants) admit(name string) *tenant {
 	for _, construct := range t.constructors {
 		w.controllers = append(w.controllers, construct(w.env))
 	}
+	w.env.crew.foreign.controllers = w.controllers
 	t.byName[name] = w
 	return w
 }

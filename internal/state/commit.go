@@ -133,7 +133,7 @@ func (s *Store) flush(ctx context.Context, batch []*submission) error {
 		if errors.Is(result.Err, storage.ErrConflict) {
 			conflicts = true
 		} else if result.Err == nil {
-			last = result.Revisions[len(result.Revisions)-1]
+			last = max(last, result.Revisions[len(result.Revisions)-1])
 		}
 	}
 	if conflicts {

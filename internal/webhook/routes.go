@@ -33,6 +33,8 @@ type poolKey struct {
 	bundle, serverName string
 	port               int32
 	workspace          int64
+	insecure           bool
+	certificate        *tls.Certificate
 }
 
 // pool has the connections to a target. The balancer is made once the target has several servers: the only
@@ -42,10 +44,12 @@ type pool struct {
 	balancer  *balance.Balancer
 }
 
-// route returns what takes a request to a server of the target. Connections are kept by endpoint, so one that
-// has left its Service gets no further call.
-func (c *Client) route(cluster kind.Reader, target Target) (_ http.RoundTripper, err error) {
-	key := poolKey{bundle: string(target.CABundle), workspace: cluster.WorkspaceID()}
+// Transport returns what takes a request, whose URL it may change, to a server of the target. Connections are kept by
+// endpoint, so one that has left its Service gets no further call.
+func (c *Client) Transport(cluster kind.Reader, target Target) (_ http.RoundTripper, err error) {
+	key := poolKey{
+		bundle: string(target.CABundle), workspace: cluster.WorkspaceID(), insecure: target.Insecure, certificate: target.Certificate,
+	}
 	var servers []string
 	if s := target.Service; s != nil {
 		if servers, err = Resolve(cluster, *s); err != nil {
@@ -78,15 +82,24 @@ type toServer struct {
 }
 
 func (t toServer) RoundTrip(request *http.Request) (*http.Response, error) {
-	request.URL.Host = t.address
+	if request.URL.Host = t.address; request.Header["Upgrade"] != nil {
+		// The connection is the request's alone, and HTTP/2 has no upgrades.
+		single := t.transport.Clone()
+		single.Protocols, single.TLSNextProto, single.TLSClientConfig.NextProtos = new(http.Protocols), nil, nil
+		single.Protocols.SetHTTP1(true)
+		defer single.CloseIdleConnections()
+		return single.RoundTrip(request)
+	}
 	return t.transport.RoundTrip(request)
 }
 
-// toAny sends its caller's own request to one server after another: a webhook must bear being called again.
+// toAny sends its caller's own request to one server after another, as far as that is safe.
 type toAny struct{ balancer *balance.Balancer }
 
 func (t toAny) RoundTrip(request *http.Request) (*http.Response, error) {
-	request.Header["Idempotency-Key"] = nil
+	if request.Host == "" {
+		request.Host = request.URL.Host
+	}
 	request.URL.Host = "" // The balancer then keeps the Service's name in the Host header.
 	return t.balancer.RoundTrip(request)
 }
@@ -96,6 +109,11 @@ func (c *Client) pool(key poolKey) (*pool, error) {
 		return p, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.serverName}
+	config.InsecureSkipVerify = key.insecure
+	if key.certificate != nil {
+		// It is presented even to a server that has yet to learn of its authority, since the connection outlasts that.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return key.certificate, nil }
+	}
 	if key.bundle != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(key.bundle)) {
 			return nil, ErrBundle

@@ -1,12 +1,13 @@
 // Package webhook calls the HTTPS servers that objects name in a clientConfig: admission and conversion
-// webhooks. It knows how to reach them and whom to trust, and nothing of what is said. It reads Services and
-// their endpoints through a kind.Reader.
+// webhooks, and aggregated servers. It knows how to reach them and whom to trust, and nothing of what is said. It reads
+// Services and their endpoints through a kind.Reader.
 package webhook
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,6 +40,9 @@ type Target struct {
 	// CABundle holds the authorities, in PEM, of which one must have signed the server's certificate. Without
 	// it the system's count.
 	CABundle []byte
+	// Insecure takes any certificate instead, and Certificate is one to present. Only an APIService has these.
+	Insecure    bool
+	Certificate *tls.Certificate
 }
 
 // Service is a port of a Service, whose servers have a certificate for NAME.NAMESPACE.svc.
@@ -108,7 +112,8 @@ func (c *Client) send(ctx context.Context, cluster kind.Reader, target Target, a
 		return nil, err
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"keelson"}}
-	route, err := c.route(cluster, target)
+	request.Header["Idempotency-Key"] = nil // A webhook must bear being called again, on another of its servers.
+	route, err := c.Transport(cluster, target)
 	if err != nil {
 		return nil, err
 	}

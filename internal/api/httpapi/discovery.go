@@ -102,10 +102,8 @@ func discover(c *catalog.Catalog, otherPaths []string) map[string]document {
 		list := documents[root].aggregated
 		list.Items = append(list.Items, c.Aggregated(group))
 		for _, v := range group.Versions {
-			documents[root+"/"+v.GroupVersion] = document{plain: &metav1.APIResourceList{
-				TypeMeta: typed("APIResourceList"), GroupVersion: v.GroupVersion,
-				APIResources: c.Resources(schema.GroupVersion{Group: group.Name, Version: v.Version}),
-			}}
+			served := schema.GroupVersion{Group: group.Name, Version: v.Version}
+			documents[root+"/"+v.GroupVersion] = document{plain: resourceList(served, c.Resources(served))}
 		}
 	}
 
@@ -128,6 +126,10 @@ func (h *Handler) serveDiscovery(x *exchange, path string) error {
 	if !found {
 		return notFound()
 	}
+	return x.serveDocument(doc)
+}
+
+func (x *exchange) serveDocument(doc document) error {
 	_, noProtobuf := doc.plain.(jsonOnly)
 	format, err := x.negotiate(func(f render.Format) bool {
 		return (f.As.Empty() || doc.aggregated != nil && f.As == aggregatedType()) && (!noProtobuf || f.Encoding != codec.Protobuf)

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/keelson-io/keelson/internal/api/aggregate"
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/render"
@@ -27,17 +28,21 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/recent"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // Handler serves the whole API.
 type Handler struct {
 	service       *rest.Service
-	authenticator *authn.Authenticator
+	authenticator Authenticator
 	logger        *slog.Logger
 	// audit is nil unless the server audits.
 	audit *audit.Log
 	// gate is nil if the server has no flow control.
 	gate *flow.Gate
+	// servers is nil if the server passes no request on.
+	servers *aggregate.Servers
+	offers  []Offered
 
 	paths     []path
 	described recent.ByWorkspace[atomic.Pointer[description]]
@@ -53,8 +58,13 @@ type Handler struct {
 	sockets sync.WaitGroup
 }
 
+// Authenticator says who is calling. An error means 401.
+type Authenticator interface {
+	Authenticate(r *http.Request, cluster kind.Reader) (authn.Identity, error)
+}
+
 // New returns the handler of a service.
-func New(service *rest.Service, authenticator *authn.Authenticator, logger *slog.Logger) *Handler {
+func New(service *rest.Service, authenticator Authenticator, logger *slog.Logger) *Handler {
 	draining, drain := context.WithCancel(context.Background())
 	h := &Handler{
 		service: service, authenticator: authenticator, logger: logger,
@@ -124,6 +134,9 @@ func (h *Handler) serve(x *exchange) error {
 	}
 	who, err := h.identify(x)
 	if err != nil {
+		return err
+	}
+	if served, err := h.serveBeyond(x); served {
 		return err
 	}
 	if !x.ResourceRequest {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -29,6 +30,9 @@ type Caller struct {
 	// Workspace is the id of the one that the request is for, and WorkspaceName its name. The root has 0 and none.
 	Workspace     int64
 	WorkspaceName string
+	// Wait comes before a route waits for news or for another process, during which it holds up no other request. The
+	// context ends when the server begins to stop.
+	Wait func() (stopping context.Context)
 }
 
 // Prefix returns what precedes the paths of the workspace in a URL.
@@ -81,7 +85,11 @@ func (h *Handler) Handle(paths ...Path) {
 			p.Methods = reading()
 		}
 		serve := func(x *exchange, _ string) error {
-			return p.Serve(x.w, x.r, Caller{x.User, x.workspace, x.workspaceName})
+			wait := func() context.Context {
+				x.longRunning()
+				return h.draining
+			}
+			return p.Serve(x.w, x.r, Caller{x.User, x.workspace, x.workspaceName, wait})
 		}
 		h.paths = append(h.paths, path{p.Pattern, p.Methods, serve, p.RootOnly})
 	}

@@ -14,10 +14,8 @@ import (
 // serveStream hands a request over to a kind.Stream.
 func (h *Handler) serveStream(x *exchange) error {
 	stream := x.request.Endpoint.Stream
-	// A page of another site must not open a shell with a certificate that the browser holds.
-	if origin := x.r.Header.Get("Origin"); x.r.Header.Get("Upgrade") != "" && isBrowser(x.r.UserAgent()) &&
-		origin != "" && origin != "https://"+x.r.Host && len(x.r.TLS.PeerCertificates) > 0 {
-		return apierrors.NewBadRequest("a page of another origin cannot open a stream with a client certificate; use a token")
+	if err := x.checkOrigin(); err != nil {
+		return err
 	}
 	admitting, cancel := context.WithTimeout(x.r.Context(), requestTimeout)
 	connection, err := h.service.Connect(admitting, &x.request, x.subpath())
@@ -43,6 +41,15 @@ func (h *Handler) serveStream(x *exchange) error {
 	h.sockets.Add(1)
 	defer h.sockets.Done()
 	return stream.Serve(x.w, x.r.WithContext(ctx), connection)
+}
+
+// checkOrigin keeps a page of another site from opening a shell with a certificate that the browser holds.
+func (x *exchange) checkOrigin() error {
+	if origin := x.r.Header.Get("Origin"); x.r.Header.Get("Upgrade") != "" && isBrowser(x.r.UserAgent()) &&
+		origin != "" && origin != "https://"+x.r.Host && len(x.r.TLS.PeerCertificates) > 0 {
+		return apierrors.NewBadRequest("a page of another origin cannot open a stream with a client certificate; use a token")
+	}
+	return nil
 }
 
 // subpath returns what follows the subresource in the path.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,6 +39,10 @@ type Documents struct {
 	version string
 	kept    *kept
 	byPath  func() map[string]*document
+
+	kinds   []*kind.Kind
+	foreign []Foreign
+	merged  merged
 }
 
 type document struct {
@@ -60,7 +65,7 @@ func New(kinds []*kind.Kind, version string) *Documents {
 
 // For returns the documents for other kinds. They share with d what has been built for the kinds that both have.
 func (d *Documents) For(kinds []*kind.Kind) *Documents {
-	next := &Documents{version: d.version, kept: d.kept}
+	next := &Documents{version: d.version, kept: d.kept, kinds: kinds}
 	next.byPath = sync.OnceValue(func() map[string]*document { return next.list(kinds) })
 	return next
 }
@@ -82,7 +87,12 @@ func (d *Documents) list(kinds []*kind.Kind) map[string]*document {
 			d.form(hash, mediaJSON, render, encodeJSON), d.form(hash, mediaProtobufV3, render, encodeProtobufV3),
 		}}
 	}
-	hash, v2 := hashOf(visible, hashes), newV2(visible, hashes, d.version, d.kept)
+	hash := d.listForeign(index, hashOf(visible, hashes))
+	var foreign []piece
+	if slices.ContainsFunc(d.foreign, func(f Foreign) bool { return f.v2 != nil }) {
+		foreign = []piece{{hash, func() (object, error) { return renderForeignV2(d.foreign, visible, d.version) }}}
+	}
+	v2 := newV2(visible, hashes, d.version, d.kept, foreign...)
 	documents[pathV2] = &document{hash, []form{{mediaJSON, v2.json}, {mediaProtobufV2, v2.protobuf}}}
 	listing := func() (object, error) { return object{"paths": index}, nil }
 	documents[pathV3] = &document{hash, []form{d.form(pathV3+hash, mediaJSON, listing, encodeJSON)}}

@@ -20,7 +20,7 @@ type piece struct {
 	render func() (object, error)
 }
 
-func newV2(kinds []*kind.Kind, hashes map[*kind.Kind]string, version string, kept *kept) *v2 {
+func newV2(kinds []*kind.Kind, hashes map[*kind.Kind]string, version string, kept *kept, foreign ...piece) *v2 {
 	var builtIn []*kind.Kind
 	pieces := []piece{{}}
 	for _, k := range kinds {
@@ -31,6 +31,7 @@ func newV2(kinds []*kind.Kind, hashes map[*kind.Kind]string, version string, kep
 		}
 	}
 	pieces[0] = piece{hashOf(builtIn, hashes), func() (object, error) { return renderV2(builtIn, version) }}
+	pieces = append(pieces, foreign...)
 	var keys []string
 	for _, p := range pieces {
 		keys = append(keys, mediaJSON+p.hash, mediaProtobufV2+p.hash)

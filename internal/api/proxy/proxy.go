@@ -45,6 +45,9 @@ func Forward(w http.ResponseWriter, r *http.Request, to Target) (err error) {
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL, p.Out.Host, p.Out.Trailer = new(*to.URL), "", nil
 			withhold(p.Out.Header)
+			// Transports would take these for the target's promise that a write can be repeated.
+			delete(p.Out.Header, "Idempotency-Key")
+			delete(p.Out.Header, "X-Idempotency-Key")
 			p.SetXForwarded()
 			for name, values := range to.Header {
 				p.Out.Header[name] = values

@@ -232,10 +232,11 @@ func (r *Request) annotate(key, value string) {
 
 // requireNamespace keeps a create from landing in a namespace that is gone, or whose deletion has begun since.
 func (w *write) requireNamespace() error {
-	if w.call.Namespace == "" {
+	const namespaces = "namespaces"
+	// The server of one group has no namespaces. For its objects this is done where they are stored.
+	if w.call.Namespace == "" || w.Catalog.Stored(namespaces) == nil {
 		return nil
 	}
-	const namespaces = "namespaces"
 	w.txn.Require(storage.Key{Scope: storage.Scope{Workspace: w.Workspace, Resource: namespaces}, Name: w.call.Namespace})
 	_, err := w.Get(namespaces, "", w.call.Namespace)
 	return err

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	v1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	"k8s.io/kube-aggregator/pkg/apis/apiregistration/v1/helper"
 
 	"github.com/keelson-io/keelson/internal/controller"
 	"github.com/keelson-io/keelson/internal/kinds/apiregistration"
@@ -21,8 +23,8 @@ import (
 const (
 	collection = "/apis/" + v1.GroupName + "/v1/apiservices"
 
-	// managedLabel marks the APIServices that the server has made. One without it is left as it is.
-	managedLabel = "kube-aggregator.kubernetes.io/automanaged"
+	// An APIService without this label is left as it is.
+	managedLabel = apiregistration.ManagedLabel
 	// The spec of a built-in version is the administrator's to change; that of a custom one is put back.
 	builtIn, custom = "onstart", "true"
 )
@@ -31,11 +33,12 @@ type keeper struct {
 	controller.Env
 	// The queue has one key: a pass over all costs two requests.
 	*controller.Queue[struct{}]
+	prober *prober
 }
 
 // New returns the controller of APIServices.
 func New(env controller.Env) controller.Controller {
-	k := &keeper{Env: env}
+	k := &keeper{Env: env, prober: newProber(env)}
 	k.Queue = controller.NewQueue(env, controller.Work[struct{}]{Task: "keep the APIServices", Do: k.keep, Workers: 1, Paced: true})
 	return k
 }
@@ -56,6 +59,17 @@ func (k *keeper) keep(ctx context.Context, _ struct{}) error {
 	if err := controller.List(ctx, k.Client, collection, func(s *v1.APIService) { existing = append(existing, s) }); err != nil {
 		return err
 	}
+	var foreign []schema.GroupVersion
+	for _, s := range existing {
+		if s.Spec.Service == nil {
+			continue
+		}
+		k.prober.notice(s)
+		if s.Labels[apiregistration.OwnServerLabel] == "" && helper.IsAPIServiceConditionTrue(s, v1.Available) {
+			foreign = append(foreign, schema.GroupVersion{Group: s.Spec.Group, Version: s.Spec.Version})
+		}
+	}
+	k.WatchAggregated(ctx, foreign)
 	wanted, err := k.wanted(ctx)
 	if err != nil {
 		return err
@@ -91,7 +105,7 @@ func (k *keeper) mend(ctx context.Context, s, local *v1.APIService) error {
 		s.Spec = local.Spec
 		return k.Update(ctx, path, s)
 	}
-	if status, changed := apiregistration.Status(s, time.Now()); changed {
+	if status, changed := apiregistration.WithCondition(s, apiregistration.Local(), time.Now()); changed && s.Spec.Service == nil {
 		return k.SetStatus(ctx, path, s.ResourceVersion, status)
 	}
 	return nil
@@ -109,53 +123,23 @@ func (k *keeper) wanted(ctx context.Context) (map[string]*v1.APIService, error) 
 
 // Local returns by name the APIServices of groups that the server serves itself.
 func Local(groups []metav1.APIGroup) map[string]*v1.APIService {
-	wanted, ranks := map[string]*v1.APIService{}, builtInRanks()
+	wanted := map[string]*v1.APIService{}
 	for _, group := range groups {
 		for _, version := range group.Versions {
 			name, managed := version.Version+"."+group.Name, builtIn
-			r, known := ranks[name]
-			if !known {
-				r, managed = rank{1000, 100}, custom
+			r, standard := apiregistration.LocalPriority(group.Name, version.Version)
+			if !standard {
+				managed = custom
 			}
 			wanted[name] = &v1.APIService{
 				ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{managedLabel: managed}},
 				Spec: v1.APIServiceSpec{
-					Group: group.Name, Version: version.Version, GroupPriorityMinimum: r.group, VersionPriority: r.version,
+					Group: group.Name, Version: version.Version, GroupPriorityMinimum: r.OfGroup, VersionPriority: r.OfVersion,
 				},
 			}
 		}
 	}
 	delete(wanted, "v1."+v1.GroupName)
+	delete(wanted, "v1beta1.metrics.k8s.io") // The name must be free for a metrics server, which takes precedence.
 	return wanted
-}
-
-// rank is the priorities of a group and of a version in it.
-type rank struct{ group, version int32 }
-
-// builtInRanks has the figures that kube-apiserver gives, by which others place their own.
-func builtInRanks() map[string]rank {
-	return map[string]rank{
-		"v1.":                             {18000, 1},
-		"v1.apps":                         {17800, 15},
-		"v1.events.k8s.io":                {17750, 15},
-		"v1.authentication.k8s.io":        {17700, 15},
-		"v1.authorization.k8s.io":         {17600, 15},
-		"v1.autoscaling":                  {17500, 15},
-		"v2.autoscaling":                  {17500, 30},
-		"v1.batch":                        {17400, 15},
-		"v1.certificates.k8s.io":          {17300, 15},
-		"v1.networking.k8s.io":            {17200, 15},
-		"v1.policy":                       {17100, 15},
-		"v1.rbac.authorization.k8s.io":    {17000, 15},
-		"v1.storage.k8s.io":               {16800, 15},
-		"v1.admissionregistration.k8s.io": {16700, 15},
-		"v1.apiextensions.k8s.io":         {16700, 15},
-		"v1.scheduling.k8s.io":            {16600, 15},
-		"v1.coordination.k8s.io":          {16500, 15},
-		"v1.node.k8s.io":                  {16300, 15},
-		"v1.discovery.k8s.io":             {16200, 15},
-		"v1.resource.k8s.io":              {16200, 21},
-		"v1.flowcontrol.apiserver.k8s.io": {16100, 21},
-		"v1.storagemigration.k8s.io":      {15800, 15},
-	}
 }

@@ -62,10 +62,15 @@ func NewWebhook(ctx context.Context, options WebhookOptions, now func() time.Tim
 	if err != nil {
 		return nil, fmt.Errorf("read the authorization webhook's config: %w", err)
 	}
+	return WebhookAt(ctx, url, client, options, now, logger), nil
+}
+
+// WebhookAt is NewWebhook for one who has a client already.
+func WebhookAt(ctx context.Context, url string, client *http.Client, options WebhookOptions, now func() time.Time, logger *slog.Logger) *Webhook {
 	context.AfterFunc(ctx, func() { utilnet.CloseIdleConnectionsFor(client.Transport) })
 	return &Webhook{
 		options: options, url: url, client: client, lifetime: ctx, now: now, logger: logger, answers: lru.New(cachedAnswers),
-	}, nil
+	}
 }
 
 func (w *Webhook) ask(ctx context.Context, a authorizer.Attributes) Answer {

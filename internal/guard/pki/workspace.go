@@ -50,11 +50,17 @@ func WorkspaceOf(certificate *x509.Certificate) int64 {
 }
 
 func (a *Authority) derive(workspace int64) *Authority {
-	own := &Authority{key: deriveKey(a.key, workspace), renewals: a.renewals}
+	id := strconv.FormatInt(workspace, 10)
+	own := a.below(workspaceIssuer+id, deriveKey(a.key, "workspace "+id))
 	for _, key := range a.tokenKeys {
-		own.tokenKeys = append(own.tokenKeys, tokenKey(deriveKey(key.Private, workspace), key.Created))
+		own.tokenKeys = append(own.tokenKeys, tokenKey(deriveKey(key.Private, "workspace "+id), key.Created))
 	}
-	template := authorityTemplate(pkix.Name{CommonName: workspaceIssuer + strconv.FormatInt(workspace, 10)})
+	return own
+}
+
+// below returns an authority that has the same bytes whenever it is made of the same key.
+func (a *Authority) below(name string, key *ecdsa.PrivateKey) *Authority {
+	own, template := &Authority{key: key, renewals: a.renewals}, authorityTemplate(pkix.Name{CommonName: name})
 	// RFC 5280 has this date for a certificate that does not expire.
 	template.SerialNumber, template.NotAfter = big.NewInt(1), time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
 	var err error
@@ -64,11 +70,11 @@ func (a *Authority) derive(workspace int64) *Authority {
 	return own
 }
 
-func deriveKey(parent *ecdsa.PrivateKey, workspace int64) *ecdsa.PrivateKey {
+func deriveKey(parent *ecdsa.PrivateKey, purpose string) *ecdsa.PrivateKey {
 	secret, _ := parent.Bytes() // It fails only for an unknown curve.
 	// About one result in four thousand million is no key.
 	for attempt := 0; ; attempt++ {
-		scalar, _ := hkdf.Key(sha256.New, secret, nil, fmt.Sprintf("keelson workspace %d %d", workspace, attempt), len(secret))
+		scalar, _ := hkdf.Key(sha256.New, secret, nil, fmt.Sprintf("keelson %s %d", purpose, attempt), len(secret))
 		if key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar); err == nil {
 			return key
 		}

@@ -1,5 +1,4 @@
-// Package apiregistration defines APIService: the record of which server answers for a group and version. This
-// server answers for its own, and passes no request on to another.
+// Package apiregistration defines APIService: the record of which server answers for a group and version.
 package apiregistration
 
 import (
@@ -18,6 +17,19 @@ import (
 	"github.com/keelson-io/keelson/kind"
 )
 
+// Resource is where APIServices are stored.
+const Resource = "apiservices." + v1.GroupName
+
+// ProbePath is followed by the name of an APIService. The server answers with the Available condition that is true now.
+const ProbePath = "/keelson/v1/probe/"
+
+const (
+	// ManagedLabel marks the APIServices that the server keeps for the versions that it serves itself.
+	ManagedLabel = "kube-aggregator.kubernetes.io/automanaged"
+	// OwnServerLabel marks the APIServices and definitions that the server of a group has registered. Its value is "true".
+	OwnServerLabel = "keelson.dev/own-server"
+)
+
 type service = *v1.APIService
 
 // Kinds returns the kinds of the group.
@@ -31,7 +43,7 @@ func Kinds() []*kind.Kind {
 		Default:   v1.SetObjectDefaults_APIService,
 		Prepare: func(c *kind.Call, obj, old service) error {
 			if old == nil && obj.Spec.Service == nil {
-				obj.Status, _ = Status(obj, c.Now)
+				obj.Status, _ = WithCondition(obj, Local(), c.Now)
 			}
 			return nil
 		},
@@ -51,15 +63,15 @@ func Kinds() []*kind.Kind {
 	})}
 }
 
-// Status returns the status that is true of an APIService, and whether that differs from the one it has.
-func Status(obj *v1.APIService, now time.Time) (status v1.APIServiceStatus, changed bool) {
-	condition := v1.APIServiceCondition{
-		Type: v1.Available, Status: v1.ConditionTrue, Reason: "Local", Message: "this server answers itself",
+// Local returns the condition of an APIService that names no Service.
+func Local() v1.APIServiceCondition {
+	return v1.APIServiceCondition{
+		Type: v1.Available, Status: v1.ConditionTrue, Reason: "Local", Message: "Local APIServices are always available",
 	}
-	if obj.Spec.Service != nil {
-		condition.Status, condition.Reason = v1.ConditionFalse, "ProxyNotSupported"
-		condition.Message = "this server passes no request on to a Service; define the kinds with CustomResourceDefinitions instead"
-	}
+}
+
+// WithCondition returns the status of an APIService with another Available condition, and whether that differs.
+func WithCondition(obj *v1.APIService, condition v1.APIServiceCondition, now time.Time) (status v1.APIServiceStatus, changed bool) {
 	condition.LastTransitionTime = metav1.NewTime(now)
 	before := helper.GetAPIServiceConditionByType(obj, v1.Available)
 	if before != nil && before.Status == condition.Status {

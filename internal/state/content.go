@@ -1,0 +1,27 @@
+package state
+
+import "github.com/keelson-io/keelson/storage"
+
+// Content returns the object as it was given to Put, for another process that keeps a view of it.
+func (o *Object) Content() Content {
+	return Content{APIVersion: o.APIVersion(), JSON: o.JSON(), Labels: o.labels.unpack(), Fields: o.fields.unpack()}
+}
+
+// ContentOf returns what a change stores, or nil for a deletion.
+func ContentOf(c *storage.Change) (*Content, error) {
+	obj, err := unpack(c)
+	if obj == nil {
+		return nil, err
+	}
+	return new(obj.Content()), nil
+}
+
+func (p *Pairs) unpack() map[string]string {
+	pairs := map[string]string{}
+	for rest := string(*p); rest != ""; {
+		var key string
+		key, rest, _ = cutSized(rest)
+		pairs[key], rest, _ = cutSized(rest)
+	}
+	return pairs
+}

@@ -42,6 +42,8 @@ type gatheringConn struct {
 	release func() bool
 	// on is set for HTTP/2 only. HTTP/1.1 has nothing to gather, and relies on its write deadlines.
 	on atomic.Bool
+	// gap is how long to wait before the next read.
+	gap atomic.Int64
 
 	mu       sync.Mutex
 	progress sync.Cond

@@ -52,7 +52,9 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       idleTimeout,
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ConnContext:       authn.ConnContext,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(authn.ConnContext(ctx, conn), connKey{}, conn.(*tls.Conn).NetConn())
+		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if busy.track(conn, state); state == http.StateActive {
 				gatherIfMultiplexed(conn.(*tls.Conn))

@@ -11,7 +11,8 @@
 //   - It is charged afterwards: the time that it ran, and a price for the bytes that it sent or stored, since other
 //     goroutines do that work.
 //   - An order among requests does not help one that the runtime has yet to read from its socket. So while light flows
-//     are about, the seated ones get only half of the cores.
+//     are about, the seated ones get only half of the cores, and the connections of a flow that sends
+//     a crowd of requests are read slowly.
 //
 // scheduler.go decides all this with no I/O and no clock of its own. This file adds the lock, the timer and the waiting.
 package flow
@@ -56,8 +57,9 @@ const (
 type Gate struct {
 	epoch time.Time
 	// rules maps the id of a workspace to its latest *rules.
-	rules  sync.Map
-	events *schema
+	rules   sync.Map
+	events  *schema
+	holdOff func(context.Context, time.Duration)
 
 	mu        sync.Mutex
 	scheduler *scheduler
@@ -75,6 +77,10 @@ func NewGate(cores int) *Gate {
 		events: &schema{name: eventsName, level: events, labels: labels{eventsName, eventsName}},
 	}
 }
+
+// OnCrowd has a gate that is not yet in use call holdOff, which must be quick, with the context of a request after
+// which its connection should not be read for some time.
+func (g *Gate) OnCrowd(holdOff func(context.Context, time.Duration)) { g.holdOff = holdOff }
 
 // Busy returns the part of the server's cores, from 0 to 1, that requests took over the last second.
 func (g *Gate) Busy() float64 {
@@ -161,7 +167,10 @@ func (g *Gate) Admit(
 	s, distinguisher := r.classify(a)
 	answer[schemaHeader], answer[levelHeader] = s.uid, s.level.uid
 	now := g.lock()
-	why := g.scheduler.arrive(now, &t.request, class{workspace, s, distinguisher})
+	why, gap := g.scheduler.arrive(now, &t.request, class{workspace, s, distinguisher})
+	if gap > 0 && g.holdOff != nil {
+		g.holdOff(ctx, gap)
+	}
 	if why != "" {
 		g.unlock(now)
 	} else if why = g.await(ctx, now, t); why == "" {

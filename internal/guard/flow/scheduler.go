@@ -27,6 +27,11 @@ const (
 
 	// requestWork is what a request costs outside its handler.
 	requestWork = 20 * time.Microsecond
+	// Requests cost something before they get here. Those that are refused, or that find a crowd of their flow waiting
+	// while there is company, are to arrive a crowdGap apart. Nothing is held back for that for longer than longestGap.
+	crowd      = 100
+	crowdGap   = 500 * time.Microsecond
+	longestGap = 25 * time.Millisecond
 	// mostRequests bounds those of a workspace that are queued or under way, whatever its levels allow.
 	mostRequests = 10_000
 )
@@ -140,29 +145,34 @@ func (s *scheduler) flowOf(c class) *node {
 	return f
 }
 
-// arrive lets a request run, puts it in line, or returns why it does neither.
-func (s *scheduler) arrive(now instant, r *request, c class) refusal {
+// arrive lets a request run, puts it in line, or returns why it does neither. If gap is set, the client's next requests
+// should not be read for so long.
+func (s *scheduler) arrive(now instant, r *request, c class) (why refusal, gap time.Duration) {
 	f := s.flowOf(c)
 	l := f.level
 	light := s.passes(now, f, f.fresh.first != nil || f.underWay >= l.concurrency)
 	if !light && !l.free && !l.delivers {
-		if why := f.full(); why != "" {
+		if why = f.full(); why != "" || f.queued >= crowd && s.inCompany(now) {
+			f.spaced = min(max(f.spaced, now)+crowdGap, now+longestGap)
+			gap = f.spaced - now
+		}
+		if why != "" {
 			f.tally.refuse(why, 0)
-			return why
+			return why, gap
 		}
 	}
 	*r = request{flow: f, since: now}
 	f.holders++
 	if light || l.free {
 		s.start(now, r, true)
-		return ""
+		return "", 0
 	}
 	r.phase = waiting
 	f.tally.queued++
 	f.count(1, 0)
 	f.fresh.push(r)
 	f.refresh()
-	return ""
+	return "", gap
 }
 
 // full returns why a flow has no room for one more request to wait, if it has none.

@@ -76,7 +76,7 @@ func (w *world) step(c *caller) {
 	switch c.phase {
 	case outside:
 		c.arrived, c.due = w.now, never
-		if w.arrive(w.now, &c.request, c.class) != "" {
+		if why, _ := w.arrive(w.now, &c.request, c.class); why != "" {
 			c.refused, c.due = c.refused+1, w.now+time.Second
 		}
 	case running:
@@ -244,6 +244,21 @@ func TestAFlowThatIsFullIsRefusedAndItsNeighbourIsNot(t *testing.T) {
 		if crowd.refused != 12 || other.refused != 0 || other.done != 5 {
 			t.Errorf("%s: %d of the crowd were refused; the other client had %d refused and %d done", l.name, crowd.refused, other.refused, other.done)
 		}
+	}
+}
+
+func TestOnlyACrowdIsToldToKeepItsDistance(t *testing.T) {
+	s, l := newScheduler(2), unlimited("all")
+	requests := make([]request, 1000)
+	s.arrive(0, new(request), in(0, l, "other"))
+	for i := range requests {
+		want := min(time.Duration(max(i+1-lightRequests-crowd, 0))*crowdGap, longestGap)
+		if _, gap := s.arrive(0, &requests[i], in(0, l, "crowd")); gap != want {
+			t.Fatalf("request %d: a gap of %s, want %s", i, gap, want)
+		}
+	}
+	if _, gap := s.arrive(0, new(request), in(0, l, "other")); gap != 0 {
+		t.Errorf("another flow gets a gap of %s", gap)
 	}
 }
 

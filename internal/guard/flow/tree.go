@@ -51,8 +51,10 @@ type node struct {
 	fresh, resumed line
 	// passing counts the requests that run without a seat, and holders all that refer to the flow.
 	passing, holders int
-	tally            *tally
-	load             load
+	// spaced is when the flow's crowd of requests would have arrived, had they kept their distance.
+	spaced instant
+	tally  *tally
+	load   load
 }
 
 // hasWork reports whether the node could use a seat.

@@ -4,6 +4,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,6 +35,8 @@ const (
 type Client struct {
 	http *http.Client
 	url  string
+	// accept, if set, takes the place of plain JSON in Get, Send and List.
+	accept string
 }
 
 // Connect returns a client. It sends no request.
@@ -55,6 +58,11 @@ func (c *Client) URL() string { return c.url }
 // Under returns a client that puts a prefix before every path.
 func (c *Client) Under(prefix string) *Client { return &Client{http: c.http, url: c.url + prefix} }
 
+// Accepting returns a client that asks for other media types, all of which must be JSON.
+func (c *Client) Accepting(mediaTypes string) *Client {
+	return &Client{http: c.http, url: c.url, accept: mediaTypes}
+}
+
 // Get decodes the answer at a path. It asks again while the server is busy.
 func (c *Client) Get(ctx context.Context, path string, into any) error {
 	return Retry(ctx, func() error { return c.Send(ctx, http.MethodGet, path, nil, into) })
@@ -69,7 +77,7 @@ func (c *Client) Send(ctx context.Context, method, path string, body, into any) 
 			return err
 		}
 	}
-	return c.exchange(ctx, method, path, plainJSON, data, into)
+	return c.exchange(ctx, method, path, cmp.Or(c.accept, plainJSON), data, into)
 }
 
 func (c *Client) exchange(ctx context.Context, method, path, accept string, body []byte, into any) error {

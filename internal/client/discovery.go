@@ -85,6 +85,17 @@ func (c *Catalog) Kept() (kept []*Resource) {
 	return kept
 }
 
+// Readable returns each wanted resource whose objects can be read once, in the preferred one of its wanted versions.
+func (c *Catalog) Readable(wanted func(*Resource) bool) (readable []*Resource) {
+	seen := map[string]bool{}
+	for _, r := range c.Resources {
+		if slices.Contains(r.Verbs, "get") && wanted(r) && !seen[r.String()] {
+			seen[r.String()], readable = true, append(readable, r)
+		}
+	}
+	return readable
+}
+
 // Discover asks what the server serves. That takes two requests, or one for each group version if the server is old.
 func (c *Client) Discover(ctx context.Context) (*Catalog, error) {
 	const accept = plainJSON + ";g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList," + plainJSON

@@ -11,7 +11,6 @@ import (
 
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/fieldpath"
-	"github.com/keelson-io/keelson/internal/refs"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -131,7 +130,7 @@ func (c *checker) stored(k *kind.Kind) {
 		}
 	}
 	c.aliases(k)
-	for _, problem := range refs.Check(k.References, func(path fieldpath.Path) refs.Shape { return shapeAt(t, path) }) {
+	for _, problem := range CheckReferences(k) {
 		c.refuse("%v", problem)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/schema"
 	"github.com/keelson-io/keelson/internal/fieldpath"
 	"github.com/keelson-io/keelson/internal/refs"
+	"github.com/keelson-io/keelson/kind"
 )
 
 // goType refuses a type whose values would not come back from the store as they went in, or could not be merged.
@@ -127,6 +128,11 @@ func typeAt(t reflect.Type, path fieldpath.Path) reflect.Type {
 		return typeAt(t.Elem(), path[1:])
 	}
 	return nil
+}
+
+// CheckReferences returns what is wrong with the references that a kind with a Go type declares.
+func CheckReferences(k *kind.Kind) []error {
+	return refs.Check(k.References, func(path fieldpath.Path) refs.Shape { return shapeAt(reflect.TypeOf(k.New()), path) })
 }
 
 func shapeAt(root reflect.Type, path fieldpath.Path) refs.Shape {

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/change"
+	"github.com/keelson-io/keelson/internal/client"
 )
 
 // The colours of a terminal.
@@ -42,23 +42,10 @@ type Printer struct {
 }
 
 func (p *Printer) line(colour, text string) {
-	if text = printable(text); p.Colour && colour != "" {
+	if text = client.Printable(text); p.Colour && colour != "" {
 		text = "\x1b[" + colour + "m" + text + "\x1b[0m"
 	}
 	fmt.Fprintln(p.To, text)
-}
-
-// printable escapes what a terminal would obey instead of show.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }
 
 func (p *Printer) time(t time.Time) string {
@@ -117,7 +104,7 @@ func (p *Printer) Table(changes []change.Change, s Selection) {
 	}
 	for _, row := range rows {
 		for i := range row {
-			row[i] = printable(row[i])
+			row[i] = client.Printable(row[i])
 			p.widths[i] = max(p.widths[i], utf8.RuneCountInString(row[i]))
 		}
 	}

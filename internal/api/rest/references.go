@@ -133,6 +133,9 @@ func (w *write) checkReference(found *refs.Found) (*field.Error, error) {
 		User: w.call.User, Verb: "get", ResourceRequest: true, Namespace: namespace, Name: found.Name,
 		APIGroup: target.Kind.Group, APIVersion: target.Kind.Version, Resource: target.Kind.Plural,
 	}
+	if target.Resource == "namespaces" {
+		attributes.Namespace = found.Name // As in a request for one.
+	}
 	if err := w.authorize(attributes).Refusal(attributes); apierrors.IsForbidden(err) {
 		return nil, apierrors.NewForbidden(w.request.resource(), w.call.Name,
 			fmt.Errorf("%s may name only what its writer can read: %w", found.Field, err))

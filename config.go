@@ -92,6 +92,9 @@ type Config struct {
 	// some. The default is all.
 	Controllers []string
 
+	// Nodes says how kubelets are verified, and whether agents are paced.
+	Nodes Nodes
+
 	// Logger gets the server's few messages. The default is slog.Default().
 	Logger *slog.Logger
 }

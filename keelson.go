@@ -23,6 +23,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/delegate"
 	"github.com/keelson-io/keelson/internal/api/httpapi"
+	"github.com/keelson-io/keelson/internal/api/nodes"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/bootstrap"
 	"github.com/keelson-io/keelson/internal/guard/admit"
@@ -124,6 +125,8 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	authenticator.IssueAs(issuer)
 	authenticator.Trust(guards.sources)
 	served := kinds.All(kinds.Options{NodePorts: nodePorts, Tokens: authenticator, Added: config.Kinds, WithoutWorkloads: config.WithoutWorkloads})
+	fleet := nodes.New()
+	fleet.Extend(served)
 	service := &rest.Service{
 		Store: store, Catalogs: catalog.NewSource(served, admission, state.NewCache(cacheBytes)), Authorizer: guards.authorizer,
 	}
@@ -164,7 +167,16 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	handler.Handle(issuerPaths(authenticator)...)
 	handler.Handle(credentialsPath(authority))
 	handler.Handle((&keyRoutes{s, authority, serving}).paths()...)
-	certificate := s.present(config.Certificate, serving.GetCertificate)
+	if fleet.Config, err = config.Nodes.configure(nodes.Config{
+		Service: service, Authority: authority, ClientCAs: authenticator.ClientCAs, Dialer: webhooks.Dialer,
+		Address: cluster.Address, Busy: gate.Busy, Logger: config.Logger,
+	}); err != nil {
+		return err
+	}
+	s.life.run(fleet.Run)
+	handler.Handle(fleet.Paths()...)
+	handler.Offer(fleet.Metrics())
+	certificate := fleet.Present(s.present(config.Certificate, serving.GetCertificate))
 	handler.Audit(guards.audit)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
 	s.life.onStop(func() error {

@@ -39,6 +39,7 @@ func main() {
 	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
 	root.AddCommand(workspaceCommand())
+	root.AddCommand(nodesCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
 	root.AddCommand(apisCommand(), scriptCommand())
 	root.AddCommand(historyCommand(), diffCommand(), revertCommand(), purgeCommand())

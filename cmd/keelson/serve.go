@@ -46,6 +46,7 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 		"built-in controllers to run: none, their `names`, or *,-NAME for all but some")
 	addIdentityFlags(command, &config)
 	addKeyFlags(command, &config)
+	addNodeFlags(command, &config.Nodes)
 	flags.BoolVarP(&verbose, "verbose", "v", false, "also log refused credentials and broken connections")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {

@@ -40,7 +40,9 @@ const (
 type member struct {
 	service *rest.Service
 	own     storage.Key
-	renewed time.Time
+	// reachable is false for an address that is good only for other replicas, such as one of loopback.
+	reachable bool
+	renewed   time.Time
 	// seen has the time at which each record's revision was first seen.
 	seen map[int64]time.Time
 }
@@ -48,12 +50,12 @@ type member struct {
 // Advertise keeps a replica among the endpoints of the "kubernetes" Service, and replicas that have died out
 // of them, until ctx ends. A server with a store of its own has been put there by Objects.
 func Advertise(ctx context.Context, s *rest.Service, address netip.AddrPort, logger *slog.Logger) error {
-	if !s.Store.Shared() || !service.Reachable(address.Addr()) {
+	if !s.Store.Shared() {
 		<-ctx.Done()
 		return nil
 	}
 	root := s.Reader(0)
-	m := &member{service: s, own: root.Key(replicas, "", address.String())}
+	m := &member{service: s, reachable: service.Reachable(address.Addr()), own: root.Key(replicas, "", address.String())}
 	bell := make(chan struct{}, 1)
 	for _, key := range []storage.Key{m.own, root.Key("endpoints", "", ownName), root.Key(endpointSlices, "", ownName)} {
 		defer s.Store.Notify(key, bell)()
@@ -127,14 +129,22 @@ func (m *member) update(ctx context.Context, change func(*state.Txn)) error {
 }
 
 func (m *member) publish(ctx context.Context) error {
+	if !m.reachable {
+		return nil
+	}
 	root := m.service.Reader(0)
-	var addresses []netip.AddrPort
-	for record := range root.View.Collection(m.own.Scope).From("", "") {
+	addresses := slices.DeleteFunc(Replicas(root.View), func(a netip.AddrPort) bool { return !service.Reachable(a.Addr()) })
+	return publish(ctx, m.service, root, addresses)
+}
+
+// Replicas returns the addresses of the servers that share a store. One that has died stays for up to memberLife.
+func Replicas(view *state.View) (addresses []netip.AddrPort) {
+	for record := range view.Collection(storage.Scope{Resource: replicas}).From("", "") {
 		if address, err := netip.ParseAddrPort(record.Name); err == nil {
 			addresses = append(addresses, address)
 		}
 	}
-	return publish(ctx, m.service, root, addresses)
+	return addresses
 }
 
 // publish makes the endpoints lead to the addresses, where they are still as root shows them. Whoever was

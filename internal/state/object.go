@@ -187,6 +187,19 @@ func (p *Pairs) Get(key string) string {
 	return value
 }
 
+// Map returns the pairs as a new map, or nil if there are none.
+func (p *Pairs) Map() (pairs map[string]string) {
+	for rest := string(*p); rest != ""; {
+		if pairs == nil {
+			pairs = map[string]string{}
+		}
+		var key string
+		key, rest, _ = cutSized(rest)
+		pairs[key], rest, _ = cutSized(rest)
+	}
+	return pairs
+}
+
 // cutSized splits off a string that follows its length, a varint.
 func cutSized[T string | []byte](s T) (first, rest T, ok bool) {
 	var length uint64

@@ -37,18 +37,32 @@ func Resolve(cluster kind.Reader, s Service) ([]string, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("no service port %d found for service %q", s.Port, s.Name)
 	}
-	ready, err := readyEndpoints(cluster, service, service.Spec.Ports[i].Name)
+	ready, err := ReadyEndpoints(cluster, service, service.Spec.Ports[i].Name)
 	if err != nil {
 		return nil, err
 	}
 	if len(ready) == 0 {
 		return nil, fmt.Errorf("no endpoints available for service %q", s.Name)
 	}
-	return ready[:min(len(ready), maxEndpoints)], nil
+	addresses := make([]string, min(len(ready), maxEndpoints))
+	for i := range addresses {
+		addresses[i] = ready[i].Address
+	}
+	return addresses, nil
 }
 
-// readyEndpoints reads a Service's EndpointSlices, or its Endpoints if no controller has made slices of them.
-func readyEndpoints(cluster kind.Reader, service *corev1.Service, portName string) ([]string, error) {
+// Endpoint is a host and port, with the name of the Pod that is said to be there, if any.
+type Endpoint struct{ Address, Pod string }
+
+func endpointAt(host string, port int32, target *corev1.ObjectReference) Endpoint {
+	if target == nil || target.Kind != "Pod" {
+		return Endpoint{Address: join(host, port)}
+	}
+	return Endpoint{join(host, port), target.Name}
+}
+
+// ReadyEndpoints reads a Service's EndpointSlices, or its Endpoints if no controller has made slices of them.
+func ReadyEndpoints(cluster kind.Reader, service *corev1.Service, portName string) ([]Endpoint, error) {
 	all, err := kind.List[*discoveryv1.EndpointSlice](cluster, "endpointslices."+discoveryv1.GroupName, service.Namespace)
 	if err != nil {
 		return nil, err
@@ -58,7 +72,7 @@ func readyEndpoints(cluster kind.Reader, service *corev1.Service, portName strin
 		return unslicedEndpoints(cluster, service, portName)
 	}
 	// A Service of two families has each server twice. The family of its first address is the one to rely on.
-	var preferred, others []string
+	var preferred, others []Endpoint
 	for _, slice := range own {
 		ready := &others
 		if families := service.Spec.IPFamilies; len(families) > 0 && string(slice.AddressType) == string(families[0]) {
@@ -70,7 +84,7 @@ func readyEndpoints(cluster kind.Reader, service *corev1.Service, portName strin
 			}
 			for _, endpoint := range slice.Endpoints {
 				if ptr.Deref(endpoint.Conditions.Ready, true) && len(endpoint.Addresses) > 0 {
-					*ready = append(*ready, join(endpoint.Addresses[0], *port.Port))
+					*ready = append(*ready, endpointAt(endpoint.Addresses[0], *port.Port, endpoint.TargetRef))
 				}
 			}
 		}
@@ -81,7 +95,7 @@ func readyEndpoints(cluster kind.Reader, service *corev1.Service, portName strin
 	return others, nil
 }
 
-func unslicedEndpoints(cluster kind.Reader, service *corev1.Service, portName string) (ready []string, err error) {
+func unslicedEndpoints(cluster kind.Reader, service *corev1.Service, portName string) (ready []Endpoint, err error) {
 	if !cluster.Has("endpoints", service.Namespace, service.Name) {
 		return nil, nil
 	}
@@ -96,7 +110,7 @@ func unslicedEndpoints(cluster kind.Reader, service *corev1.Service, portName st
 				continue
 			}
 			for _, address := range subset.Addresses {
-				ready = append(ready, join(address.IP, port.Port))
+				ready = append(ready, endpointAt(address.IP, port.Port, address.TargetRef))
 			}
 		}
 	}

@@ -236,12 +236,13 @@ func (c *Client) open(ctx context.Context, r Request) (_ *http.Response, err err
 		c.options.Observe(response.Header)
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return response, refusal(response)
+		return response, Refusal(response)
 	}
 	return response, nil
 }
 
-func refusal(response *http.Response) error {
+// Refusal reads an answer that is no success as an API status.
+func Refusal(response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	var status metav1.Status
 	if json.Unmarshal(body, &status) != nil || status.Code == 0 {

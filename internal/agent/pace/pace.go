@@ -143,12 +143,12 @@ func (p *Pace) Retry(ctx context.Context, failures int) error {
 	return sleep(ctx, time.Until(back))
 }
 
-// Resume waits out what a failure or a Retry-After has asked for, if anything.
-func (p *Pace) Resume(ctx context.Context) error {
+// Spread waits for a random part of the time between two writes, without taking a turn.
+func (p *Pace) Spread(ctx context.Context) {
 	p.mu.Lock()
-	back := p.back
+	wait := upTo(p.advice.Write)
 	p.mu.Unlock()
-	return sleep(ctx, time.Until(back))
+	_ = sleep(ctx, wait) // The caller's next step sees the end of ctx.
 }
 
 func upTo(limit time.Duration) time.Duration { return rand.N(max(limit, 1)) }

@@ -21,6 +21,8 @@ const (
 	trustedLength = 64 << 10
 	// maxStreams is how many requests one HTTP/2 connection carries at once.
 	maxStreams = 1000
+	// maxFrameBytes sizes a buffer that each connection keeps here, and each tunnel at its agent.
+	maxFrameBytes = 16 << 10
 
 	// headerTimeout also covers the TLS handshake.
 	headerTimeout  = 10 * time.Second
@@ -45,7 +47,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		Handler: h,
 		// The authenticator verifies a client's certificate, so that a bad one gets a status that explains itself.
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate, ClientAuth: tls.RequestClientCert},
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameBytes, SendPingTimeout: pingAfter},
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,

@@ -82,6 +82,9 @@ func kindsByDefinition(all []operation) map[string][]metav1.GroupVersionKind {
 		}
 	}
 	for _, op := range all {
+		if op.answer == "" {
+			continue
+		}
 		note(op.subject.definition, op.subject.GroupVersionKind, op.subject.Kind)
 		switch op.action {
 		case "list":

@@ -16,7 +16,7 @@ type operation struct {
 	verb
 	path, id, tag, description string
 	subject                    subject
-	// body and answer name definitions. body is empty if the request has none.
+	// body and answer name definitions. body is empty if the request has none, and answer for a stream.
 	body, answer string
 }
 
@@ -125,6 +125,11 @@ func (r *resource) addAll() {
 	}
 	for _, action := range r.Actions {
 		r.add(one.under(action.Plural, subjectOf(action)), "post")
+	}
+	for i := range r.Streams {
+		if !r.Streams[i].Unlisted {
+			r.addStream(one, &r.Streams[i])
+		}
 	}
 }
 

@@ -16,6 +16,9 @@ func pathParameters(path string) []parameter {
 	if strings.Contains(path, "{namespace}") {
 		all = append(all, parameter{"namespace", "path", "string", "The namespace of the object."})
 	}
+	if strings.Contains(path, "{path}") {
+		all = append(all, parameter{"path", "path", "string", "The path to ask the target for."})
+	}
 	return append(all, queryParameters("pretty")...)
 }
 
@@ -68,6 +71,6 @@ func describeQuery(name string) (dataType, description string) {
 	case "watch":
 		return "boolean", "Streams the changes instead of listing."
 	default:
-		return "string", ""
+		return describeStreamQuery(name)
 	}
 }

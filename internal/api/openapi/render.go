@@ -108,6 +108,10 @@ func operationV2(op operation, out *operationJSON) {
 		body := object{"name": "body", "in": "body", "required": op.method != "delete", "schema": reference(schema.V2, op.body)}
 		out.Parameters = append(out.Parameters, body)
 	}
+	if op.answer == "" {
+		out.answer(op.codes, "schema", object{"type": "string"})
+		return
+	}
 	out.answer(op.codes, "schema", reference(schema.V2, op.answer))
 }
 
@@ -125,6 +129,10 @@ func operationV3(op operation, out *operationJSON) {
 			media = op.patchMedia()
 		}
 		out.RequestBody = object{"required": op.method != "delete", "content": content(op.body, media)}
+	}
+	if op.answer == "" {
+		out.answer(op.codes, "content", object{"*/*": object{"schema": object{"type": "string"}}})
+		return
 	}
 	out.answer(op.codes, "content", content(op.answer, objectMedia()))
 }

@@ -106,7 +106,8 @@ func (c *Client) Present(certificate *tls.Certificate) error {
 	if certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 	}
-	base := &http.Transport{TLSClientConfig: config, DisableCompression: true}
+	// Without the limit, requests that start together would each make a handshake for a connection that is not kept.
+	base := &http.Transport{TLSClientConfig: config, DisableCompression: true, MaxConnsPerHost: 1}
 	learns := c.options.Learn != ""
 	balancer, err := balance.New(base, balance.Options{
 		Endpoints: c.options.Servers.Endpoints, LookUp: learns, Discover: learns, SaveTo: c.options.Learn,

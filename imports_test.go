@@ -50,7 +50,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/manifest":   {"internal/api/codec"},
 		"internal/transfer":   {"internal/client", "internal/manifest", "internal/api/codec"},
 		"internal/webhook":    {"kind", "balance"},
-		"internal/agent":      {"balance", "internal/tunnel", "internal/atomicfile"},
+		"internal/agent":      {"balance", "internal/tunnel", "internal/atomicfile", "internal/filelock", "internal/manifest", "internal/guard/pki", "internal/api/codec", "internal/kinds/check", "internal/kinds/podspec"},
 		"internal/tunnel":     {},
 		"internal/script":     {},
 		"internal/trial":      {"internal/script", "internal/manifest", "internal/configfile", "internal/api/codec", "internal/kinds/own"},

@@ -1,19 +1,63 @@
 package main
 
 import (
-	"errors"
+	"fmt"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-io/keelson/internal/agent"
+	"github.com/keelson-io/keelson/internal/agent/engine"
+	"github.com/keelson-io/keelson/internal/agent/engine/process"
+	"github.com/keelson-io/keelson/internal/agent/inputs"
 )
 
-type runtimeFlags struct{ name string }
+// runtimeFlags say what runs an agent's Pods.
+type runtimeFlags struct {
+	command    *cobra.Command
+	name, user string
+}
 
 func addRuntimeFlags(command *cobra.Command) *runtimeFlags {
-	f := &runtimeFlags{}
-	command.Flags().StringVar(&f.name, "runtime", "cri", "what runs the Pods")
+	f, flags := &runtimeFlags{command: command}, command.Flags()
+	flags.StringVar(&f.name, "runtime", "cri", "what runs the Pods: cri for containers, or process for commands with no isolation")
+	flags.StringVar(&f.user, "user", "nobody", "with the process runtime, the `user` as whom Pods run: a name, or UID:GID")
 	return f
 }
 
-func (f *runtimeFlags) choose(*agent.Config) error { return errors.New("only --simulate works so far") }
+func (f *runtimeFlags) choose(config *agent.Config) (err error) {
+	for flag, runtime := range map[string]string{"user": "process"} {
+		if f.command.Flags().Changed(flag) && f.name != runtime {
+			return fmt.Errorf("--%s is for --runtime %s", flag, runtime)
+		}
+	}
+	switch config.Runtime = f.name; f.name {
+	case "process":
+		config.Owner, err = lookUpOwner(f.user)
+		config.Connect = func(dir string) (engine.Runtime, error) {
+			return process.New(process.Config{Dir: dir, Hidden: filepath.Dir(dir), UID: config.Owner.UID, GID: config.Owner.GID})
+		}
+		return err
+	}
+	return fmt.Errorf("--runtime is %q; give cri or process", f.name)
+}
+
+func lookUpOwner(text string) (*inputs.Owner, error) {
+	uid, gid, numeric := strings.Cut(text, ":")
+	if !numeric {
+		account, err := user.Lookup(text)
+		if err != nil {
+			return nil, fmt.Errorf("--user: %w; name one that exists, or give UID:GID", err)
+		}
+		uid, gid = account.Uid, account.Gid
+	}
+	userID, userErr := strconv.ParseUint(uid, 10, 31)
+	groupID, groupErr := strconv.ParseUint(gid, 10, 31)
+	if userErr != nil || groupErr != nil {
+		return nil, fmt.Errorf("--user is %q; give a name, or two numbers such as 65534:65534", text)
+	}
+	return &inputs.Owner{UID: int(userID), GID: int(groupID)}, nil
+}

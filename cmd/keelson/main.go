@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/keelson-io/keelson/internal/agent/engine/process"
 )
 
 // The exit codes besides 0.
@@ -22,6 +24,9 @@ const (
 type failure struct{ error }
 
 func main() {
+	if os.Args[0] == process.SupervisorName {
+		os.Exit(process.Supervise())
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -39,7 +44,7 @@ func main() {
 	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
 	root.AddCommand(workspaceCommand())
-	root.AddCommand(nodesCommand())
+	root.AddCommand(agentCommand(), nodesCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
 	root.AddCommand(apisCommand(), scriptCommand())
 	root.AddCommand(historyCommand(), diffCommand(), revertCommand(), purgeCommand())

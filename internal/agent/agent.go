@@ -28,6 +28,7 @@ import (
 	"github.com/keelson-io/keelson/internal/agent/join"
 	"github.com/keelson-io/keelson/internal/agent/manifests"
 	"github.com/keelson-io/keelson/internal/agent/pods"
+	"github.com/keelson-io/keelson/internal/agent/presence"
 )
 
 // Config describes a node, or with Simulate many.
@@ -48,6 +49,8 @@ type Config struct {
 	Token join.Token
 	// Authority is the PEM of what the servers are checked against, in place of the token's pin.
 	Authority []byte
+
+	Presence presence.Options
 
 	// Runtime names the runtime, and Connect makes it. The folder is its own.
 	Runtime string
@@ -84,7 +87,7 @@ func (c *Config) Check() error {
 			return fmt.Errorf("the label %.300q is not valid: %s", key+"="+value, strings.Join(faults, "; "))
 		}
 	}
-	return nil
+	return c.Presence.Check()
 }
 
 // Run runs the node until ctx ends. Its Pods go on running afterwards, unless they are simulated.

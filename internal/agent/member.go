@@ -21,6 +21,7 @@ import (
 	"github.com/keelson-io/keelson/internal/agent/join"
 	"github.com/keelson-io/keelson/internal/agent/pace"
 	"github.com/keelson-io/keelson/internal/agent/pods"
+	"github.com/keelson-io/keelson/internal/agent/presence"
 )
 
 // member is one node of a cluster.
@@ -112,13 +113,25 @@ func (m *member) run(outer context.Context) error {
 	if m.dir != nil || len(m.Servers.Endpoints) > 1 {
 		parts.Go(func() { link.Client.Run(ctx) })
 	}
-	refusal := link.Register(ctx)
-	if refusal = m.register(ctx, link, refusal); refusal != nil {
-		fail(refusal)
+	// The first report should find the Node, but scrapers must not have to wait for a server.
+	err = link.Register(ctx)
+	parts.Go(func() { fail(m.present(ctx, link, set)) })
+	if err := m.register(ctx, link, err); err != nil {
+		fail(err)
 	}
 	link.Follow(ctx, set)
 	parts.Wait()
 	return context.Cause(ctx)
+}
+
+func (m *member) present(ctx context.Context, link *cluster.Link, set *pods.Set) error {
+	config := presence.Config{
+		Options: m.Presence, Client: link.Client, Pace: link.Pace, Host: set, Node: m.node, Register: link.Register, Logger: link.Logger,
+	}
+	if m.dir != nil {
+		config.DataDir = m.dir.path
+	}
+	return presence.Run(ctx, config)
 }
 
 // register goes on from a first try until the Node exists. It gives up only if the server finds fault with that.

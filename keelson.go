@@ -137,7 +137,8 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		return err
 	}
 	cluster := bootstrap.Cluster{
-		ClientCAs: authenticator.ClientCAs(), Authority: authority, ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
+		ClientCAs: authenticator.ClientCAs(), FrontProxyCA: authority.Current().FrontProxy().CertificatePEM(),
+		ServiceRanges: config.ServiceRanges, Address: config.advertised(address),
 	}
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err

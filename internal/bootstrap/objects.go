@@ -20,7 +20,6 @@ import (
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/internal/guard/flow"
-	"github.com/keelson-io/keelson/internal/guard/pki"
 	"github.com/keelson-io/keelson/internal/kinds/scheduling"
 	"github.com/keelson-io/keelson/internal/kinds/service"
 	"github.com/keelson-io/keelson/kind"
@@ -35,10 +34,9 @@ const (
 
 // Cluster is what the standard objects say about their server.
 type Cluster struct {
-	// ClientCAs are the certificates of all authorities for clients, in PEM.
-	ClientCAs     []byte
-	Authority     pki.Source
-	ServiceRanges []netip.Prefix
+	// ClientCAs are the certificates of all authorities for clients, and FrontProxyCA that for aggregated servers, in PEM.
+	ClientCAs, FrontProxyCA []byte
+	ServiceRanges           []netip.Prefix
 	// Address is where the server listens.
 	Address netip.AddrPort
 }
@@ -55,7 +53,7 @@ func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog
 		}
 		return err
 	}
-	if err := excuse(standardObjects(ctx, s, 0, cluster, logger, trustMap(cluster.ClientCAs, cluster.Authority.Current()))); err != nil {
+	if err := excuse(standardObjects(ctx, s, 0, cluster, logger, trustMap(cluster.ClientCAs, cluster.FrontProxyCA))); err != nil {
 		return err
 	}
 	// No pod could reach an address such as loopback. For replicas, see Advertise.

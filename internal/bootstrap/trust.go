@@ -17,12 +17,12 @@ import (
 
 // trustMap is the ConfigMap from which other servers, such as a scheduler or an aggregated one, learn whose client
 // certificates are good, and how to know a request that this server passes on.
-func trustMap(clientCAs []byte, authority *pki.Authority) *corev1.ConfigMap {
+func trustMap(clientCAs, frontProxyCA []byte) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
 		Data: map[string]string{
 			"client-ca-file":                     string(clientCAs),
-			"requestheader-client-ca-file":       string(authority.FrontProxy().CertificatePEM()),
+			"requestheader-client-ca-file":       string(frontProxyCA),
 			"requestheader-allowed-names":        `["` + pki.FrontProxyName + `"]`,
 			"requestheader-username-headers":     `["X-Remote-User"]`,
 			"requestheader-uid-headers":          `["X-Remote-Uid"]`,
@@ -40,7 +40,7 @@ func PublishClientCAs(ctx context.Context, s *rest.Service, authority *Authority
 	var published, failed string
 	for {
 		if wanted := clientCAs(); string(wanted) != published {
-			switch err := publishTrust(ctx, s, trustMap(wanted, authority.Current())); {
+			switch err := publishTrust(ctx, s, trustMap(wanted, authority.Current().FrontProxy().CertificatePEM())); {
 			case err == nil:
 				published = string(wanted)
 			case ctx.Err() == nil && !apierrors.IsConflict(err) && string(wanted) != failed:

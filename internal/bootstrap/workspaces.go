@@ -56,7 +56,7 @@ func (w *Workspaces) Base(ctx context.Context) error {
 // names they would take for the workspace's.
 func (w *Workspaces) Own(workspace int64) (string, kind.Object) {
 	own := w.Authority.Current().For(workspace)
-	return configMaps, trustMap(own.CertificatePEM(), own)
+	return configMaps, trustMap(own.CertificatePEM(), own.FrontProxy().CertificatePEM())
 }
 
 const configMaps = "configmaps"

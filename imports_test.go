@@ -30,6 +30,8 @@ func TestImportsPointDown(t *testing.T) {
 	allowed := map[string][]string{
 		"storage":             {"internal/filelock"},
 		"kind":                {},
+		"internal/quirk":      {},
+		"internal/untyped":    {},
 		"apis":                {"kind"},
 		"balance":             {"internal/atomicfile"},
 		"internal/atomicfile": {},
@@ -68,7 +70,8 @@ func TestImportsPointDown(t *testing.T) {
 		var layer []string
 		for root, below := range allowed {
 			if under(from, root) {
-				layer = slices.Concat(below, []string{root, "apis"}) // Any package may use the API's types.
+				// Any package may use the API's types, and those within a kind.
+				layer = slices.Concat(below, []string{root, "apis", "internal/quirk", "internal/untyped"})
 			}
 		}
 		if layer == nil {

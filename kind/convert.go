@@ -1,18 +1,22 @@
 package kind
 
-import "context"
+import (
+	"context"
+
+	"github.com/keelson-io/keelson/internal/untyped"
+)
 
 // Convert returns an object of one version of a resource in another: obj itself if the two are the same, and
-// otherwise a new object that may share memory with it. Only custom kinds can fail, or make use of ctx.
-// Their objects come back unpruned; see Definition.Convert.
+// otherwise a new object that may share memory with it. Only the kinds of a CustomResourceDefinition can fail,
+// or make use of ctx; their objects come back unpruned.
 func Convert(ctx context.Context, obj Object, from, to *Kind) (Object, error) {
 	if from == to {
 		return obj, nil
 	}
 	if to.Definition != nil {
-		typed := *obj.(*Custom)
+		typed := *obj.(*untyped.Object)
 		typed.SetGroupVersionKind(from.GroupVersionKind())
-		converted, err := to.Definition.Convert(ctx, []*Custom{&typed})
+		converted, err := to.Definition.Convert(ctx, []*untyped.Object{&typed})
 		if err != nil {
 			return nil, err
 		}

@@ -22,6 +22,9 @@ func (r Rules[T]) erase() Rules[Object] {
 		FieldAliases:  r.FieldAliases,
 		Terminate:     eraseEdit(r.Terminate),
 		Held:          eraseRead(r.Held),
+		Deprecation:   r.Deprecation,
+		RootOnly:      r.RootOnly,
+		Hidden:        r.Hidden,
 		Traits:        r.Traits,
 	}
 	for _, p := range r.Parts {

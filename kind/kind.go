@@ -1,5 +1,14 @@
-// Package kind says how to define a kind of object. A kind is a value: its names and a few optional
-// functions. One generic path in the server serves them all.
+// Package kind says how to define a kind of object. A kind is a value: a Go type, its names and a few optional
+// functions. One generic path in the server serves them all, the built-in ones too.
+//
+// Make a kind with Stored, further versions of it with Converted, and its actions with Acting. Then list them in
+// keelson.Config.Kinds, or give them to package kindserver. The schema, for OpenAPI and server-side apply, is read from
+// the type and these struct tags:
+//
+//	json           the field's name; every exported field needs one
+//	doc            its description; on the embedded TypeMeta, the kind's
+//	patchMergeKey  the members, with commas between them, that tell the items of a list apart
+//	patchStrategy  "merge" makes a list of strings or numbers a set
 //
 // A write passes through the rules in this order:
 //
@@ -18,6 +27,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // Object is a pointer to a struct that embeds TypeMeta and then ObjectMeta.
@@ -57,7 +68,7 @@ func (n Names) complete() Names {
 	return n
 }
 
-// Kind is one version of a resource, as Stored or Acting returns it.
+// Kind is one version of a resource, as Stored, Converted or Acting returns it. Its fields are for a server to read.
 type Kind struct {
 	Names
 	Rules[Object]
@@ -70,8 +81,8 @@ type Kind struct {
 	Do func(c *Call, in Object) (runtime.Object, error)
 	// Conversion is set for a kind whose objects are stored as another kind.
 	Conversion *Conversion
-	// Definition is set for a kind whose objects are Custom.
-	Definition *Definition
+	// Definition is set for a kind that a CustomResourceDefinition defines.
+	Definition *untyped.Definition
 }
 
 // Conversion makes a kind a second face of another one: both show the same objects.
@@ -79,7 +90,7 @@ type Conversion struct {
 	// Stored is the kind in which the objects are kept.
 	Stored *Kind
 	// ToStored and FromStored return a new object, which may share memory with their argument but
-	// leaves it unchanged. A custom kind has its Definition's Convert instead; the function Convert serves both.
+	// leaves it unchanged. They are nil for a kind that has a Definition; the function Convert serves both.
 	ToStored, FromStored func(Object) Object
 }
 
@@ -95,8 +106,11 @@ func Stored[S any, T pointer[S]](names Names, rules Rules[T]) *Kind {
 	return &Kind{Names: names.complete(), Rules: rules.erase(), New: func() Object { return T(new(S)) }, JSONOnly: !protobuf}
 }
 
-// Converted defines a kind that shows the objects of a stored one in another group or version. Writes
-// through it follow its own rules.
+// Converted defines a kind that shows the objects of a stored one in another version. Both functions return a new
+// object and leave their argument unchanged.
+//
+// In a program's own kinds they may leave the metadata empty, to have it carried over, and the rules may be empty too:
+// those of the stored kind see each object converted, after the version's own.
 func Converted[S any, T pointer[S], U Object](names Names, rules Rules[T], stored *Kind, to func(T) U, from func(U) T) *Kind {
 	k := Stored(names, rules)
 	k.Conversion = &Conversion{
@@ -109,7 +123,7 @@ func Converted[S any, T pointer[S], U Object](names Names, rules Rules[T], store
 
 // Acting defines a kind that can only be created, which runs do and stores nothing of its own. The
 // client gets what do returns, with code 201. To serve it under a stored object, list it in that
-// kind's Actions; its Plural is then the name of the subresource.
+// kind's Actions; its Plural is then the name of the subresource, and it needs only that and a Kind.
 func Acting[S any, T pointer[S]](names Names, do func(c *Call, in T) (runtime.Object, error)) *Kind {
 	k := Stored(names, Rules[T]{})
 	k.Do = func(c *Call, in Object) (runtime.Object, error) { return do(c, as[T](in)) }

@@ -4,6 +4,8 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/keelson-io/keelson/internal/quirk"
 )
 
 // Rules is how a stored kind behaves. Every field is optional. Wherever a function takes obj and old,
@@ -58,39 +60,15 @@ type Rules[T Object] struct {
 	// Held reports whether something besides metadata.finalizers keeps a deleted object.
 	Held func(obj T) bool
 
-	Traits
-}
-
-// Traits are the small ways in which kinds differ.
-type Traits struct {
-	// CreateOnUpdate lets a PUT create a missing object.
-	CreateOnUpdate bool
-	// UpdateNeedsVersion refuses a PUT without a resourceVersion.
-	UpdateNeedsVersion bool
-	// StatusOnCreate keeps the status that a create brings.
-	StatusOnCreate bool
-	// DeleteReturnsObject answers a completed delete with the object, not with a Status.
-	DeleteReturnsObject bool
-	// NoDeleteCollection leaves out that verb.
-	NoDeleteCollection bool
-	// IgnoresPropagation makes a delete add no finalizer for the garbage collector.
-	IgnoresPropagation bool
-	// OrphansByDefault makes a delete that names no propagation policy orphan the dependents.
-	OrphansByDefault bool
-	// AnyFinalizer accepts finalizers that have no domain and are not one of the standard ones.
-	AnyFinalizer bool
-	// Unowned are dotted paths that a write to the main resource never comes to own in managedFields.
-	Unowned []string
-	// OrphanWarning, if set, is a warning for a delete that orphans by default.
-	OrphanWarning string
 	// Deprecation, if set, is a warning for every request.
 	Deprecation string
-	// Compressed keeps large objects compressed, in memory too. Each read then pays for unpacking.
-	Compressed bool
 	// RootOnly keeps the kind out of every workspace but the root.
 	RootOnly bool
 	// Hidden keeps the kind out of the API: only rules read and write its objects.
 	Hidden bool
+
+	// Traits are for the built-in kinds, and may change.
+	quirk.Traits
 }
 
 // Part is a subresource, such as "status", that reads the whole object and writes only some of it.

@@ -34,14 +34,6 @@ func AgeColumn[T Object]() Column[T] {
 	}
 }
 
-// CreatedColumn shows when an object was created.
-func CreatedColumn[T Object]() Column[T] {
-	return Column[T]{
-		Name: "Created At", Type: "date", Description: "When the object was created.",
-		Cell: func(obj T, _ time.Time) any { return obj.GetCreationTimestamp().UTC().Format(time.RFC3339) },
-	}
-}
-
 // Age words the time from then until now as tables do: "5m12s", "3d", or "<unknown>" for a zero time.
 func Age(then, now time.Time) string {
 	if then.IsZero() {

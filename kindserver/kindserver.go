@@ -27,6 +27,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/httpapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/gokind"
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
@@ -110,7 +111,7 @@ func serve(ctx context.Context, keelson *link, kinds []*kind.Kind, r *delegate.R
 	if err != nil {
 		return err
 	}
-	catalogs := catalog.NewSource(kinds, []kind.Admission{keelson.admission()}, state.NewCache(cacheBytes))
+	catalogs := catalog.NewSource(kinds, []match.Admission{keelson.admission()}, state.NewCache(cacheBytes))
 	service := &rest.Service{Store: store, Catalogs: catalogs, Authorizer: authorizer}
 	for _, k := range kinds {
 		if k.Do == nil && k.Conversion == nil {

@@ -89,7 +89,7 @@ func unavailable(err error) error {
 }
 
 // admission is the one rule of this server: it asks Keelson's, at the two places in a write where those would run.
-func (l *link) admission() kind.Admission {
+func (l *link) admission() match.Admission {
 	step := func(route string) func(*kind.Call, kind.Object, kind.Object) error {
 		return func(c *kind.Call, obj, old kind.Object) error {
 			request := match.NewRequest(c, obj, old)
@@ -103,7 +103,7 @@ func (l *link) admission() kind.Admission {
 			return l.review(route, request, obj)
 		}
 	}
-	return kind.Admission{Name: "Keelson", Mutate: step("mutate"), Validate: step("validate")}
+	return match.Admission{Name: "Keelson", Mutate: step("mutate"), Validate: step("validate")}
 }
 
 func (l *link) review(route string, request *match.Request, obj kind.Object) error {

@@ -46,7 +46,7 @@ func main() {
 	root.AddCommand(workspaceCommand())
 	root.AddCommand(agentCommand(), nodesCommand())
 	root.AddCommand(proxyCommand(), etcdCommand())
-	root.AddCommand(apisCommand(), scriptCommand())
+	root.AddCommand(apisCommand(), describeCommand(), scriptCommand())
 	root.AddCommand(historyCommand(), diffCommand(), revertCommand(), purgeCommand())
 	asPlugin(root, os.Args)
 	command, err := root.ExecuteContextC(ctx)

@@ -204,7 +204,7 @@ func (c *checker) converted(k *kind.Kind, own []*kind.Kind) {
 	if t := reflect.TypeOf(k.New()).Elem(); stored.Part("status") != nil && !hasStatus(t) {
 		c.refuse(`the stored kind has the part "status", so %s needs a field Status with the JSON name "status"`, t)
 	}
-	allowed := []string{"Default", "Prepare", "Validate", "Warn", "Columns", "FieldAliases", "Traits"}
+	allowed := []string{"Default", "Prepare", "Validate", "Warn", "Columns", "FieldAliases", "Deprecation", "Hidden"}
 	for f, value := range reflect.ValueOf(k.Rules).Fields() {
 		if !value.IsZero() && !slices.Contains(allowed, f.Name) {
 			c.refuse("a converted kind takes its %s from the stored kind; set that there", f.Name)

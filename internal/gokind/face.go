@@ -29,9 +29,11 @@ func face(k kind.Kind, stored *kind.Kind) *kind.Kind {
 		Columns:       withNameAndAge(own.Columns),
 		FieldAliases:  own.FieldAliases,
 		Terminate:     l.edit(nil, stored.Terminate),
+		Deprecation:   own.Deprecation,
+		RootOnly:      stored.RootOnly,
+		Hidden:        own.Hidden,
 		Traits:        stored.Traits,
 	}
-	k.Deprecation, k.Hidden, k.Unowned = own.Deprecation, own.Hidden, own.Unowned
 	for _, part := range stored.Parts {
 		part.Prepare, part.Warn = l.prepare(part.Prepare), gather(l, nil, part.Warn)
 		part.Validate = gather[field.ErrorList](l, ratchet(own.Validate), part.Validate)

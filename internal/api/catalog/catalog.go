@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/ownership"
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -62,7 +63,7 @@ type Endpoint struct {
 	// Origin is set for a kind that an object defines.
 	Origin *Origin
 	// Admission holds the rules that apply here, in order.
-	Admission []kind.Admission
+	Admission []match.Admission
 	// Tracker keeps the managedFields of writes through this endpoint.
 	Tracker func() (*ownership.Tracker, error)
 
@@ -108,7 +109,7 @@ func (s *Source) endpoints(kinds []*kind.Kind, origin *Origin) []*Endpoint {
 			}
 		}
 		if k.Do == nil {
-			main.Codec = codec.New(k, s.cache, main.Versions...)
+			main.Codec = codec.New(k, s.cache, main.Versions)
 		}
 		main.subresources = subresourcesOf(main, s.scale)
 		for _, e := range append([]*Endpoint{main}, main.subresources...) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/kinds/crd"
 	"github.com/keelson-io/keelson/internal/recent"
 	"github.com/keelson-io/keelson/internal/script"
@@ -23,7 +24,7 @@ type Source struct {
 	// builtIn is the root's catalog without definitions, and tenant that of any other workspace.
 	builtIn   *Catalog
 	tenant    func() *Catalog
-	admission []kind.Admission
+	admission []match.Admission
 	cache     *state.Cache
 	scale     *kind.Kind
 	hooks     *webhook.Client
@@ -62,7 +63,7 @@ type definition struct {
 }
 
 // NewSource returns a source whose built-in kinds are given in the order of discovery.
-func NewSource(builtIn []*kind.Kind, admission []kind.Admission, cache *state.Cache) *Source {
+func NewSource(builtIn []*kind.Kind, admission []match.Admission, cache *state.Cache) *Source {
 	s := &Source{admission: admission, cache: cache, scale: scaleKind()}
 	s.builtIn = newCatalog(nil)
 	all := s.endpoints(builtIn, nil)

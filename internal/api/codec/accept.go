@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/keelson-io/keelson/internal/state"
-	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // maxIndexBytes bounds the selectable fields that come with accepted content.
@@ -17,8 +17,8 @@ const maxIndexBytes = 64 << 10
 
 // Accept checks content that another process has encoded for a custom kind, and returns its object and what to store.
 // Reads copy stored bytes unseen into streams that also carry others' objects, so nothing is taken on trust.
-func (c *Codec) Accept(given state.Content) (*kind.Custom, state.Content, error) {
-	data, obj := given.JSON, &kind.Custom{}
+func (c *Codec) Accept(given state.Content) (*untyped.Object, state.Content, error) {
+	data, obj := given.JSON, &untyped.Object{}
 	if given.APIVersion != c.kind.APIVersion() {
 		return nil, given, fmt.Errorf("its version is %.100q, and the stored one is %q", given.APIVersion, c.kind.APIVersion())
 	}

@@ -9,14 +9,15 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
-// editionField holds a custom object's kind.Definition.Edition among its stored fields. No selector can name it.
+// editionField holds a custom object's untyped.Definition.Edition among its stored fields. No selector can name it.
 const editionField = " edition"
 
 // takeCommon moves the members that all objects have out of fields, and decodes them.
-func takeCommon(fields map[string]any, into *kind.Custom) (flaws []error, err error) {
+func takeCommon(fields map[string]any, into *untyped.Object) (flaws []error, err error) {
 	common := map[string]any{}
 	for _, name := range [...]string{"apiVersion", "kind", "metadata"} {
 		common[name] = fields[name]
@@ -28,11 +29,11 @@ func takeCommon(fields map[string]any, into *kind.Custom) (flaws []error, err er
 	}
 	var partial metav1.PartialObjectMetadata
 	flaws, err = decodeJSON(data, &partial)
-	*into = kind.Custom{TypeMeta: partial.TypeMeta, ObjectMeta: partial.ObjectMeta, Fields: fields}
+	*into = untyped.Object{TypeMeta: partial.TypeMeta, ObjectMeta: partial.ObjectMeta, Fields: fields}
 	return flaws, err
 }
 
-func (in Input) decodeCustom(into *kind.Custom) ([]error, error) {
+func (in Input) decodeCustom(into *untyped.Object) ([]error, error) {
 	fields, flaws, err := in.DecodeMap()
 	if err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func (c *Codec) decodeStoredCustom(stored *state.Object) (kind.Object, error) {
 		return obj, nil
 	}
 	// A request has been through Convert by now. Only rules read with no context, and the call has a limit of its own.
-	converted, err := c.kind.Definition.Convert(context.Background(), []*kind.Custom{obj})
+	converted, err := c.kind.Definition.Convert(context.Background(), []*untyped.Object{obj})
 	if err != nil {
 		return nil, err
 	}
@@ -61,12 +62,12 @@ func (c *Codec) decodeStoredCustom(stored *state.Object) (kind.Object, error) {
 
 // Trim prunes a custom object that has been converted, or stored under another definition. What the kind cannot make
 // sense of stays, so that the object can be read and mended.
-func Trim(k *kind.Kind, obj kind.Object) { _, _ = k.Definition.Prune(obj.(*kind.Custom)) }
+func Trim(k *kind.Kind, obj kind.Object) { _, _ = k.Definition.Prune(obj.(*untyped.Object)) }
 
 // decodeAsStored returns an object in the version that it was stored in, as that version is defined now.
-func (c *Codec) decodeAsStored(stored *state.Object) (*kind.Custom, error) {
+func (c *Codec) decodeAsStored(stored *state.Object) (*untyped.Object, error) {
 	const start = len(opening) - 1
-	obj := &kind.Custom{TypeMeta: metav1.TypeMeta{APIVersion: stored.APIVersion(), Kind: c.kind.Kind}, Fields: map[string]any{}}
+	obj := &untyped.Object{TypeMeta: metav1.TypeMeta{APIVersion: stored.APIVersion(), Kind: c.kind.Kind}, Fields: map[string]any{}}
 	data := stored.JSON()
 	end := start + objectEnd(data[start:])
 	_, err := decodeJSON(data[start:end], &obj.ObjectMeta)
@@ -77,7 +78,7 @@ func (c *Codec) decodeAsStored(stored *state.Object) (*kind.Custom, error) {
 		return nil, c.unreadable(stored, err)
 	}
 	obj.ResourceVersion = strconv.FormatInt(stored.Revision, 10)
-	for _, k := range c.kind.Definition.Versions {
+	for _, k := range c.versions {
 		if k.APIVersion() == obj.APIVersion && !isCurrent(stored, k) {
 			Trim(k, obj)
 			k.Default(obj)
@@ -91,7 +92,7 @@ func isCurrent(stored *state.Object, k *kind.Kind) bool {
 	return stored.Field(editionField) == k.Definition.Edition
 }
 
-func appendCustom(dst []byte, obj *kind.Custom) ([]byte, error) {
+func appendCustom(dst []byte, obj *untyped.Object) ([]byte, error) {
 	dst, err := AppendJSON(dst, &metav1.PartialObjectMetadata{TypeMeta: obj.TypeMeta, ObjectMeta: obj.ObjectMeta})
 	if err != nil || len(obj.Fields) == 0 {
 		return dst, err

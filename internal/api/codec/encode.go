@@ -13,13 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // AppendJSON encodes a value as encoding/json does, but for two things: it leaves <, > and & as they
 // are, and it refuses a time or embedded data that no client could read back.
 func AppendJSON(dst []byte, value any) ([]byte, error) {
-	if custom, ok := value.(*kind.Custom); ok {
+	if custom, ok := value.(*untyped.Object); ok {
 		return appendCustom(dst, custom)
 	}
 	buffer := bytes.NewBuffer(dst)

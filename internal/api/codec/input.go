@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // Encoding is a way to write an object down.
@@ -83,7 +83,7 @@ func plainText(text []byte) ([]byte, error) {
 // Decode fills an empty object, and returns the input's flaws, unknown and repeated fields among them.
 // The object's TypeMeta is what the input says, if anything.
 func (in Input) Decode(into runtime.Object) (flaws []error, err error) {
-	if custom, ok := into.(*kind.Custom); ok {
+	if custom, ok := into.(*untyped.Object); ok {
 		return in.decodeCustom(custom)
 	}
 	if err := in.CheckQuantities(into); err != nil {

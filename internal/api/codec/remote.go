@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/keelson-io/keelson/internal/state"
-	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 const (
@@ -35,7 +35,7 @@ type converter struct {
 }
 
 // converter must be called with the lock held.
-func (r *remote) converter(definition *kind.Definition) *converter {
+func (r *remote) converter(definition *untyped.Definition) *converter {
 	var revision int64
 	if definition.ConverterRevision != nil {
 		revision = definition.ConverterRevision()
@@ -134,7 +134,7 @@ func (c *Codec) carryOut(ctx context.Context, r *review) {
 }
 
 func (c *Codec) convertAll(ctx context.Context, by *converter, all []*state.Object) (_ map[*state.Object]*state.Object, err error) {
-	objects := make([]*kind.Custom, len(all))
+	objects := make([]*untyped.Object, len(all))
 	for i, stored := range all {
 		if objects[i], err = c.decodeAsStored(stored); err != nil {
 			return nil, err

@@ -38,7 +38,7 @@ type Codec struct {
 
 // New returns the codec of a stored or converted kind, which keeps what it derives in cache. It can read objects
 // that were stored in any of the versions.
-func New(k *kind.Kind, cache *state.Cache, versions ...*kind.Kind) *Codec {
+func New(k *kind.Kind, cache *state.Cache, versions []*kind.Kind) *Codec {
 	c := &Codec{kind: k, typeMeta: TypeMeta(k.GroupVersionKind()), versions: versions}
 	if k.StoredAs().JSONOnly && k.Definition == nil {
 		c.edition = sync.OnceValue(func() string { return editionOf(k.StoredAs()) })

@@ -28,6 +28,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson/internal/kinds"
+	"github.com/keelson-io/keelson/internal/quirk"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -46,10 +48,10 @@ func sampleKinds() []*kind.Kind {
 	return []*kind.Kind{
 		kind.Stored(kind.Names{GroupVersion: core, Kind: "Namespace", Plural: "namespaces"}, kind.Rules[*corev1.Namespace]{
 			Parts:  []kind.Part[*corev1.Namespace]{{Name: "finalize", UpdateOnly: true}},
-			Traits: kind.Traits{NoDeleteCollection: true},
+			Traits: quirk.Traits{NoDeleteCollection: true},
 		}),
 		kind.Stored(kind.Names{GroupVersion: core, Kind: "Secret", Plural: "secrets"}, kind.Rules[*corev1.Secret]{
-			Traits: kind.Traits{Hidden: true},
+			Hidden: true,
 		}),
 		kind.Stored(kind.Names{GroupVersion: apps, Kind: "Deployment", Plural: "deployments", Namespaced: true},
 			kind.Rules[*appsv1.Deployment]{
@@ -254,8 +256,8 @@ func TestAnswersFollowTheRequest(t *testing.T) {
 // described is a custom kind that counts how often its schema is asked for.
 func described(group, edition string, asked map[string]int) *kind.Kind {
 	names := kind.Names{GroupVersion: schema.GroupVersion{Group: group, Version: "v1"}, Kind: "Kiln", Plural: "kilns", Namespaced: true}
-	k := kind.Stored(names, kind.Rules[*kind.Custom]{})
-	k.Definition = &kind.Definition{Edition: edition, OpenAPI: func(int, string) ([]byte, error) {
+	k := kind.Stored(names, kind.Rules[*untyped.Object]{})
+	k.Definition = &untyped.Definition{Edition: edition, OpenAPI: func(int, string) ([]byte, error) {
 		asked[group]++
 		return []byte(`{"type":"object","description":"` + strings.Repeat(edition, 9000) + `"}`), nil
 	}}

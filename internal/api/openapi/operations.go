@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/api/schema"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -25,7 +26,7 @@ type subject struct {
 	metav1.GroupVersionKind
 	definition string
 	// custom is set for a kind that brings its own schema.
-	custom *kind.Definition
+	custom *untyped.Definition
 	// reflected is an empty object of a kind that is described by its Go type.
 	reflected kind.Object
 	jsonOnly  bool

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"github.com/keelson-io/keelson/internal/api/schema"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -106,7 +107,7 @@ func (v version) toTyped(obj runtime.Object, options ...typed.ValidationOptions)
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		return v.mergeType.FromUnstructured(u.Object, options...)
 	}
-	if custom, ok := obj.(*kind.Custom); ok {
+	if custom, ok := obj.(*untyped.Object); ok {
 		members, err := membersOf(custom)
 		if err != nil {
 			return nil, err
@@ -154,7 +155,7 @@ func (s *scheme) ConvertToVersion(in runtime.Object, target runtime.GroupVersion
 }
 
 // membersOf returns an object as a map that shares its values.
-func membersOf(obj *kind.Custom) (map[string]any, error) {
+func membersOf(obj *untyped.Object) (map[string]any, error) {
 	members, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&metav1.PartialObjectMetadata{
 		TypeMeta: obj.TypeMeta, ObjectMeta: obj.ObjectMeta,
 	})
@@ -166,13 +167,13 @@ func membersOf(obj *kind.Custom) (map[string]any, error) {
 
 // fill copies members into an empty object.
 func fill(obj kind.Object, members map[string]any) error {
-	custom, ok := obj.(*kind.Custom)
+	custom, ok := obj.(*untyped.Object)
 	if !ok {
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(members, obj)
 	}
 	var common metav1.PartialObjectMetadata
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(members, &common)
-	*custom = kind.Custom{TypeMeta: common.TypeMeta, ObjectMeta: common.ObjectMeta, Fields: map[string]any{}}
+	*custom = untyped.Object{TypeMeta: common.TypeMeta, ObjectMeta: common.ObjectMeta, Fields: map[string]any{}}
 	for name, value := range members {
 		if name != "apiVersion" && name != "kind" && name != "metadata" {
 			custom.Fields[name] = runtime.DeepCopyJSONValue(value)

@@ -14,7 +14,10 @@ func (r Renderer) columns() []kind.Column[kind.Object] {
 	if columns := r.Endpoint.Body.Columns; len(columns) > 0 {
 		return columns
 	}
-	return []kind.Column[kind.Object]{kind.NameColumn[kind.Object](), kind.CreatedColumn[kind.Object]()}
+	return []kind.Column[kind.Object]{kind.NameColumn[kind.Object](), {
+		Name: "Created At", Type: "date", Description: "When the object was created.",
+		Cell: func(obj kind.Object, _ time.Time) any { return obj.GetCreationTimestamp().UTC().Format(time.RFC3339) },
+	}}
 }
 
 // appendTableHead appends a table up to its rows, without a closing brace.

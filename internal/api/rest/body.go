@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -135,8 +136,8 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 	if err != nil {
 		return nil, w.request.discreet(err)
 	}
-	if custom, ok := obj.(*kind.Custom); ok {
-		unknown, err := prune(k, custom)
+	if custom, ok := obj.(*untyped.Object); ok {
+		unknown, err := prune(k, w.request.Endpoint.Versions, custom)
 		if err != nil {
 			return nil, err
 		}
@@ -156,12 +157,12 @@ func (w *write) decodeAs(in codec.Input, options writeOptions, flaws []error) (k
 
 // prune removes from a custom object the fields that the version which it names does not have. A version of the
 // kind that is not defined has none.
-func prune(k *kind.Kind, obj *kind.Custom) (unknown []string, err error) {
+func prune(k *kind.Kind, versions []*kind.Kind, obj *untyped.Object) (unknown []string, err error) {
 	named := obj.GroupVersionKind()
 	if named.Group != k.Group || named.Kind != k.Kind {
 		return nil, nil // checkType refuses it.
 	}
-	for _, version := range k.Definition.Versions {
+	for _, version := range versions {
 		if version.Version == named.Version {
 			return version.Definition.Prune(obj)
 		}

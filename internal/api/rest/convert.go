@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -56,7 +57,7 @@ func (w *write) readBack(obj kind.Object) error {
 	}
 	if err == nil {
 		codec.Trim(k, shown)
-		*obj.(*kind.Custom) = *shown.(*kind.Custom)
+		*obj.(*untyped.Object) = *shown.(*untyped.Object)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -92,7 +93,7 @@ func (w *write) judge(part *kind.Part[kind.Object], obj, old kind.Object) error 
 	errs := validateMetadata(k, obj, old)
 	if part.Validate != nil {
 		for _, err := range part.Validate(obj, old) {
-			if err.Type == kind.Tolerated {
+			if err.Type == untyped.Tolerated {
 				w.Warn(err.Detail)
 			} else {
 				errs = append(errs, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/storage"
@@ -178,7 +179,7 @@ func (w *write) finish(c FinishedChange) (kind.Object, error) {
 		if err := w.requireRoom(); err != nil {
 			return nil, err
 		}
-		if at := slices.IndexFunc(e.Admission, func(a kind.Admission) bool { return a.Name == "ResourceQuota" }); at >= 0 {
+		if at := slices.IndexFunc(e.Admission, func(a match.Admission) bool { return a.Name == "ResourceQuota" }); at >= 0 {
 			if err := e.Admission[at].Validate(&w.call, obj, nil); err != nil {
 				return nil, w.refusal(err, obj)
 			}

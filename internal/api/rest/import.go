@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/kinds/crd"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -155,7 +156,7 @@ func (w *write) faultsOfImported(obj, old kind.Object) field.ErrorList {
 		keepServerFields(update, old)
 		errs = k.Validate(update, old)
 	}
-	return slices.DeleteFunc(errs, func(err *field.Error) bool { return err.Type == kind.Tolerated })
+	return slices.DeleteFunc(errs, func(err *field.Error) bool { return err.Type == untyped.Tolerated })
 }
 
 // Link completes an imported object with what had to wait until others were there: it adds the owner references

@@ -15,6 +15,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/patch"
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -109,7 +110,7 @@ func (w *write) applied(current render.Item, in codec.Input, options writeOption
 	if apierrors.IsBadRequest(err) && w.request.Confidential() {
 		return nil, badRequest("the configuration cannot be applied: %v", w.request.unfit(codec.Input{Data: in.Data}))
 	}
-	if custom, ok := obj.(*kind.Custom); ok {
+	if custom, ok := obj.(*untyped.Object); ok {
 		// The merge has refused unknown fields, but for those within an embedded object's metadata.
 		if _, err := w.call.Kind.Definition.Prune(custom); err != nil {
 			return nil, badRequest("%v", err)

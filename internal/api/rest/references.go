@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/refs"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -83,9 +84,9 @@ func (w *write) referencesIn(obj kind.Object) ([]refs.Found, error) {
 		return nil, err
 	}
 	var members map[string]any
-	if custom, ok := obj.(*kind.Custom); ok {
+	if custom, ok := obj.(*untyped.Object); ok {
 		if k != stored {
-			custom = custom.DeepCopyObject().(*kind.Custom)
+			custom = custom.DeepCopyObject().(*untyped.Object)
 			stored.Default(custom) // As it will be when it is encoded.
 		}
 		metadata, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&custom.ObjectMeta)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -12,8 +13,8 @@ import (
 
 // keepStatus gives obj old's status, or an empty one if old is nil.
 func keepStatus(obj, old kind.Object) {
-	if custom, ok := obj.(*kind.Custom); ok {
-		before, _ := old.(*kind.Custom)
+	if custom, ok := obj.(*untyped.Object); ok {
+		before, _ := old.(*untyped.Object)
 		takeStatus(custom, before)
 		return
 	}
@@ -27,10 +28,10 @@ func keepStatus(obj, old kind.Object) {
 
 // keepSpec gives obj everything of old but its metadata and status.
 func keepSpec(obj, old kind.Object) {
-	if custom, ok := obj.(*kind.Custom); ok {
+	if custom, ok := obj.(*untyped.Object); ok {
 		// Here the metadata is old's too, but for the record of this write.
 		sent := *custom
-		*custom = *old.(*kind.Custom)
+		*custom = *old.(*untyped.Object)
 		custom.Fields, custom.ManagedFields = maps.Clone(custom.Fields), sent.ManagedFields
 		takeStatus(custom, &sent)
 		return
@@ -43,7 +44,7 @@ func keepSpec(obj, old kind.Object) {
 	}
 }
 
-func takeStatus(to, from *kind.Custom) {
+func takeStatus(to, from *untyped.Object) {
 	delete(to.Fields, "status")
 	if from == nil {
 		return

@@ -13,7 +13,7 @@ import (
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
-	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // mergeTypes is not compressed: it is small, and every start of a server reads a little of it.
@@ -32,7 +32,7 @@ func MergeType(prototype any) (typed.ParseableType, error) {
 }
 
 // CustomMergeType returns the same for a kind without a Go type, from its schema.
-func CustomMergeType(definition *kind.Definition) (typed.ParseableType, error) {
+func CustomMergeType(definition *untyped.Definition) (typed.ParseableType, error) {
 	text, err := definition.OpenAPI(3, string(V3)+ObjectMeta)
 	if err != nil {
 		return typed.ParseableType{}, err

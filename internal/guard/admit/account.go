@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -27,8 +28,8 @@ const (
 )
 
 // serviceAccount gives a pod an account, with its token and its image pull secrets.
-func serviceAccount() kind.Admission {
-	return kind.Admission{
+func serviceAccount() match.Admission {
+	return match.Admission{
 		Name: "ServiceAccount", Resources: []string{"pods"},
 		Mutate: onCreate(giveAccount),
 		Validate: onWrite(func(c *kind.Call, pod, old *corev1.Pod) error {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/keelson-io/keelson/internal/guard/admit/hooks"
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/guard/admit/policy"
 	"github.com/keelson-io/keelson/internal/guard/admit/scripts"
 	"github.com/keelson-io/keelson/internal/script"
@@ -16,8 +17,8 @@ import (
 )
 
 // optional returns the rules that can be switched off, in the order in which they run.
-func optional(quotasKept bool, caller hooks.Caller, pool *script.Pool) []kind.Admission {
-	return []kind.Admission{
+func optional(quotasKept bool, caller hooks.Caller, pool *script.Pool) []match.Admission {
+	return []match.Admission{
 		namespaceLifecycle(),
 		limitRanger(),
 		serviceAccount(),
@@ -56,8 +57,8 @@ func Names() (names []string) {
 
 // Standard returns the rules in the order in which they run, without those named in disabled. quotasKept says
 // that a controller is known to give back what quotas are charged, so that they can hold from their creation.
-func Standard(disabled []string, quotasKept bool, caller hooks.Caller, pool *script.Pool) ([]kind.Admission, error) {
-	rules := []kind.Admission{noEscalation(), policy.ParamAccess(), scripts.Check(pool)}
+func Standard(disabled []string, quotasKept bool, caller hooks.Caller, pool *script.Pool) ([]match.Admission, error) {
+	rules := []match.Admission{noEscalation(), policy.ParamAccess(), scripts.Check(pool)}
 	for _, rule := range optional(quotasKept, caller, pool) {
 		if !slices.Contains(disabled, rule.Name) {
 			rules = append(rules, rule)

@@ -13,23 +13,24 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
 const signingRequests = "certificatesigningrequests." + certificatesv1.GroupName
 
 // certificateApproval lets only those decide a request who may "approve" for its signer.
-func certificateApproval() kind.Admission {
+func certificateApproval() match.Admission {
 	check := func(c *kind.Call, _, old *certificatesv1.CertificateSigningRequest) error {
 		return checkSigner(c, "approve", old.Spec.SignerName)
 	}
-	return kind.Admission{
+	return match.Admission{
 		Name: "CertificateApproval", Resources: []string{signingRequests}, Validate: onWrite(check, "approval"),
 	}
 }
 
 // certificateSigning lets only those answer a request who may "sign" for its signer.
-func certificateSigning() kind.Admission {
+func certificateSigning() match.Admission {
 	check := func(c *kind.Call, request, old *certificatesv1.CertificateSigningRequest) error {
 		if bytes.Equal(request.Status.Certificate, old.Status.Certificate) &&
 			equality.Semantic.DeepEqual(request.Status.Conditions, old.Status.Conditions) {
@@ -37,18 +38,18 @@ func certificateSigning() kind.Admission {
 		}
 		return checkSigner(c, "sign", old.Spec.SignerName)
 	}
-	return kind.Admission{Name: "CertificateSigning", Resources: []string{signingRequests}, Validate: onWrite(check, "status")}
+	return match.Admission{Name: "CertificateSigning", Resources: []string{signingRequests}, Validate: onWrite(check, "status")}
 }
 
 // trustBundleAttestation lets only those publish a signer's roots who may "attest" for it.
-func trustBundleAttestation() kind.Admission {
+func trustBundleAttestation() match.Admission {
 	check := func(c *kind.Call, bundle, old *certificatesv1.ClusterTrustBundle) error {
 		if bundle.Spec.SignerName == "" || old != nil && onlyCollected(bundle, old) {
 			return nil
 		}
 		return checkSigner(c, "attest", bundle.Spec.SignerName)
 	}
-	return kind.Admission{
+	return match.Admission{
 		Name: "ClusterTrustBundleAttest", Resources: []string{"clustertrustbundles." + certificatesv1.GroupName},
 		Validate: onWrite(check, ""),
 	}
@@ -66,7 +67,7 @@ func checkSigner(c *kind.Call, verb, signer string) error {
 }
 
 // certificateSubjects refuses requests for a login as system:masters, whose rights could never be taken back.
-func certificateSubjects() kind.Admission {
+func certificateSubjects() match.Admission {
 	check := func(_ *kind.Call, request *certificatesv1.CertificateSigningRequest) error {
 		if request.Spec.SignerName != certificatesv1.KubeAPIServerClientSignerName {
 			return nil
@@ -85,5 +86,5 @@ func certificateSubjects() kind.Admission {
 		}
 		return nil
 	}
-	return kind.Admission{Name: "CertificateSubjectRestriction", Resources: []string{signingRequests}, Validate: onCreate(check)}
+	return match.Admission{Name: "CertificateSubjectRestriction", Resources: []string{signingRequests}, Validate: onCreate(check)}
 }

@@ -6,12 +6,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/quota"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // defaultStorageClass puts a claim that states no class into the default one.
-func defaultStorageClass() kind.Admission {
+func defaultStorageClass() match.Admission {
 	classify := func(c *kind.Call, claim *corev1.PersistentVolumeClaim) (err error) {
 		if _, stated := quota.StorageClass(claim); !stated {
 			claim.Spec.StorageClassName, err = defaultClass(c, storageClasses,
@@ -19,11 +20,11 @@ func defaultStorageClass() kind.Admission {
 		}
 		return err
 	}
-	return kind.Admission{Name: "DefaultStorageClass", Resources: []string{volumeClaims}, Mutate: onCreate(classify)}
+	return match.Admission{Name: "DefaultStorageClass", Resources: []string{volumeClaims}, Mutate: onCreate(classify)}
 }
 
 // defaultIngressClass puts an ingress that states no class into the default one.
-func defaultIngressClass() kind.Admission {
+func defaultIngressClass() match.Admission {
 	const group = "." + networkingv1.GroupName
 	classify := func(c *kind.Call, ingress *networkingv1.Ingress) (err error) {
 		_, annotated := ingress.Annotations["kubernetes.io/ingress.class"]
@@ -32,7 +33,7 @@ func defaultIngressClass() kind.Admission {
 		}
 		return err
 	}
-	return kind.Admission{Name: "DefaultIngressClass", Resources: []string{"ingresses" + group}, Mutate: onCreate(classify)}
+	return match.Admission{Name: "DefaultIngressClass", Resources: []string{"ingresses" + group}, Mutate: onCreate(classify)}
 }
 
 // defaultClass names the class that has one of the annotations set to "true", or returns nil. Of several the

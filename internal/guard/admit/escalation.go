@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -25,9 +26,9 @@ const (
 )
 
 // noEscalation lets users hand out only the rights that they have, unless they may "escalate" or "bind" the role.
-func noEscalation() kind.Admission {
+func noEscalation() match.Admission {
 	const group = "." + rbacv1.GroupName
-	return kind.Admission{
+	return match.Admission{
 		Name:      "RBAC",
 		Resources: []string{"roles" + group, "clusterroles" + group, "rolebindings" + group, "clusterrolebindings" + group},
 		Validate: func(c *kind.Call, obj, old kind.Object) error {

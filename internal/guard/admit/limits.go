@@ -11,12 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podresource "k8s.io/component-helpers/resource"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // limitRanger applies a namespace's LimitRanges: their defaults, and their bounds on containers, pods and claims.
-func limitRanger() kind.Admission {
-	return kind.Admission{
+func limitRanger() match.Admission {
+	return match.Admission{
 		Name: "LimitRanger", Resources: []string{"pods", volumeClaims},
 		Mutate:   onSizing(giveDefaultResources),
 		Validate: each(onSizing(checkPodLimits), onWrite(checkClaimLimits, "")),

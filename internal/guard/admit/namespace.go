@@ -8,13 +8,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // namespaceLifecycle lets a namespace that is being deleted run empty, and keeps those that the cluster needs.
 // It is a mutating rule only so as to run first: its refusal says more than one that follows from a half-empty namespace.
-func namespaceLifecycle() kind.Admission {
-	return kind.Admission{Name: "NamespaceLifecycle", Mutate: func(c *kind.Call, _, old kind.Object) error {
+func namespaceLifecycle() match.Admission {
+	return match.Admission{Name: "NamespaceLifecycle", Mutate: func(c *kind.Call, _, old kind.Object) error {
 		_, isNamespace := old.(*corev1.Namespace)
 		switch {
 		case c.Operation == kind.Delete && isNamespace:

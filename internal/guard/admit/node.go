@@ -17,13 +17,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // nodeRestriction keeps the writes of a node to what is its own, whichever right let the request in.
-func nodeRestriction() kind.Admission {
-	return kind.Admission{
+func nodeRestriction() match.Admission {
+	return match.Admission{
 		Name: "NodeRestriction",
 		Resources: []string{
 			"nodes", "pods", "persistentvolumeclaims", "serviceaccounts", "leases.coordination.k8s.io", "csinodes.storage.k8s.io",

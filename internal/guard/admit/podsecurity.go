@@ -17,6 +17,7 @@ import (
 	"k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -28,11 +29,11 @@ const (
 
 // podSecurity holds pods to the Pod Security Standards that their namespace's labels name, and warns of
 // workloads whose pods would fail.
-func podSecurity() kind.Admission {
+func podSecurity() match.Admission {
 	s := standards{evaluator: sync.OnceValues(func() (policy.Evaluator, error) {
 		return policy.NewEvaluator(policy.DefaultChecks(), nil)
 	})}
-	return kind.Admission{
+	return match.Admission{
 		Name: "PodSecurity",
 		Resources: []string{
 			"namespaces", "pods", "podtemplates", "replicationcontrollers", "daemonsets.apps", "deployments.apps",

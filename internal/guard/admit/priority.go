@@ -8,14 +8,15 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
 const priorityClasses = "priorityclasses." + schedulingv1.GroupName
 
 // priority copies a pod's priority from its class, and allows only one default class.
-func priority() kind.Admission {
-	return kind.Admission{
+func priority() match.Admission {
+	return match.Admission{
 		Name: "Priority", Resources: []string{"pods", priorityClasses},
 		Mutate:   onWrite(givePriority, ""),
 		Validate: onWrite(checkOneDefault, ""),

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	podresource "k8s.io/component-helpers/resource"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/quota"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -15,8 +16,8 @@ import (
 // resourceQuota refuses a write that a quota has no room for, and charges the others to its status.used.
 // The charge is part of the write's transaction, so concurrent writes cannot overdraw a quota and a write
 // that fails costs nothing. Giving back is left to the usage controller.
-func resourceQuota(kept bool) kind.Admission {
-	return kind.Admission{Name: "ResourceQuota", Validate: func(c *kind.Call, obj, old kind.Object) error {
+func resourceQuota(kept bool) match.Admission {
+	return match.Admission{Name: "ResourceQuota", Validate: func(c *kind.Call, obj, old kind.Object) error {
 		if !canUseMore(c) {
 			return nil
 		}

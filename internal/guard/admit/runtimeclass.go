@@ -10,12 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // runtimeClass gives a pod the overhead of its runtime, and sends it to the nodes that have that runtime.
-func runtimeClass() kind.Admission {
-	return kind.Admission{
+func runtimeClass() match.Admission {
+	return match.Admission{
 		Name: "RuntimeClass", Resources: []string{"pods"}, Mutate: onCreate(giveRuntime), Validate: onCreate(checkOverhead),
 	}
 }

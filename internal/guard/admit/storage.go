@@ -8,6 +8,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/quota"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -18,8 +19,8 @@ const (
 )
 
 // storageProtection adds the finalizers with which controllers keep storage that is in use.
-func storageProtection() kind.Admission {
-	return kind.Admission{
+func storageProtection() match.Admission {
+	return match.Admission{
 		Name:      "StorageObjectInUseProtection",
 		Resources: []string{volumeClaims, "persistentvolumes", "volumeattributesclasses." + storagev1.GroupName},
 		Mutate: each(
@@ -40,7 +41,7 @@ func protect[T kind.Object](finalizer string) step {
 }
 
 // claimResize lets a claim grow only if its class can expand volumes.
-func claimResize() kind.Admission {
+func claimResize() match.Admission {
 	check := func(c *kind.Call, claim, old *corev1.PersistentVolumeClaim) error {
 		if old == nil || claim.Spec.Resources.Requests.Storage().Cmp(*old.Spec.Resources.Requests.Storage()) <= 0 {
 			return nil
@@ -52,5 +53,5 @@ func claimResize() kind.Admission {
 		}
 		return err
 	}
-	return kind.Admission{Name: "PersistentVolumeClaimResize", Resources: []string{volumeClaims}, Validate: onWrite(check, "")}
+	return match.Admission{Name: "PersistentVolumeClaimResize", Resources: []string{volumeClaims}, Validate: onWrite(check, "")}
 }

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -12,7 +13,7 @@ import (
 const toleratedSeconds int64 = 300
 
 // defaultTolerations keeps a pod from being evicted the moment that its node falters.
-func defaultTolerations() kind.Admission {
+func defaultTolerations() match.Admission {
 	tolerate := func(_ *kind.Call, pod, _ *corev1.Pod) error {
 		for _, taint := range [...]string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
 			mentioned := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
@@ -27,11 +28,11 @@ func defaultTolerations() kind.Admission {
 		}
 		return nil
 	}
-	return kind.Admission{Name: "DefaultTolerationSeconds", Resources: []string{"pods"}, Mutate: onWrite(tolerate, "")}
+	return match.Admission{Name: "DefaultTolerationSeconds", Resources: []string{"pods"}, Mutate: onWrite(tolerate, "")}
 }
 
 // taintNodes keeps pods off a new node until a controller has seen that it is ready.
-func taintNodes() kind.Admission {
+func taintNodes() match.Admission {
 	taint := func(_ *kind.Call, node *corev1.Node) error {
 		notReady := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
 		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&notReady) }) {
@@ -39,5 +40,5 @@ func taintNodes() kind.Admission {
 		}
 		return nil
 	}
-	return kind.Admission{Name: "TaintNodesByCondition", Resources: []string{"nodes"}, Mutate: onCreate(taint)}
+	return match.Admission{Name: "TaintNodesByCondition", Resources: []string{"nodes"}, Mutate: onCreate(taint)}
 }

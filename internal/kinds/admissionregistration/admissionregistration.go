@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -29,7 +30,7 @@ func define[S any, T interface {
 }](kindName, plural string, spec func(T) any, rules kind.Rules[T]) *kind.Kind {
 	rules.NewGeneration = func(obj, old T) bool { return !equality.Semantic.DeepEqual(spec(obj), spec(old)) }
 	rules.Columns = append(append([]kind.Column[T]{kind.NameColumn[T]()}, rules.Columns...), kind.AgeColumn[T]())
-	rules.Traits = kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true}
+	rules.Traits = quirk.Traits{UpdateNeedsVersion: true, AnyFinalizer: true}
 	names := kind.Names{
 		GroupVersion: v1.SchemeGroupVersion, Kind: kindName, Plural: plural, Categories: []string{"api-extensions"},
 	}

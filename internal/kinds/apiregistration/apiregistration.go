@@ -14,6 +14,7 @@ import (
 	"k8s.io/kube-aggregator/pkg/apis/apiregistration/v1/helper"
 	"k8s.io/kube-aggregator/pkg/apis/apiregistration/validation"
 
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -59,7 +60,7 @@ func Kinds() []*kind.Kind {
 			{Name: "Available", Description: "Whether requests are answered, and if not, why.", Cell: availableCell},
 			kind.AgeColumn[service](),
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
 	})}
 }
 

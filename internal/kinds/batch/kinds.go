@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/kinds/podspec"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -53,7 +54,7 @@ func jobs() *kind.Kind {
 		Fields: map[string]func(*batchv1.Job) string{
 			"status.successful": func(job *batchv1.Job) string { return strconv.Itoa(int(job.Status.Succeeded)) },
 		},
-		Traits: kind.Traits{
+		Traits: quirk.Traits{
 			OrphansByDefault: true,
 			OrphanWarning: "the Job's Pods are kept: delete it with propagationPolicy=Background to remove them too, " +
 				"or with propagationPolicy=Orphan to keep them without this warning",

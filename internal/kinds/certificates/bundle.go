@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -31,7 +32,7 @@ func trustBundles() *kind.Kind {
 				Cell: func(b *bundle, _ time.Time) any { return cmp.Or(b.Spec.SignerName, none) },
 			},
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true},
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -61,7 +62,7 @@ func podRequests() *kind.Kind {
 			column("SignerName", "Who is asked to sign.", signer),
 			column("State", "What became of the request.", func(r *podRequest) string { return cmp.Or(outcome(r), "Pending") }),
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true},
 	})
 }
 

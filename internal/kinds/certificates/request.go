@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -57,7 +58,7 @@ func signingRequests() *kind.Kind {
 			{Name: "RequestedDuration", Description: "How long the certificate should last.", Cell: durationCell},
 			{Name: "Condition", Description: "How far the request has come.", Cell: conditionCell},
 		},
-		Traits: kind.Traits{Unowned: []string{"spec"}},
+		Traits: quirk.Traits{Unowned: []string{"spec"}},
 	})
 }
 

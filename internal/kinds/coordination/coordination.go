@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -25,7 +26,7 @@ func Kinds() []*kind.Kind {
 			},
 			kind.AgeColumn[*v1.Lease](),
 		},
-		Traits: kind.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true, AnyFinalizer: true},
+		Traits: quirk.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true, AnyFinalizer: true},
 	})}
 }
 

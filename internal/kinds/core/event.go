@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -41,7 +42,7 @@ func eventKind() *kind.Kind {
 			"source":                         eventComponent,
 			"type":                           func(e *corev1.Event) string { return e.Type },
 		},
-		Traits: kind.Traits{CreateOnUpdate: true, IgnoresPropagation: true, AnyFinalizer: true},
+		Traits: quirk.Traits{CreateOnUpdate: true, IgnoresPropagation: true, AnyFinalizer: true},
 	})
 }
 

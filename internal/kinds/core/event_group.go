@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -33,7 +34,7 @@ func newEventKind(stored *kind.Kind) *kind.Kind {
 		Validate:     check.With(checkNewEvent),
 		Columns:      columns,
 		FieldAliases: aliases,
-		Traits:       kind.Traits{CreateOnUpdate: true, IgnoresPropagation: true},
+		Traits:       quirk.Traits{CreateOnUpdate: true, IgnoresPropagation: true},
 	}, stored, toCoreEvent, fromCoreEvent)
 }
 

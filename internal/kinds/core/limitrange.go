@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -27,7 +28,7 @@ func limitRangeKind() *kind.Kind {
 			return nil
 		},
 		Validate: check.With(checkLimitRange),
-		Traits:   kind.Traits{CreateOnUpdate: true},
+		Traits:   quirk.Traits{CreateOnUpdate: true},
 	})
 }
 

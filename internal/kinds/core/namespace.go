@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -57,7 +58,7 @@ func namespaceKind() *kind.Kind {
 			ns.Status.Phase, ns.DeletionGracePeriodSeconds = corev1.NamespaceTerminating, nil
 		},
 		Held:   func(ns *corev1.Namespace) bool { return len(ns.Spec.Finalizers) > 0 },
-		Traits: kind.Traits{DeleteReturnsObject: true, NoDeleteCollection: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true, NoDeleteCollection: true},
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -28,7 +29,7 @@ func nodeKind() *kind.Kind {
 		Fields: map[string]func(*corev1.Node) string{
 			"spec.unschedulable": func(n *corev1.Node) string { return strconv.FormatBool(n.Spec.Unschedulable) },
 		},
-		Traits: kind.Traits{StatusOnCreate: true},
+		Traits: quirk.Traits{StatusOnCreate: true},
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -41,7 +42,7 @@ func quotaKind() *kind.Kind {
 			},
 			kind.AgeColumn[*corev1.ResourceQuota](),
 		},
-		Traits: kind.Traits{DeleteReturnsObject: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true},
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -35,7 +36,7 @@ func serviceAccountKind(token *kind.Kind) *kind.Kind {
 			},
 			kind.AgeColumn[*corev1.ServiceAccount](),
 		},
-		Traits: kind.Traits{DeleteReturnsObject: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true},
 	})
 }
 

@@ -23,6 +23,7 @@ import (
 	"k8s.io/utils/ptr"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -184,7 +185,7 @@ func (c converter) accept(original custom, members map[string]any) (custom, erro
 		}
 	}
 
-	obj := &kind.Custom{ObjectMeta: *original.DeepCopy(), Fields: members}
+	obj := &untyped.Object{ObjectMeta: *original.DeepCopy(), Fields: members}
 	obj.SetGroupVersionKind(c.to.GroupVersionKind())
 	var err error
 	if obj.Labels, err = changedPairs(members, "labels", original.Labels, metavalidation.ValidateLabels); err != nil {

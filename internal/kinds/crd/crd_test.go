@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/internal/webhook"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -112,7 +113,7 @@ func TestASchemaIsReadOnFirstUseAndKeptOnlyForObjects(t *testing.T) {
 		if i == 0 {
 			_, err = definition.OpenAPI(3, "#/meta")
 		} else {
-			_, err = definition.Prune(&kind.Custom{})
+			_, err = definition.Prune(&untyped.Object{})
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -131,7 +132,7 @@ func FuzzAConvertersAnswerNeverChangesWhichObjectItIs(f *testing.F) {
 		kinds := o.Kinds(Converters{Post: func(context.Context, webhook.Target, webhook.Limits, []byte) ([]byte, error) {
 			return []byte(answer), nil
 		}})
-		obj, err := kind.Convert(t.Context(), &kind.Custom{ObjectMeta: metav1.ObjectMeta{Name: "a", Generation: 1}}, kinds[0], kinds[1])
+		obj, err := kind.Convert(t.Context(), &untyped.Object{ObjectMeta: metav1.ObjectMeta{Name: "a", Generation: 1}}, kinds[0], kinds[1])
 		if err == nil && (obj.GetName() != "a" || obj.GetGeneration() != 1 || obj.(custom).Fields["metadata"] != nil) {
 			t.Errorf("got %+v", obj)
 		}
@@ -154,7 +155,7 @@ properties:
 `), def.Spec.Versions[0].Schema.OpenAPIV3Schema); err != nil {
 		t.Fatal(err)
 	}
-	obj := &kind.Custom{Fields: object{"text": "a", "lists": object{"a.b": []any{int64(1)}}}}
+	obj := &untyped.Object{Fields: object{"text": "a", "lists": object{"a.b": []any{int64(1)}}}}
 	const want = `[<nil>: Invalid value: "object": root text: Invalid value: "object": within ` +
 		`lists[a.b]: Invalid value: "array": list lists[a.b][0]: Invalid value: "integer": item]`
 	if got := fmt.Sprint(outlineOf(t, def, 1).Kinds(Converters{})[0].Validate(obj, nil)); got != want {

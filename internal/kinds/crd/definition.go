@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -66,7 +67,7 @@ func Kind(builtIn, added []*kind.Kind) *kind.Kind {
 			setCondition(&obj.Status, obj.DeletionTimestamp.Time, v1.Terminating, v1.ConditionTrue,
 				"InstanceDeletionPending", "the definition goes once its objects have been deleted")
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true, IgnoresPropagation: true, Compressed: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true, AnyFinalizer: true, IgnoresPropagation: true, Compressed: true},
 	})
 }
 

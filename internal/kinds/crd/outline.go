@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/refs"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -84,7 +85,7 @@ func (o *Outline) Kinds(converters Converters) []*kind.Kind {
 	}
 	for i, k := range kinds {
 		by.to = k
-		k.Definition.Versions, k.Definition.Convert, k.Definition.Remote = kinds, by.convert, by.hook != nil || by.script != ""
+		k.Definition.Convert, k.Definition.Remote = by.convert, by.hook != nil || by.script != ""
 		if by.script != "" {
 			k.Definition.ConverterRevision = func() int64 { return by.ScriptRevision(by.script) }
 		}
@@ -123,6 +124,6 @@ func (o *Outline) kind(i int) *kind.Kind {
 
 	k := kind.Stored(names, rules)
 	edition := sha256.Sum256(fmt.Append(nil, version.Name, version.Schema, version.SelectableFields))
-	k.Definition = &kind.Definition{Edition: base64.RawStdEncoding.EncodeToString(edition[:12]), Prune: s.prune, OpenAPI: source.openAPI}
+	k.Definition = &untyped.Definition{Edition: base64.RawStdEncoding.EncodeToString(edition[:12]), Prune: s.prune, OpenAPI: source.openAPI}
 	return k
 }

@@ -11,10 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/keelson-io/keelson/internal/quirk"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
-type custom = *kind.Custom
+type custom = *untyped.Object
 
 // rulesOf returns how the objects of one version behave.
 func rulesOf(version *v1.CustomResourceDefinitionVersion, s lazySchema) kind.Rules[custom] {
@@ -24,7 +26,7 @@ func rulesOf(version *v1.CustomResourceDefinitionVersion, s lazySchema) kind.Rul
 		NewGeneration: func(obj, old custom) bool { return !reflect.DeepEqual(obj.Fields, old.Fields) },
 		Columns:       columns(version.AdditionalPrinterColumns),
 		Fields:        map[string]func(custom) string{},
-		Traits:        kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
+		Traits:        quirk.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
 	}
 	for _, selectable := range version.SelectableFields {
 		path := pathOf(selectable.JSONPath)

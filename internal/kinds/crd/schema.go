@@ -25,7 +25,7 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/keelson-io/keelson/kind"
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // compiled is the schema of one version, ready for use. What only writes need is built on the first.
@@ -94,7 +94,7 @@ func (s source) compile() (*compiled, error) {
 	}, defaulting.PruneDefaults(structure)
 }
 
-func (s lazySchema) prune(obj *kind.Custom) ([]string, error) {
+func (s lazySchema) prune(obj *untyped.Object) ([]string, error) {
 	c, err := s()
 	if err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func (s lazySchema) prune(obj *kind.Custom) ([]string, error) {
 	return append(unknown, more...), nil
 }
 
-func (s lazySchema) setDefaults(obj *kind.Custom) {
+func (s lazySchema) setDefaults(obj *untyped.Object) {
 	c, err := s()
 	if err != nil {
 		return // validate reports it.
@@ -118,13 +118,13 @@ func (s lazySchema) setDefaults(obj *kind.Custom) {
 	maps.DeleteFunc(obj.Fields, isCommon)
 }
 
-// isCommon reports whether a member is one of those that kind.Custom keeps apart from its Fields.
+// isCommon reports whether a member is one of those that untyped.Object keeps apart from its Fields.
 func isCommon(name string, _ any) bool {
 	return name == "apiVersion" || name == "kind" || name == "metadata"
 }
 
 // whole returns an object as its schema sees it, which of the metadata is only the names.
-func whole(obj *kind.Custom) map[string]any {
+func whole(obj *untyped.Object) map[string]any {
 	metadata := map[string]any{"name": obj.Name}
 	if obj.GenerateName != "" {
 		metadata["generateName"] = obj.GenerateName
@@ -135,7 +135,7 @@ func whole(obj *kind.Custom) map[string]any {
 }
 
 // validate ratchets on an update: a value that has not changed need not meet a schema that has.
-func (s lazySchema) validate(obj, old *kind.Custom) field.ErrorList {
+func (s lazySchema) validate(obj, old *untyped.Object) field.ErrorList {
 	c, err := s()
 	if err != nil {
 		return field.ErrorList{field.InternalError(nil, err)}
@@ -191,7 +191,7 @@ func (c *compiled) checkValues(obj map[string]any, pair *common.CorrelatedObject
 type tolerated field.ErrorList
 
 func (t *tolerated) AddWarning(_, text string) {
-	*t = append(*t, &field.Error{Type: kind.Tolerated, Detail: text})
+	*t = append(*t, &field.Error{Type: untyped.Tolerated, Detail: text})
 }
 
 // misshapen reports an error that undoes what CEL rules take for granted: types, presence, and the sizes

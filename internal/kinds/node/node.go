@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/kinds/podspec"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -29,7 +30,7 @@ func Kinds() []*kind.Kind {
 			},
 			kind.AgeColumn[*v1.RuntimeClass](),
 		},
-		Traits: kind.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true, AnyFinalizer: true},
+		Traits: quirk.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true, AnyFinalizer: true},
 	})}
 }
 

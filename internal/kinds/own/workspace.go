@@ -8,6 +8,7 @@ import (
 
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -46,7 +47,8 @@ func Workspace() *kind.Kind {
 			}},
 			kind.AgeColumn[workspace](),
 		},
-		Traits: kind.Traits{RootOnly: true, NoDeleteCollection: true, Unowned: []string{"status"}},
+		RootOnly: true,
+		Traits:   quirk.Traits{NoDeleteCollection: true, Unowned: []string{"status"}},
 	})
 }
 

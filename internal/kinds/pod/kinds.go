@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/kinds/podspec"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -67,7 +68,7 @@ func pods() *kind.Kind {
 		},
 		FieldAliases: map[string]string{"spec.host": "spec.nodeName", "status.podIPs": "status.podIP"},
 		Grace:        gracePeriod,
-		Traits:       kind.Traits{DeleteReturnsObject: true},
+		Traits:       quirk.Traits{DeleteReturnsObject: true},
 	})
 }
 
@@ -93,6 +94,6 @@ func podTemplates() *kind.Kind {
 		Warn:          func(t, old *template) []string { return podspec.TemplateWarnings(t, old, "template", &t.Template) },
 		NewGeneration: func(t, old *template) bool { return !equality.Semantic.DeepEqual(&t.Template, &old.Template) },
 		Columns:       columns,
-		Traits:        kind.Traits{DeleteReturnsObject: true},
+		Traits:        quirk.Traits{DeleteReturnsObject: true},
 	})
 }

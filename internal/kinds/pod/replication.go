@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/kinds/podspec"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -47,7 +48,7 @@ func replicationControllers() *kind.Kind {
 		Fields: map[string]func(*controller) string{
 			"status.replicas": func(rc *controller) string { return strconv.Itoa(int(rc.Status.Replicas)) },
 		},
-		Traits: kind.Traits{OrphansByDefault: true},
+		Traits: quirk.Traits{OrphansByDefault: true},
 	})
 }
 

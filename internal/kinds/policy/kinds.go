@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -42,7 +43,7 @@ func Kinds() []*kind.Kind {
 			},
 			kind.AgeColumn[*budget](),
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},
 	})}
 }
 

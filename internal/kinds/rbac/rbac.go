@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -48,7 +49,7 @@ func names(kindName string, namespaced bool) kind.Names {
 func validName(name string, _ bool) []string { return content.IsPathSegmentName(name) }
 
 func roleRules[T kind.Object](validate func(at check.At, role, old T)) kind.Rules[T] {
-	return kind.Rules[T]{ValidName: validName, Validate: check.With(validate), Traits: kind.Traits{CreateOnUpdate: true}}
+	return kind.Rules[T]{ValidName: validName, Validate: check.With(validate), Traits: quirk.Traits{CreateOnUpdate: true}}
 }
 
 // binding points into a RoleBinding or a ClusterRoleBinding.
@@ -88,7 +89,7 @@ func bindingRules[T interface {
 			subjects("Groups", rbacv1.GroupKind),
 			subjects("ServiceAccounts", rbacv1.ServiceAccountKind),
 		},
-		Traits: kind.Traits{CreateOnUpdate: true},
+		Traits: quirk.Traits{CreateOnUpdate: true},
 	}
 }
 

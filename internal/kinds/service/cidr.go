@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -32,7 +33,7 @@ func cidrKind() *kind.Kind {
 			},
 			kind.AgeColumn[*networkingv1.ServiceCIDR](),
 		},
-		Traits: kind.Traits{StatusOnCreate: true},
+		Traits: quirk.Traits{StatusOnCreate: true},
 	})
 }
 

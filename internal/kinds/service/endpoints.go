@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -40,9 +41,9 @@ func endpointsKind() *kind.Kind {
 			{Name: "Endpoints", Description: "The first few addresses that are ready, with their ports.", Cell: readyEndpoints},
 			kind.AgeColumn[*endpoints](),
 		},
-		Traits: kind.Traits{
+		Deprecation: "v1 Endpoints is deprecated; use discovery.k8s.io/v1 EndpointSlice",
+		Traits: quirk.Traits{
 			CreateOnUpdate: true,
-			Deprecation:    "v1 Endpoints is deprecated; use discovery.k8s.io/v1 EndpointSlice",
 		},
 	})
 }

@@ -21,7 +21,7 @@ const nodePortResource = "nodeports.keelson.dev"
 func nodePortKind() *kind.Kind {
 	return kind.Stored(kind.Names{
 		GroupVersion: schema.GroupVersion{Group: "keelson.dev", Version: "v1"}, Kind: "NodePort", Plural: "nodeports",
-	}, kind.Rules[*metav1.PartialObjectMetadata]{Traits: kind.Traits{Hidden: true}})
+	}, kind.Rules[*metav1.PartialObjectMetadata]{Hidden: true})
 }
 
 func nodePortName(port int32) string { return strconv.Itoa(int(port)) }

@@ -16,6 +16,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -49,7 +50,7 @@ func serviceKind(nodePorts utilnet.PortRange) *kind.Kind {
 			"spec.clusterIP": func(s *corev1.Service) string { return s.Spec.ClusterIP },
 			"spec.type":      func(s *corev1.Service) string { return string(s.Spec.Type) },
 		},
-		Traits: kind.Traits{CreateOnUpdate: true, DeleteReturnsObject: true},
+		Traits: quirk.Traits{CreateOnUpdate: true, DeleteReturnsObject: true},
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -30,7 +31,7 @@ func Kinds() []*kind.Kind {
 				Cell: func(m *migration, _ time.Time) any { return schema.GroupResource(m.Spec.Resource).String() },
 			},
 		},
-		Traits: kind.Traits{UpdateNeedsVersion: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true},
 	})}
 }
 

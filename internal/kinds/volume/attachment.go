@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -36,7 +37,7 @@ func attachmentKind() *kind.Kind {
 			column("Attached", "Whether it is attached.", func(a attachment) bool { return a.Status.Attached }),
 			kind.AgeColumn[attachment](),
 		},
-		Traits: kind.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
 	})
 }
 

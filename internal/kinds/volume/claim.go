@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -36,7 +37,7 @@ func claimKind() *kind.Kind {
 			Validate: check.With(checkClaimStatus),
 		}},
 		Columns: claimColumns(),
-		Traits:  kind.Traits{DeleteReturnsObject: true},
+		Traits:  quirk.Traits{DeleteReturnsObject: true},
 	})
 }
 

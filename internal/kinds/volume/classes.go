@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -58,7 +59,7 @@ func classKind() *kind.Kind {
 			},
 			kind.AgeColumn[class](),
 		},
-		Traits: kind.Traits{DeleteReturnsObject: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true},
 	})
 }
 
@@ -158,6 +159,6 @@ func attributesClassKind() *kind.Kind {
 			column("DriverName", "The CSI driver that reads the attributes.", func(c class) string { return c.DriverName }),
 			kind.AgeColumn[class](),
 		},
-		Traits: kind.Traits{DeleteReturnsObject: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true},
 	})
 }

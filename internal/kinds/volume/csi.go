@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -30,7 +31,7 @@ func driverKind() *kind.Kind {
 		},
 		Validate: check.With(checkDriver),
 		Columns:  driverColumns(),
-		Traits:   kind.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
+		Traits:   quirk.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
 	})
 }
 
@@ -128,7 +129,7 @@ func csiNodeKind() *kind.Kind {
 			}),
 			kind.AgeColumn[node](),
 		},
-		Traits: kind.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
+		Traits: quirk.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
 	})
 }
 
@@ -180,7 +181,7 @@ func capacityKind() *kind.Kind {
 			}
 		}),
 		Warn:   warnCapacity,
-		Traits: kind.Traits{UpdateNeedsVersion: true},
+		Traits: quirk.Traits{UpdateNeedsVersion: true},
 	})
 }
 

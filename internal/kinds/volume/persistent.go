@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/quirk"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -34,7 +35,7 @@ func volumeKind() *kind.Kind {
 		Warn:     warnVolume,
 		Parts:    []kind.Part[*corev1.PersistentVolume]{{Name: "status", Prepare: timePhase}},
 		Columns:  volumeColumns(),
-		Traits:   kind.Traits{DeleteReturnsObject: true},
+		Traits:   quirk.Traits{DeleteReturnsObject: true},
 	})
 }
 

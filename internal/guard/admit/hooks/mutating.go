@@ -14,9 +14,9 @@ import (
 )
 
 // Mutating returns the rule that calls mutating webhooks, one after the other.
-func (c Caller) Mutating() kind.Admission {
+func (c Caller) Mutating() match.Admission {
 	configurations := match.Derive("mutatingwebhookconfigurations."+v1.GroupName, mutatingHooks)
-	return kind.Admission{Name: "MutatingAdmissionWebhook", Mutate: step(configurations, c.mutate)}
+	return match.Admission{Name: "MutatingAdmissionWebhook", Mutate: step(configurations, c.mutate)}
 }
 
 func mutatingHooks(configuration *v1.MutatingWebhookConfiguration) []*hook {

@@ -10,13 +10,12 @@ import (
 	v1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/keelson-io/keelson/internal/guard/admit/match"
-	"github.com/keelson-io/keelson/kind"
 )
 
 // Validating returns the rule that calls validating webhooks, all at once.
-func (c Caller) Validating() kind.Admission {
+func (c Caller) Validating() match.Admission {
 	configurations := match.Derive("validatingwebhookconfigurations."+v1.GroupName, validatingHooks)
-	return kind.Admission{
+	return match.Admission{
 		Name: "ValidatingAdmissionWebhook", Mutate: step(configurations, foresee), Validate: step(configurations, c.validate),
 	}
 }

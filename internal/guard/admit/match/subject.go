@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -72,7 +73,7 @@ func (s *Subject) Replace(obj kind.Object) (changed bool, err error) {
 		return false, err
 	}
 	// Only now is a custom object pruned: in the subject's version it would lose fields that the client has sent.
-	if custom, ok := obj.(*kind.Custom); ok {
+	if custom, ok := obj.(*untyped.Object); ok {
 		if _, err := s.Kind.Definition.Prune(custom); err != nil {
 			return false, apierrors.NewInternalError(err)
 		}
@@ -132,7 +133,7 @@ func (s *Subject) Attributes() (*admission.VersionedAttributes, error) {
 
 // Readable returns an object in a form whose fields CEL can read: a Go struct as it is, a custom one as a map.
 func (r *Request) Readable(obj kind.Object) (runtime.Object, error) {
-	if _, isCustom := obj.(*kind.Custom); !isCustom {
+	if _, isCustom := obj.(*untyped.Object); !isCustom {
 		return obj, nil
 	}
 	data, err := r.Host.Encode(obj)

@@ -17,8 +17,8 @@ import (
 
 // ParamAccess returns the rule that lets people name as params only what they may read, since a policy's
 // messages can show it.
-func ParamAccess() kind.Admission {
-	return kind.Admission{
+func ParamAccess() match.Admission {
+	return match.Admission{
 		Name: "ParamAccess", Resources: []string{validatingPolicies, validatingBindings, mutatingPolicies, mutatingBindings},
 		Validate: checkAccess,
 	}

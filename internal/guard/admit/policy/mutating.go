@@ -21,7 +21,7 @@ type mutations struct {
 }
 
 // Mutating returns the rule that evaluates mutating policies, one after the other.
-func Mutating() kind.Admission {
+func Mutating() match.Admission {
 	policies := match.Derive(mutatingPolicies, func(p *v1.MutatingAdmissionPolicy) *policy[*mutations] {
 		shared := v1.ValidatingAdmissionPolicySpec{
 			ParamKind: p.Spec.ParamKind, MatchConstraints: p.Spec.MatchConstraints, MatchConditions: p.Spec.MatchConditions,
@@ -33,7 +33,7 @@ func Mutating() kind.Admission {
 		return &binding{name: b.Name, policy: b.Spec.PolicyName, paramRef: b.Spec.ParamRef, matcher: match.New(b.Spec.MatchResources)}
 	})
 	run := step(policies, bindings, mutate)
-	return kind.Admission{Name: "MutatingAdmissionPolicy", Mutate: func(c *kind.Call, obj, old kind.Object) error {
+	return match.Admission{Name: "MutatingAdmissionPolicy", Mutate: func(c *kind.Call, obj, old kind.Object) error {
 		if obj == nil {
 			return nil
 		}

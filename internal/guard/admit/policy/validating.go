@@ -18,7 +18,6 @@ import (
 
 	"github.com/keelson-io/keelson/internal/guard/admit/expression"
 	"github.com/keelson-io/keelson/internal/guard/admit/match"
-	"github.com/keelson-io/keelson/kind"
 )
 
 const (
@@ -36,7 +35,7 @@ type checks struct {
 }
 
 // Validating returns the rule that evaluates validating policies.
-func Validating() kind.Admission {
+func Validating() match.Admission {
 	policies := match.Derive(validatingPolicies, func(p *v1.ValidatingAdmissionPolicy) *policy[*checks] {
 		return newPolicy(p.Name, p.Spec, sync.OnceValue(func() *checks { return compileChecks(&p.Spec) }))
 	})
@@ -46,7 +45,7 @@ func Validating() kind.Admission {
 			actions: b.Spec.ValidationActions,
 		}
 	})
-	return kind.Admission{Name: "ValidatingAdmissionPolicy", Validate: step(policies, bindings, validate)}
+	return match.Admission{Name: "ValidatingAdmissionPolicy", Validate: step(policies, bindings, validate)}
 }
 
 func compileChecks(spec *v1.ValidatingAdmissionPolicySpec) *checks {

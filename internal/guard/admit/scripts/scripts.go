@@ -35,7 +35,7 @@ type entry struct {
 }
 
 // Rule returns the rule that runs the scripts' mutate and validate, in the order of their names.
-func Rule(pool *script.Pool) kind.Admission {
+func Rule(pool *script.Pool) match.Admission {
 	all := match.Derive(script.Resource, func(s *keelsonv1.Script) *entry {
 		return &entry{Script: s, Trigger: match.NewTrigger(Matching(&s.Spec))}
 	})
@@ -53,11 +53,11 @@ func Rule(pool *script.Pool) kind.Admission {
 			return err
 		}
 	}
-	return kind.Admission{Name: "Script", Mutate: step(worker.Mutate), Validate: step(worker.Validate)}
+	return match.Admission{Name: "Script", Mutate: step(worker.Mutate), Validate: step(worker.Validate)}
 }
 
 // Check returns the rule that tries the source of a Script. It runs once all else about the object is known to be right.
-func Check(pool *script.Pool) kind.Admission {
+func Check(pool *script.Pool) match.Admission {
 	validate := func(c *kind.Call, obj, old kind.Object) error {
 		s, isScript := obj.(*keelsonv1.Script)
 		if !isScript || old != nil && old.GetGeneration() == s.Generation {
@@ -70,7 +70,7 @@ func Check(pool *script.Pool) kind.Admission {
 		}
 		return unjudged(s, err)
 	}
-	return kind.Admission{Name: "ScriptSource", Resources: []string{script.Resource}, Validate: validate}
+	return match.Admission{Name: "ScriptSource", Resources: []string{script.Resource}, Validate: validate}
 }
 
 func runner(pool *script.Pool, c *kind.Call, s *keelsonv1.Script) script.Runner {

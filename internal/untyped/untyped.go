@@ -1,4 +1,5 @@
-package kind
+// Package untyped has what takes the place of a Go type in a kind that a CustomResourceDefinition defines.
+package untyped
 
 import (
 	"context"
@@ -11,8 +12,8 @@ import (
 // Tolerated is the type of an error from Validate that does not refuse the write. Its Detail is sent as a warning.
 const Tolerated field.ErrorType = "Tolerated"
 
-// Custom is an object of a kind that has no Go type.
-type Custom struct {
+// Object is an object of a kind that has no Go type.
+type Object struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
 	// Fields holds the other top-level members as JSON values, with int64 for integers.
@@ -20,27 +21,24 @@ type Custom struct {
 }
 
 // DeepCopyObject implements runtime.Object.
-func (c *Custom) DeepCopyObject() runtime.Object {
-	return &Custom{TypeMeta: c.TypeMeta, ObjectMeta: *c.DeepCopy(), Fields: runtime.DeepCopyJSON(c.Fields)}
+func (c *Object) DeepCopyObject() runtime.Object {
+	return &Object{TypeMeta: c.TypeMeta, ObjectMeta: *c.DeepCopy(), Fields: runtime.DeepCopyJSON(c.Fields)}
 }
 
-// Definition is what stands in for the Go type of a kind whose objects are Custom. Such a kind has neither
-// protobuf nor strategic merge patches.
+// Definition is what stands in for the Go type of a kind whose objects are of type Object.
 type Definition struct {
 	// Edition is stored with each object. One of another edition is pruned and defaulted anew when it is
 	// read; the others are served as they are.
 	Edition string
 	// Prune removes the fields that the kind does not have, and returns their paths.
-	Prune func(obj *Custom) (unknown []string, err error)
+	Prune func(obj *Object) (unknown []string, err error)
 	// OpenAPI returns the kind's schema as JSON, for version 2 or 3 of OpenAPI. For metadata it has the
 	// given reference.
 	OpenAPI func(version int, metadataRef string) ([]byte, error)
 
-	// Versions are the kinds that show the same objects, this one included.
-	Versions []*Kind
 	// Convert returns new objects in this version for objects that each state another. It neither prunes them nor
 	// fills in defaults, so one that is converted back has lost nothing here. An error is the client's answer.
-	Convert func(ctx context.Context, objects []*Custom) ([]*Custom, error)
+	Convert func(ctx context.Context, objects []*Object) ([]*Object, error)
 	// Remote is set if Convert asks another server, and so takes time and can fail.
 	Remote bool
 	// ConverterRevision, if set, changes when Convert may begin to give other answers.

@@ -24,6 +24,7 @@ import (
 	"github.com/keelson-io/keelson/internal/controller/csr"
 	"github.com/keelson-io/keelson/internal/controller/definitions"
 	"github.com/keelson-io/keelson/internal/controller/expiry"
+	"github.com/keelson-io/keelson/internal/controller/flowcontrol"
 	"github.com/keelson-io/keelson/internal/controller/furnish"
 	"github.com/keelson-io/keelson/internal/controller/garbage"
 	"github.com/keelson-io/keelson/internal/controller/namespace"
@@ -81,14 +82,14 @@ func (c *Config) controllers() ([]string, error) {
 	return controller.Choose(slices.Sorted(maps.Keys(builtInControllers(nil, nil))), c.Controllers)
 }
 
-// startControllers runs the named controllers, and those of definitions and APIServices, in the background: at
+// startControllers runs the named controllers, and those of definitions, APIServices and FlowSchemas, in the background: at
 // once, or among replicas while this one leads.
 func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *bootstrap.Authority) {
 	server := &controllerConnection{api: api, authority: authority}
 	// When the authority changes they start afresh, and so look again at all that holds its certificate or a token.
 	run := func(ctx context.Context) {
 		authority.While(ctx, func(ctx context.Context, current *pki.Authority) {
-			chosen := []controller.Constructor{definitions.New, apiservices.New}
+			chosen := []controller.Constructor{definitions.New, apiservices.New, flowcontrol.New}
 			all := builtInControllers(current, authority.View)
 			for _, name := range names {
 				chosen = append(chosen, all[name])

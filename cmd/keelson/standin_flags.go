@@ -123,11 +123,11 @@ func (a *apiserver) passOrIgnore(s setting, serveHas func(name string) bool) {
 		}
 	case s.name == "runtime-config":
 		a.checkRuntimeConfig(s)
-	case s.name == "allow-privileged":
+	case s.name == "allow-privileged", s.name == "enable-priority-and-fairness":
 		if notBool != nil || !on {
 			a.ignore(s.name+"="+s.value, "in Keelson it is always true")
 		}
-	case s.name == "enable-priority-and-fairness" && notBool == nil && !on, s == setting{"audit-log-format", "json"}:
+	case s == setting{"audit-log-format", "json"}:
 		// That is how Keelson works.
 	case !slices.Contains(flagsWithoutEffect(), s.name):
 		a.ignore(s.name, "Keelson has no such setting") // The value is left out, because it might be a secret.

@@ -130,6 +130,14 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
+// IgnoreRace also passes over a write that lost to another, whose event brings a new pass.
+func IgnoreRace(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return IgnoreNotFound(err)
+}
+
 type request struct {
 	method, path, accept string
 	// unless is an ETag.

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	v1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
@@ -79,20 +78,12 @@ func (k *keeper) keep(ctx context.Context, _ struct{}) error {
 	for _, s := range existing {
 		local := wanted[s.Name]
 		delete(wanted, s.Name)
-		writes.Go(func() error { return ignoreRace(k.mend(ctx, s, local)) })
+		writes.Go(func() error { return controller.IgnoreRace(k.mend(ctx, s, local)) })
 	}
 	for _, s := range wanted {
-		writes.Go(func() error { return ignoreRace(k.Create(ctx, collection, s)) })
+		writes.Go(func() error { return controller.IgnoreRace(k.Create(ctx, collection, s)) })
 	}
 	return writes.Wait()
-}
-
-// ignoreRace passes over a write that lost to another, whose event brings a new pass.
-func ignoreRace(err error) error {
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return controller.IgnoreNotFound(err)
 }
 
 // mend makes the first change that an APIService needs. local is nil if the server does not serve its version.

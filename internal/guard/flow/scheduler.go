@@ -10,7 +10,7 @@ const (
 	// A flow is light while it uses no more than lightRate of a core, with at most lightRequests running at once.
 	// All light flows of a level may use an eighth of the cores, of a workspace a quarter, and of the server half.
 	lightRate     = 1.0 / 8
-	lightBurst    = 10 * time.Millisecond
+	lightBurst    = 20 * time.Millisecond
 	lightRequests = 4
 
 	// For companyTime after a light request, the seated ones are held to half of the cores.

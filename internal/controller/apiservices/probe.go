@@ -70,5 +70,5 @@ func (p *prober) probe(ctx context.Context, name string) error {
 		return nil
 	}
 	p.written.Store(name, time.Now())
-	return ignoreRace(p.SetStatus(ctx, path, s.ResourceVersion, status))
+	return controller.IgnoreRace(p.SetStatus(ctx, path, s.ResourceVersion, status))
 }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/keelson-io/keelson/kind"
@@ -95,6 +96,11 @@ type Config struct {
 	// Nodes says how kubelets are verified, and whether agents are paced.
 	Nodes Nodes
 
+	// Manifests are files and folders of objects in YAML or JSON, which are applied before the server is ready.
+	Manifests []string
+
+	// TracerProvider, if set, makes a span for each request.
+	TracerProvider trace.TracerProvider
 	// Logger gets the server's few messages. The default is slog.Default().
 	Logger *slog.Logger
 }

@@ -64,7 +64,7 @@ func (s *Server) openStore(ctx context.Context, config Config) (*state.Store, er
 }
 
 func (s *Server) runStore(ctx context.Context, config Config, log storage.Log, apart map[string]state.Apart) (*state.Store, error) {
-	store, err := state.Open(ctx, log, config.Logger, state.Options{Apart: apart})
+	store, err := state.Open(ctx, log, config.Logger, state.Options{Observer: s.figures, Apart: apart})
 	if err == nil {
 		s.life.run(store.Run)
 	}

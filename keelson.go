@@ -31,7 +31,9 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/guard/pki"
+	"github.com/keelson-io/keelson/internal/install"
 	"github.com/keelson-io/keelson/internal/kinds"
+	"github.com/keelson-io/keelson/internal/metrics"
 	"github.com/keelson-io/keelson/internal/script"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/webhook"
@@ -46,6 +48,7 @@ type Server struct {
 	kubeconfigPath string
 	admin          atomic.Pointer[pki.Credentials]
 	life           *lifetime
+	figures        *metrics.Figures
 	// issuing is held to replace admin.
 	issuing sync.Mutex
 	// presented is the serving certificate in PEM, if the Config gave one.
@@ -55,7 +58,7 @@ type Server struct {
 // Start returns a server once it is ready for requests. The server runs until ctx ends or Stop is called.
 // If Start fails, it leaves nothing running and holds no port and no lock.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{life: newLifetime(ctx)}
+	s := &Server{life: newLifetime(ctx), figures: metrics.New()}
 	err := s.start(ctx, config)
 	go s.life.unwind()
 	if err != nil {
@@ -87,7 +90,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	s.life.onStop(webhooks.Close)
 	scripts := new(script.Pool)
 	s.life.onStop(scripts.Close)
-	caller := hooks.Caller{Client: webhooks, Logger: config.Logger}
+	caller := hooks.Caller{Client: webhooks, Logger: config.Logger, Observe: s.figures.WebhookCalled}
 	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"), caller, scripts)
 	if err != nil {
 		return err
@@ -102,6 +105,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	issuer, err := authn.NewIssuer(config.ServiceAccountIssuers, config.APIAudiences, config.ServiceAccountJWKSURI)
 	if err != nil {
 		return err
+	}
+	manifests, err := install.Read(config.Manifests)
+	if err != nil {
+		return fmt.Errorf("read the manifests: %w", err)
 	}
 	if err := s.claim(config.DataDir); err != nil {
 		return err
@@ -179,12 +186,23 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	handler.Offer(fleet.Metrics())
 	certificate := fleet.Present(s.present(config.Certificate, serving.GetCertificate))
 	handler.Audit(guards.audit)
+	handler.Trace(config.TracerProvider)
+	s.figures.View, s.figures.AuthorityExpiry = store.View, func() time.Time { return authority.Current().Expiry() }
+	handler.Collect(s.figures)
+	handler.SetStarting(len(config.Manifests) > 0)
 	s.life.run(func(ctx context.Context) error { return handler.Serve(ctx, listener, certificate) })
 	s.life.onStop(func() error {
 		handler.TurnUnready()
 		time.Sleep(config.ShutdownDelay)
 		return nil
 	})
+	s.startControllers(controllers, config, handler, authority)
+	if len(config.Manifests) > 0 {
+		if err := s.applyManifests(ctx, manifests, authority, config.Logger); err != nil {
+			return err
+		}
+		handler.SetStarting(false)
+	}
 	if err := s.issueAdmin(authority); err != nil {
 		return err
 	}
@@ -197,7 +215,6 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	s.life.run(func(ctx context.Context) error {
 		return bootstrap.Advertise(ctx, service, cluster.Address, config.Logger)
 	})
-	s.startControllers(controllers, config, handler, authority)
 	return nil
 }
 
@@ -225,8 +242,9 @@ func (s *Server) Kubeconfig() []byte { return s.admin.Load().Kubeconfig(s.url) }
 func (s *Server) KubeconfigPath() string { return s.kubeconfigPath }
 
 // RESTConfig returns a new client-go configuration for an administrator, with no client-side rate limit.
-func (s *Server) RESTConfig() *clientrest.Config {
-	admin := s.admin.Load()
+func (s *Server) RESTConfig() *clientrest.Config { return s.restConfig(s.admin.Load()) }
+
+func (s *Server) restConfig(admin *pki.Credentials) *clientrest.Config {
 	return &clientrest.Config{
 		Host: s.url, QPS: -1,
 		TLSClientConfig: clientrest.TLSClientConfig{CAData: admin.Authority, CertData: admin.Certificate, KeyData: admin.Key},

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/netip"
 	"strings"
 
@@ -19,14 +18,14 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	var config keelson.Config
 	var store string
 	var ranges []string
-	var verbose bool
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the control plane",
 		Long:  "Run the control plane until SIGINT or SIGTERM. It is ready once admin.kubeconfig is in the data directory.",
 		Example: `  keelson serve
   keelson serve --storage memory --listen 127.0.0.1:0
-  keelson serve --data-dir /var/lib/keelson --listen :6443 --tls-san api.example.com`,
+  keelson serve --data-dir /var/lib/keelson --listen :6443 --tls-san api.example.com
+  keelson serve --config /etc/keelson/keelson.yaml --manifests platform/`,
 		Args: cobra.NoArgs,
 	}
 	flags := command.Flags()
@@ -47,13 +46,19 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	addIdentityFlags(command, &config)
 	addKeyFlags(command, &config)
 	addNodeFlags(command, &config.Nodes)
-	flags.BoolVarP(&verbose, "verbose", "v", false, "also log refused credentials and broken connections")
+	flags.StringArrayVar(&config.Manifests, "manifests", nil, "`folder` or file of objects to apply before the server is ready; may be repeated")
+	observed := addObservationFlags(command)
+	command.SetUsageFunc(printGroupedUsage)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if config.DataDir == "" {
 			return errors.New("--data-dir is empty; name a folder")
 		}
-		config.Logger = newLogger(command.ErrOrStderr(), verbose)
+		stop, err := observed.start(command.Context(), &config, command.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		defer stop()
 		open, err := storeOpener("--storage", store, config.DataDir, config.Logger)
 		if err != nil {
 			return err
@@ -85,14 +90,6 @@ func parseRanges(given []string) ([]netip.Prefix, error) {
 	return ranges, nil
 }
 
-func newLogger(to io.Writer, verbose bool) *slog.Logger {
-	options := &slog.HandlerOptions{}
-	if verbose {
-		options.Level = slog.LevelDebug
-	}
-	return slog.New(slog.NewTextHandler(to, options))
-}
-
 func serve(ctx context.Context, config keelson.Config, open opener, out io.Writer) (err error) {
 	defer func() {
 		// A signal during start-up is a request to stop, not a failure.
@@ -109,6 +106,9 @@ func serve(ctx context.Context, config keelson.Config, open opener, out io.Write
 		return err
 	}
 	go releaseWhenQuiet(ctx)
+	if err := tellSystemd(); err != nil {
+		config.Logger.Warn("cannot tell systemd that the server is ready", "error", err)
+	}
 	fmt.Fprintf(out, "Keelson is serving at %s\nexport KUBECONFIG=%s\n", server.URL(), shellQuote(server.KubeconfigPath()))
 	return server.Wait()
 }

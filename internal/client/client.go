@@ -80,6 +80,14 @@ func (c *Client) Send(ctx context.Context, method, path string, body, into any) 
 	return c.exchange(ctx, method, path, cmp.Or(c.accept, plainJSON), data, into)
 }
 
+// Apply sends an object's JSON for server-side apply. The path has the query.
+func (c *Client) Apply(ctx context.Context, path string, object []byte) error {
+	return c.exchange(ctx, methodApply, path, plainJSON, object, nil)
+}
+
+// methodApply stands for a PATCH whose body is to be applied.
+const methodApply = "APPLY"
+
 func (c *Client) exchange(ctx context.Context, method, path, accept string, body []byte, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -110,6 +118,9 @@ func (c *Client) open(ctx context.Context, method, path, accept string, body []b
 	request.Header.Set("Accept", accept)
 	if method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
+	} else if method == methodApply {
+		request.Method = http.MethodPatch
+		request.Header.Set("Content-Type", "application/apply-patch+yaml")
 	} else if body != nil {
 		request.Header.Set("Content-Type", plainJSON)
 	}

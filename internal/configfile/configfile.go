@@ -23,6 +23,12 @@ import (
 // maxBytes is the size of the largest file that is read.
 const maxBytes = 16 << 20
 
+// ErrEmpty is within the error for a file that has nothing but comments and empty documents.
+var ErrEmpty = errors.New("the file holds no settings")
+
+// Values is a field that may be one value or a list of them, each as it is written.
+type Values []string
+
 // Text returns the content of a file as UTF-8 without a byte order mark.
 func Text(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -74,7 +80,7 @@ func Parse(path string, text []byte) (*File, error) {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF) && f.root == nil:
-			return nil, LineError(path, 1, "the file holds no settings")
+			return nil, LineError(path, 1, "%w", ErrEmpty)
 		case errors.Is(err, io.EOF):
 			return f, nil
 		case err != nil:
@@ -134,6 +140,11 @@ func (f *File) Errorf(at, format string, args ...any) error {
 		}
 	}
 	return f.errorAt(line, at, fmt.Errorf(format, args...))
+}
+
+// KeyError returns an error about a key of a document that was decoded into a map.
+func (f *File) KeyError(key string, cause error) error {
+	return f.errorAt(f.lines["["+key+"]"], fmt.Sprintf("%.60s", key), cause)
 }
 
 // Invalid is Errorf for each finding of a Kubernetes validation function. It returns nil if there is none.

@@ -54,6 +54,8 @@ func (d *decoder) value(node *yaml.Node, into reflect.Value, at string, depth in
 		err = throughJSON(node, into)
 	case kind == reflect.Struct || kind == reflect.Map:
 		return d.mapping(node, into, at, depth)
+	case node.Kind == yaml.ScalarNode && into.Type() == reflect.TypeFor[Values]():
+		into.Set(reflect.ValueOf(Values{node.Value}))
 	case kind == reflect.Slice && into.Type().Elem().Kind() != reflect.Uint8:
 		return d.list(node, into, at, depth)
 	default:

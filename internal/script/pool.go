@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/keelson-io/keelson/internal/script/worker"
+	"github.com/keelson-io/keelson/internal/span"
 )
 
 const (
@@ -47,6 +48,8 @@ type Pool struct {
 // Run carries out a call. If that takes more than a moment it calls slow, if set, once and on the caller's goroutine.
 // Its error is a *Failure, ErrBusy or the context's.
 func (p *Pool) Run(ctx context.Context, owner Owner, call *worker.Call, slow func()) (*worker.Answer, error) {
+	_, step := span.Start(ctx, "script "+owner.Script)
+	defer step.End()
 	w := &waiter{ctx: ctx, slow: slow, timer: time.NewTimer(patience)}
 	defer w.timer.Stop()
 	if err := p.turns.take(w, owner, share()); err != nil {

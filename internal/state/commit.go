@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
+	"github.com/keelson-io/keelson/internal/span"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -35,6 +37,8 @@ func errStopped() error { return fmt.Errorf("%w: the server is shutting down", s
 // submit has a transaction committed, and returns once the view shows the outcome: the transaction's
 // changes, or after a conflict the change that caused it.
 func (s *Store) submit(ctx context.Context, txn storage.Txn) ([]int64, error) {
+	_, step := span.Start(ctx, "commit")
+	defer step.End()
 	sub := &submission{txn: txn, done: make(chan struct{})}
 	q := &s.queue
 	q.mu.Lock()
@@ -95,7 +99,7 @@ func (s *Store) commit(ctx context.Context) {
 		if len(batch) == 0 {
 			continue
 		}
-		sent := false
+		sent, began := false, time.Now()
 		err := s.bound(ctx, callLimit, func(ctx context.Context) error {
 			sent = true
 			return s.flush(ctx, batch)
@@ -109,7 +113,9 @@ func (s *Store) commit(ctx context.Context) {
 		if answer(batch, err); ctx.Err() != nil {
 			return
 		}
-		trouble.report(err)
+		if trouble.report(err); s.options.Observer != nil {
+			s.options.Observer.Committed(len(batch), time.Since(began), err)
+		}
 		if written += bytes; written >= s.options.PastBytes/overshoot {
 			written = 0
 			notify(s.grown)

@@ -16,7 +16,9 @@ func (s *Store) follow(ctx context.Context) error {
 		changes, err := s.log.Follow(call, s.revision())
 		switch {
 		case err == nil:
-			err = s.apply(changes)
+			if err = s.apply(changes); s.options.Observer != nil {
+				s.options.Observer.Followed(time.Since(changes[0].Recorded))
+			}
 		case errors.Is(err, storage.ErrCompacted):
 			err = s.load(ctx)
 		case call.Err() != nil && ctx.Err() == nil:

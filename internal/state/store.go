@@ -36,6 +36,15 @@ type Options struct {
 	PastBytes int64
 	// Apart has the resources that are kept in stores of their own.
 	Apart map[string]Apart
+	// Observer, if set, is told how the stores fare.
+	Observer Observer
+}
+
+// Observer is called by the committer and the follower, and must be quick.
+type Observer interface {
+	Committed(transactions int, took time.Duration, err error)
+	// Followed gets the age of the oldest change that a new view brings.
+	Followed(lag time.Duration)
 }
 
 const (

@@ -52,6 +52,13 @@ func (v *View) Collection(scope storage.Scope) Collection {
 	return c
 }
 
+// Counts yields how many objects the root has of each resource in the view's own store.
+func (v *View) Counts() iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		v.scopes.Scan(func(c Collection) bool { return c.scope.Workspace == 0 && yield(c.scope.Resource, c.objects.Len()) })
+	}
+}
+
 // own returns what is stored in a scope, whiteouts too.
 func (v *View) own(scope storage.Scope) Collection {
 	if other := v.holder(scope.Resource); other != nil {

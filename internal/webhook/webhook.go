@@ -24,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-io/keelson/internal/span"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -60,6 +61,8 @@ type Limits struct {
 
 // Post sends JSON to a target and returns the body of a successful answer. It follows no redirect.
 func (c *Client) Post(ctx context.Context, cluster kind.Reader, target Target, limits Limits, body []byte) ([]byte, error) {
+	ctx, step := span.Start(ctx, "webhook")
+	defer step.End()
 	ctx, cancel := context.WithTimeout(ctx, limits.Timeout)
 	defer cancel()
 	address, err := target.address()
@@ -112,6 +115,7 @@ func (c *Client) send(ctx context.Context, cluster kind.Reader, target Target, a
 		return nil, err
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "User-Agent": {"keelson"}}
+	span.Pass(request)
 	request.Header["Idempotency-Key"] = nil // A webhook must bear being called again, on another of its servers.
 	route, err := c.Transport(cluster, target)
 	if err != nil {

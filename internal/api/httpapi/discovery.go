@@ -22,12 +22,10 @@ import (
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/build"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 )
-
-// apiRelease is what /version reports: the Kubernetes release whose types are served.
-const apiRelease = "v1.37.2+keelson"
 
 // document is the answer at one of the paths that describe the server.
 type document struct {
@@ -114,9 +112,9 @@ func discover(c *catalog.Catalog, otherPaths []string) map[string]document {
 }
 
 func versionInfo() version.Info {
-	numbers := strings.Split(strings.TrimPrefix(apiRelease, "v"), ".")
+	numbers := strings.Split(strings.TrimPrefix(build.Kubernetes, "v"), ".")
 	return version.Info{
-		Major: numbers[0], Minor: numbers[1], GitVersion: apiRelease,
+		Major: numbers[0], Minor: numbers[1], GitVersion: build.Kubernetes,
 		GoVersion: goruntime.Version(), Compiler: goruntime.Compiler, Platform: goruntime.GOOS + "/" + goruntime.GOARCH,
 	}
 }

@@ -22,7 +22,8 @@ const (
 
 // Limit puts flow control before the requests of a Handler that is not yet serving.
 func (h *Handler) Limit(gate *flow.Gate) {
-	h.gate, h.metrics.flow = gate, gate
+	h.gate = gate
+	h.Collect(gate)
 	gate.OnCrowd(func(ctx context.Context, gap time.Duration) {
 		if conn, ok := ctx.Value(connKey{}).(*gatheringConn); ok {
 			conn.gap.Store(int64(gap))
@@ -58,6 +59,7 @@ func (h *Handler) admit(x *exchange) error {
 // answer are charged from then on.
 func (x *exchange) longRunning() {
 	x.ticket.Detach()
+	x.countAs(nil)
 	x.tolled = true
 }
 

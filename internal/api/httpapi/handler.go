@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -24,6 +26,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/openapi"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/build"
 	"github.com/keelson-io/keelson/internal/guard/audit"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/flow"
@@ -40,6 +43,8 @@ type Handler struct {
 	audit *audit.Log
 	// gate is nil if the server has no flow control.
 	gate *flow.Gate
+	// tracer is nil unless the server traces.
+	tracer trace.Tracer
 	// servers is nil if the server passes no request on.
 	servers *aggregate.Servers
 	offers  []Offered
@@ -50,7 +55,7 @@ type Handler struct {
 	documents func() *openapi.Documents
 	metrics   *metrics
 
-	unready atomic.Bool
+	starting, unready atomic.Bool
 	// draining ends when the server begins to stop.
 	draining context.Context
 	drain    context.CancelFunc
@@ -70,7 +75,7 @@ func New(service *rest.Service, authenticator Authenticator, logger *slog.Logger
 		service: service, authenticator: authenticator, logger: logger,
 		metrics:  newMetrics(),
 		draining: draining, drain: drain,
-		documents: sync.OnceValue(func() *openapi.Documents { return openapi.New(nil, apiRelease) }),
+		documents: sync.OnceValue(func() *openapi.Documents { return openapi.New(nil, build.Kubernetes) }),
 	}
 	h.paths = h.standardPaths()
 	return h
@@ -101,6 +106,9 @@ type exchange struct {
 
 	began time.Time
 	trail trail
+	span  trace.Span
+	// inFlight, if set, is the gauge that counts the request.
+	inFlight prometheus.Gauge
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -109,11 +117,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer h.endAudit(x)
 	}
 	defer x.ticket.Done()
+	defer x.countAs(nil)
 	defer func() {
 		if cause := recover(); cause != nil {
 			h.recovered(x, cause)
 		}
 		h.metrics.observe(x, time.Since(x.began))
+		x.endSpan()
 	}()
 	if err := h.serve(x); err != nil {
 		h.fail(x, err)
@@ -135,6 +145,9 @@ func (h *Handler) serve(x *exchange) error {
 	who, err := h.identify(x)
 	if err != nil {
 		return err
+	}
+	if x.countAs(h.metrics.inFlight(x)); h.tracer != nil {
+		h.beginSpan(x, who)
 	}
 	if served, err := h.serveBeyond(x); served {
 		return err

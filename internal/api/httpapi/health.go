@@ -24,6 +24,12 @@ func (h *Handler) checks(probe string) []check {
 	all := []check{
 		{"ping", func(context.Context) error { return nil }},
 		{"storage", h.service.Store.Ping},
+		{"manifests", func(context.Context) error {
+			if h.starting.Load() {
+				return errStarting
+			}
+			return nil
+		}},
 		{"shutdown", func(context.Context) error {
 			if h.unready.Load() {
 				return errors.New("the server is shutting down")
@@ -39,6 +45,11 @@ func (h *Handler) checks(probe string) []check {
 	}
 	return all
 }
+
+var errStarting = errors.New("the manifests are being applied")
+
+// SetStarting fails /readyz for as long as it is set.
+func (h *Handler) SetStarting(starting bool) { h.starting.Store(starting) }
 
 // TurnUnready fails /readyz from now on. Requests are served as before.
 func (h *Handler) TurnUnready() { h.unready.Store(true) }

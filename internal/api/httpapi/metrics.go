@@ -14,19 +14,23 @@ import (
 
 // metrics counts requests to endpoints that exist, so that no client can make up label values.
 type metrics struct {
-	requests  *prometheus.CounterVec
-	durations *prometheus.HistogramVec
-	watches   prometheus.Gauge
-	handler   func() http.Handler
-	// flow is nil if the server has no flow control.
-	flow prometheus.Collector
+	requests         *prometheus.CounterVec
+	durations        *prometheus.HistogramVec
+	watches          *prometheus.GaugeVec
+	reading, writing prometheus.Gauge
 
-	series sync.Map // seriesKey to series
+	collectors []prometheus.Collector
+	handler    func() http.Handler
+	series     sync.Map // seriesKey to series
 }
 
 type seriesKey struct {
-	group, version, resource, subresource, verb string
-	code                                        int
+	verb, group, version, resource, subresource, scope string
+	code                                               int
+}
+
+func (k *seriesKey) labels() []string {
+	return []string{k.verb, k.group, k.version, k.resource, k.subresource, k.scope}
 }
 
 type series struct {
@@ -35,7 +39,10 @@ type series struct {
 }
 
 func newMetrics() *metrics {
-	labels := []string{"verb", "group", "version", "resource", "subresource"}
+	labels := []string{"verb", "group", "version", "resource", "subresource", "scope"}
+	inFlight := prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "apiserver_current_inflight_requests", Help: "Requests under way, without watches and streams.",
+	}, []string{"request_kind"})
 	m := &metrics{
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "apiserver_request_total", Help: "Requests to resources that have been answered.",
@@ -44,42 +51,83 @@ func newMetrics() *metrics {
 			Name: "apiserver_request_duration_seconds", Help: "Time from a request's headers to the end of its answer.",
 			Buckets: []float64{0.0001, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 30, 60},
 		}, labels),
-		watches: prometheus.NewGauge(prometheus.GaugeOpts{Name: "keelson_open_watches", Help: "Watches that are open."}),
+		watches: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "apiserver_longrunning_requests", Help: "Watches that are open."}, labels),
+		reading: inFlight.WithLabelValues("readOnly"), writing: inFlight.WithLabelValues("mutating"),
 	}
 	m.handler = sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(m.requests, m.durations, m.watches,
+		registry.MustRegister(m.requests, m.durations, m.watches, inFlight,
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		if m.flow != nil {
-			registry.MustRegister(m.flow)
-		}
+		registry.MustRegister(m.collectors...)
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	})
 	return m
 }
 
-func (m *metrics) observe(x *exchange, took time.Duration) {
+// Collect adds to the /metrics of a Handler that is not yet serving.
+func (h *Handler) Collect(c prometheus.Collector) {
+	h.metrics.collectors = append(h.metrics.collectors, c)
+}
+
+// seriesKey has the labels that dashboards for kube-apiserver know.
+func (x *exchange) seriesKey() seriesKey {
 	e := x.request.Endpoint
-	if e == nil {
-		return
+	key := seriesKey{x.r.Method, e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource, "cluster", x.code}
+	switch {
+	case x.Verb == "list":
+		key.verb = "LIST"
+	case x.Verb == "watch":
+		key.verb = "WATCH"
+	case e.Stream != nil:
+		key.verb = "CONNECT"
+	case x.Verb == "patch" && strings.HasPrefix(x.request.ContentType, "application/apply-patch"):
+		key.verb = "APPLY"
 	}
-	key := seriesKey{e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource, x.Verb, x.code}
+	if x.Name != "" || x.Verb == "create" {
+		key.scope = "resource"
+	} else if x.within != "" {
+		key.scope = "namespace"
+	}
 	if x.workspace != 0 && e.Origin != nil {
 		// Tenants make up any number of kinds.
 		key.group, key.version, key.resource = "", "", "custom"
 	}
+	return key
+}
+
+func (m *metrics) observe(x *exchange, took time.Duration) {
+	if x.request.Endpoint == nil {
+		return
+	}
+	key := x.seriesKey()
 	found, ok := m.series.Load(key)
 	if !ok {
-		// Dashboards know reads of a collection by their verb, and everything else by its method.
-		verb := x.r.Method
-		if x.Verb == "list" || x.Verb == "watch" {
-			verb = strings.ToUpper(x.Verb)
-		}
-		labels := []string{verb, key.group, key.version, key.resource, key.subresource}
-		found = series{m.requests.WithLabelValues(append(labels, strconv.Itoa(x.code))...), m.durations.WithLabelValues(labels...)}
+		found = series{m.requests.WithLabelValues(append(key.labels(), strconv.Itoa(x.code))...), m.durations.WithLabelValues(key.labels()...)}
 		m.series.Store(key, found)
 	}
 	s := found.(series)
 	s.requests.Inc()
 	s.durations.Observe(took.Seconds())
+}
+
+func (m *metrics) inFlight(x *exchange) prometheus.Gauge {
+	if x.r.Method == http.MethodGet {
+		return m.reading
+	}
+	return m.writing
+}
+
+func (m *metrics) lasting(x *exchange) prometheus.Gauge {
+	key := x.seriesKey()
+	return m.watches.WithLabelValues(key.labels()...)
+}
+
+// countAs moves the request to another gauge, or with nil to none.
+func (x *exchange) countAs(gauge prometheus.Gauge) {
+	if x.inFlight != nil {
+		x.inFlight.Dec()
+	}
+	if x.inFlight = gauge; gauge != nil {
+		gauge.Inc()
+	}
 }

@@ -31,8 +31,7 @@ func (h *Handler) serveWatch(x *exchange) error {
 	if err := controller.SetWriteDeadline(deadline); err != nil {
 		return err
 	}
-	h.metrics.watches.Inc()
-	defer h.metrics.watches.Dec()
+	x.countAs(h.metrics.lasting(x))
 	if strings.EqualFold(x.r.Header.Get("Upgrade"), "websocket") {
 		h.serveSocket(x, w, deadline)
 		return nil

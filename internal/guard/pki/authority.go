@@ -172,6 +172,9 @@ func parseRecord(data []byte) (*Authority, error) {
 	return a, nil
 }
 
+// Expiry returns when the authority's certificate ends.
+func (a *Authority) Expiry() time.Time { return a.certificate.NotAfter }
+
 // CertificatePEM returns the certificate that clients must trust.
 func (a *Authority) CertificatePEM() []byte { return certificatePEM(a.certificate) }
 

@@ -31,6 +31,8 @@ const (
 type Caller struct {
 	Client *webhook.Client
 	Logger *slog.Logger
+	// Observe, if set, is told of each call.
+	Observe func(workspace int64, name string, mutating, rejected, failed bool, took time.Duration)
 }
 
 // hook is one webhook of a configuration.

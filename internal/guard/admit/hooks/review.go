@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,6 +49,16 @@ func (h *hook) question(s *match.Subject) (q question, err error) {
 
 // ask returns a well-formed answer, or a callError. It is safe to call concurrently.
 func (c Caller) ask(ctx context.Context, cluster kind.Reader, q question) (*admissionv1.AdmissionResponse, error) {
+	began := time.Now()
+	answer, err := c.post(ctx, cluster, q)
+	if c.Observe != nil {
+		rejected := err == nil && !answer.Allowed || err != nil && !q.FailsOpen
+		c.Observe(cluster.WorkspaceID(), q.name, q.mutating, rejected, err != nil, time.Since(began))
+	}
+	return answer, err
+}
+
+func (c Caller) post(ctx context.Context, cluster kind.Reader, q question) (*admissionv1.AdmissionResponse, error) {
 	data, err := c.Client.Post(ctx, cluster, q.target, q.limits, q.body)
 	var failure *webhook.Failure
 	switch {

@@ -3,7 +3,11 @@ package main
 import (
 	"bytes"
 	"compress/flate"
+	"encoding/xml"
+	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -123,5 +127,29 @@ func TestBadFlagsNameTheWayOut(t *testing.T) {
 		if _, err := parseFlags(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want a mention of %q", args, err, want)
 		}
+	}
+}
+
+func TestATinyFleetWeathersBothStorms(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		testenv.Missing(t, "Linux")
+	}
+	var out bytes.Buffer
+	plot := filepath.Join(t.TempDir(), "storms.svg")
+	args := strings.Fields("-nodes 3 -pods-per-node 2 -node-rest 10ms -connections 2")
+	if err := run(t.Context(), append(args, "-plot", plot, "-dir", t.TempDir()), &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range []string{`every Pod fails: time to settle, s \| [0.]*[1-9]`, `restarts: time to settle, s \| [0.]*[1-9]`, `Unknown, in all \| 0[.0]* \| 0[.0]* \|`} {
+		if !regexp.MustCompile(row).Match(out.Bytes()) {
+			t.Errorf("no %q in:\n%s", row, &out)
+		}
+	}
+	var drawn struct {
+		Lines []struct{} `xml:"g>polyline"`
+	}
+	text, err := os.ReadFile(plot)
+	if err := errors.Join(err, xml.Unmarshal(text, &drawn)); err != nil || len(drawn.Lines) != 4 {
+		t.Errorf("the plot has %d lines: %v", len(drawn.Lines), err)
 	}
 }

@@ -2,6 +2,7 @@
 // prints the ratios of their medians as Markdown. It needs Linux, for /proc.
 //
 //	go run ./bench -reference DIR
+//	go run ./bench -nodes 5000 -plot storms.svg
 //
 // In each round, for each trial, each server starts on an empty data directory with its default
 // settings, takes the workloads in order, and is killed. The servers take turns at going first.
@@ -35,6 +36,10 @@ type options struct {
 	watchers, writes, rate              int
 	rest, floodTime                     time.Duration
 	crowd                               int
+
+	nodes, podsPerNode int
+	nodeRest           time.Duration
+	plot               string
 
 	profiles       string
 	profileSeconds int
@@ -76,6 +81,10 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.crowd, "crowd", 2000, "how many watchers connect at once in a flood; a tenth of them watch the large object")
 	flags.DurationVar(&o.floodTime, "flood-time", 10*time.Second, "how long each flood lasts")
 	flags.DurationVar(&o.rest, "rest", 2*time.Second, "how long a new server rests before its idle memory is read")
+	flags.IntVar(&o.nodes, "nodes", 0, "measure only Keelson with so many simulated nodes, in two storms, with and without pacing")
+	flags.IntVar(&o.podsPerNode, "pods-per-node", 10, "how many Pods each of those nodes runs")
+	flags.DurationVar(&o.nodeRest, "node-rest", 20*time.Second, "over how long the cost of those nodes at rest is measured")
+	flags.StringVar(&o.plot, "plot", "", "write the request rates of the storms to this SVG file")
 	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of Keelson for each workload in this folder; slows Keelson")
 	flags.IntVar(&o.profileSeconds, "profile-seconds", 3, "how long each profile runs, from the start of its workload")
 	if err := flags.Parse(args); err != nil {
@@ -92,10 +101,12 @@ func (o *options) check() error {
 	switch {
 	case o.only != "" && o.only != keelsonSide && o.only != referenceSide:
 		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
-	case o.reference == "" && o.only != keelsonSide:
+	case o.reference == "" && o.only != keelsonSide && o.nodes == 0:
 		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
 	case min(o.rounds, o.objects, o.definitions, o.workspaces, o.callers, o.connections, o.watchers, o.writes, o.rate, o.crowd, o.profileSeconds) < 1:
 		return errors.New("counts must be at least 1")
+	case o.nodes < 0 || o.nodes > 0 && o.only == referenceSide || o.podsPerNode < 1 || o.nodes*o.podsPerNode > mostObjects:
+		return fmt.Errorf("-nodes is for Keelson alone, with from 1 Pod on each to %d in all", mostObjects)
 	case o.lone < 0 || max(o.objects, o.lone, o.writes) > mostObjects:
 		return fmt.Errorf("-objects, -lone and -writes must be from 0 to %d", mostObjects)
 	}
@@ -129,6 +140,9 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		if o.keelson, err = launch.Build(ctx, o.dir); err != nil {
 			return err
 		}
+	}
+	if o.nodes > 0 {
+		return runFleets(ctx, o, out, progress)
 	}
 	all := &results{}
 	for round := range o.rounds {

@@ -49,6 +49,10 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/state":      {"storage", "internal/configfile"},
 		"internal/backup":     {"storage", "internal/state"},
 		"internal/client":     {},
+		"internal/build":      {},
+		"internal/span":       {},
+		"internal/metrics":    {"internal/build", "internal/state"},
+		"internal/install":    {"internal/client", "internal/manifest"},
 		"internal/manifest":   {"internal/api/codec"},
 		"internal/transfer":   {"internal/client", "internal/manifest", "internal/api/codec"},
 		"internal/webhook":    {"kind", "balance"},
@@ -70,8 +74,8 @@ func TestImportsPointDown(t *testing.T) {
 		var layer []string
 		for root, below := range allowed {
 			if under(from, root) {
-				// Any package may use the API's types, and those within a kind.
-				layer = slices.Concat(below, []string{root, "apis", "internal/quirk", "internal/untyped"})
+				// Any package may use the API's types, those within a kind, the version and trace spans.
+				layer = slices.Concat(below, []string{root, "apis", "internal/quirk", "internal/untyped", "internal/build", "internal/span"})
 			}
 		}
 		if layer == nil {

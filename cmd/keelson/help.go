@@ -31,7 +31,8 @@ func serveFlagGroups() []flagGroup {
 		{"Replicas", []string{"advertise-address", "shutdown-delay"}},
 		{"Signing in", []string{"anonymous-auth", "authentication", "client-ca", "token-auth", "enable-bootstrap", "service-account", "api-audiences"}},
 		{"Rights and audit", []string{"authorization", "audit"}},
-		{"The API", []string{"controllers", "disable-admission", "service-", "workspace", "kubelet", "node"}},
+		{"The API", []string{"controllers", "disable-admission", "service-", "workspace"}},
+		{"Nodes", []string{"kubelet", "disable-node"}},
 		{"Logs and traces", []string{"log-", "verbose", "tracing"}},
 	}
 }

@@ -35,19 +35,22 @@ func main() {
 	}
 
 	root := &cobra.Command{
-		Use:           "keelson",
-		Short:         "A Kubernetes-compatible control plane in one binary",
+		Use:   "keelson",
+		Short: "A Kubernetes-compatible control plane in one binary",
+		Example: `  keelson serve
+  keelson history deployment/web -p
+  source <(keelson completion bash)`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(serveCommand(serve), envtestCommand())
-	root.AddCommand(kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand())
-	root.AddCommand(backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
-	root.AddCommand(workspaceCommand())
-	root.AddCommand(agentCommand(), nodesCommand())
-	root.AddCommand(proxyCommand(), etcdCommand())
-	root.AddCommand(apisCommand(), describeCommand(), scriptCommand())
-	root.AddCommand(historyCommand(), diffCommand(), revertCommand(), purgeCommand())
+	root.SetFlagErrorFunc(explainFlagError)
+	addGroup(root, "Running", configurable(serveCommand(serve), os.Environ()), agentCommand(), proxyCommand(), etcdCommand())
+	addGroup(root, "Looking", describeCommand(), apisCommand(), nodesCommand())
+	addGroup(root, "The past", historyCommand(), diffCommand(), revertCommand(), purgeCommand())
+	addGroup(root, "Access and tenants", kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand(), workspaceCommand())
+	addGroup(root, "Moving data", backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())
+	addGroup(root, "Testing", envtestCommand(), scriptCommand())
+	root.AddCommand(versionCommand())
 	asPlugin(root, os.Args)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -28,6 +28,10 @@ type Config struct {
 	// AbandonStorageFor names resources that are to do without the store that they have had of their own.
 	// Start refuses to lose sight of such a store otherwise. Nothing in it is deleted.
 	AbandonStorageFor []string
+	// History says how much of its past each resource keeps. HistoryFor says so for some, named as in StorageFor, and
+	// takes from History what it leaves zero. Leases and Events keep at most ten minutes, unless they are named there.
+	History    Retention
+	HistoryFor map[string]Retention
 	// DataDir, if set, is where the server writes admin.kubeconfig. Only one server at a time may use it.
 	// It needs Storage to be set too, so that no one takes a memory store for a durable one.
 	DataDir string

@@ -64,7 +64,12 @@ func (s *Server) openStore(ctx context.Context, config Config) (*state.Store, er
 }
 
 func (s *Server) runStore(ctx context.Context, config Config, log storage.Log, apart map[string]state.Apart) (*state.Store, error) {
-	store, err := state.Open(ctx, log, config.Logger, state.Options{Observer: s.figures, Apart: apart})
+	options, err := config.storeOptions()
+	if err != nil {
+		return nil, err
+	}
+	options.Observer, options.Apart = s.figures, apart
+	store, err := state.Open(ctx, log, config.Logger, options)
 	if err == nil {
 		s.life.run(store.Run)
 	}

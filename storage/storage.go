@@ -21,7 +21,7 @@ var (
 	ErrTooLarge = errors.New("the write is too large for the store")
 )
 
-// Scope is one resource of one workspace. The past is kept and compacted per scope.
+// Scope is one resource of one workspace.
 type Scope struct {
 	// Workspace is an id that is never used again. The root workspace is 0.
 	Workspace int64
@@ -45,14 +45,23 @@ type Change struct {
 	Revision int64
 	// Deleted marks a deletion, which has no Body and no Index.
 	Deleted bool
+	// Erased marks a version whose Body and Index are gone, because its key was purged. A live version is never erased.
+	Erased bool
 	// Body is the object, and Index the few values that selectors need. Both are opaque to a driver.
 	Body, Index []byte
 	// Recorded is when the change was made, and Valid from when it held in the world. Both are kept to
 	// the microsecond. Append raises Recorded where needed, so that it never decreases along the log,
-	// and sets a zero Valid to Recorded.
+	// and sets a Valid that is zero or later than that to Recorded.
 	Recorded, Valid time.Time
-	// User and Verb say who made the change, and by which kind of request.
-	User, Verb string
+	// User and Verb say who made the change, and by which kind of request. Subresource is the part of the
+	// object that the request was for, such as "status", or empty for the whole.
+	User, Verb, Subresource string
+}
+
+// Size is what a change counts for in a Retention: its variable parts before compression, and a fixed overhead.
+func (c *Change) Size() int64 {
+	const overhead = 64
+	return int64(overhead + len(c.Namespace) + len(c.Name) + len(c.Body) + len(c.Index) + len(c.User) + len(c.Verb) + len(c.Subresource))
 }
 
 // Condition holds if the live version of Key has this Revision, or, with 0, if there is none.
@@ -77,43 +86,13 @@ type Result struct {
 	Err error
 }
 
-// Query selects the changes of one scope whose revisions lie in (After, Through].
-type Query struct {
-	Scope
-	After, Through int64
-	// Limit is the most versions to return, and is positive.
-	Limit int
-}
-
-// Version is a change together with what it replaced.
-type Version struct {
-	Change
-	// Previous is the version of the key that was live until this change, or nil if there was none.
-	Previous *Change
-}
-
-// Retention says how much of a scope's past to keep. The past is every version that is no longer
-// live, and every deletion. It is dropped in the order in which it became past, until both limits hold.
-type Retention struct {
-	// Since drops what became past by a change that was recorded before this time.
-	Since time.Time
-	// Bytes is the most that the past may take, counted by Size.
-	Bytes int64
-}
-
-// Size is what a change counts for in a Retention: its variable parts and a fixed overhead.
-func (c *Change) Size() int64 {
-	const overhead = 64
-	return int64(overhead + len(c.Namespace) + len(c.Name) + len(c.Body) + len(c.Index) + len(c.User) + len(c.Verb))
-}
-
 // Log is an ordered, durable log of changes. It is safe for concurrent use. No method shows a change
 // before it is durable, and none ever shows a hole.
 //
-// Each scope has a horizon: the revision of the last change whose Previous version, or which itself,
-// was dropped by Compact. A read of the changes after a revision below the horizon gets ErrCompacted.
-// A log that starts above revision 0 treats its first head as the horizon of every scope.
+// A log that starts above revision 0 treats its first head as the horizon of every shelf.
 type Log interface {
+	History
+
 	// Append runs independent transactions in order, each seeing the effect of those before it, and
 	// makes them durable together. It returns one result for each. If it returns an error instead, any
 	// of them may have been written, each whole or not at all, and Follow will show which.
@@ -122,6 +101,7 @@ type Log interface {
 	// Follow waits until the log has changes after the revision, and returns the first of them in order.
 	// It may stop short of the head, but never within a transaction. The caller must not modify the slice.
 	// Changes that this process appended a moment ago come without a read from the store.
+	// It fails with ErrCompacted below the highest revision that Tidy or Purge was told has been followed.
 	Follow(ctx context.Context, after int64) ([]Change, error)
 
 	// Head returns the revision of the latest durable change, also if that has since been compacted.
@@ -132,20 +112,8 @@ type Log interface {
 	// which must not call the Log, and returns that error.
 	Snapshot(ctx context.Context, visit func(Change) error) (int64, error)
 
-	// Versions returns the first changes that the query selects, oldest first. It may return fewer than
-	// Limit to bound its memory, but returns none only if there are none.
-	Versions(ctx context.Context, query Query) ([]Version, error)
-
-	// Compact drops from each scope the past that its retention does not keep, and advances its horizon.
-	// It never drops a live version, works in steps so that Append goes on, and costs next to nothing
-	// when there is nothing to drop.
-	Compact(ctx context.Context, retention func(Scope) Retention) error
-
-	// Horizons returns the horizon of every scope that has had a change. Its cost does not grow with the past.
-	Horizons(ctx context.Context) (map[Scope]int64, error)
-
 	// Rebase makes a log that holds nothing, no live version and no past, start anew at or above the revision,
-	// durably: that is then its Head and the horizon of every scope, and Recorded may begin at any time. It never
+	// durably: that is then its Head and the horizon of every shelf, and Recorded may begin at any time. It never
 	// lowers the Head, and may be repeated. On a log that holds something it fails with ErrConflict.
 	Rebase(ctx context.Context, revision int64) error
 

@@ -4,14 +4,15 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/keelson-io/keelson/storage"
 )
 
 // lateLog is a storage.Log whose every call first opens the store, until that has succeeded.
 type lateLog struct {
-	open   opener
-	shared bool
+	open           opener
+	shared, scarce bool
 
 	mu     sync.Mutex
 	log    storage.Log
@@ -70,20 +71,60 @@ func (l *lateLog) Versions(ctx context.Context, query storage.Query) ([]storage.
 	return log.Versions(ctx, query)
 }
 
-func (l *lateLog) Horizons(ctx context.Context) (map[storage.Scope]int64, error) {
+func (l *lateLog) At(ctx context.Context, selection storage.Key, revision int64) ([]storage.Change, error) {
 	log, err := l.opened(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return log.Horizons(ctx)
+	return log.At(ctx, selection, revision)
 }
 
-func (l *lateLog) Compact(ctx context.Context, retention func(storage.Scope) storage.Retention) error {
+func (l *lateLog) When(ctx context.Context, moment storage.Moment) (storage.Moment, error) {
+	log, err := l.opened(ctx)
+	if err != nil {
+		return storage.Moment{}, err
+	}
+	return log.When(ctx, moment)
+}
+
+func (l *lateLog) Shelves(ctx context.Context, query storage.ShelfQuery) ([]storage.Past, error) {
+	log, err := l.opened(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return log.Shelves(ctx, query)
+}
+
+func (l *lateLog) Compact(ctx context.Context, retention map[storage.Shelf]storage.Retention) error {
 	log, err := l.opened(ctx)
 	if err != nil {
 		return err
 	}
 	return log.Compact(ctx, retention)
+}
+
+func (l *lateLog) Purge(ctx context.Context, key storage.Key, followed int64) error {
+	log, err := l.opened(ctx)
+	if err != nil {
+		return err
+	}
+	return log.Purge(ctx, key, followed)
+}
+
+func (l *lateLog) Tidy(ctx context.Context, followed int64, since time.Time) error {
+	log, err := l.opened(ctx)
+	if err != nil {
+		return err
+	}
+	return log.Tidy(ctx, followed, since)
+}
+
+func (l *lateLog) Scrub(ctx context.Context) error {
+	log, err := l.opened(ctx)
+	if err != nil {
+		return err
+	}
+	return log.Scrub(ctx)
 }
 
 func (l *lateLog) Rebase(ctx context.Context, revision int64) error {
@@ -94,14 +135,7 @@ func (l *lateLog) Rebase(ctx context.Context, revision int64) error {
 	return log.Rebase(ctx, revision)
 }
 
-// Scrub is for a driver that can erase dropped versions from its files, as encryption asks.
-func (l *lateLog) Scrub(ctx context.Context) error {
-	log, err := l.opened(ctx)
-	if files, ok := log.(interface{ Scrub(context.Context) error }); ok {
-		return files.Scrub(ctx)
-	}
-	return err
-}
+func (l *lateLog) Scarce() bool { return l.scarce }
 
 func (l *lateLog) Shared() bool { return l.shared }
 

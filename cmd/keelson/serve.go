@@ -33,6 +33,7 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	flags.StringVar(&store, "storage", "sqlite", "where to keep the data: "+storeForms)
 	apart := addStorageFor(command, "storage-for")
 	addReplicaFlags(command, &config)
+	addRetentionFlags(command, &config)
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:6443", "`HOST:PORT` to serve on; port 0 picks a free one")
 	flags.StringSliceVar(&config.TLSNames, "tls-san", nil, "further DNS `names` and IP addresses for the serving certificate")
 	flags.StringSliceVar(&ranges, "service-cluster-ip-range", []string{"10.96.0.0/12"},

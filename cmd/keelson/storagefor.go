@@ -103,7 +103,7 @@ func openLater(stores []ownStore) map[string]storage.Log {
 		if _, local := sqlitePath(s.value, ""); s.value == "memory" {
 			logs[s.resource] = memory.New()
 		} else {
-			logs[s.resource] = &lateLog{open: s.open, shared: !local}
+			logs[s.resource] = &lateLog{open: s.open, shared: !local, scarce: strings.HasPrefix(s.value, "etcd://")}
 		}
 	}
 	return logs

@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-io/keelson/internal/launch"
 	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 // fault breaks something for one replica or for all, waits for the proof that it is broken, and mends it.
@@ -212,8 +213,8 @@ func (l *load) dropPast(replica int) (horizon int64) {
 	testenv.Must(l.t, err)
 	defer log.Close()
 	await(l.t, "the store is compacted", func() bool {
-		err := log.Compact(l.t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} })
-		horizons, readErr := log.Horizons(l.t.Context())
+		err := storagetest.DropPast(l.t.Context(), log)
+		horizons, readErr := storagetest.Horizons(l.t.Context(), log)
 		horizon = horizons[storage.Scope{Resource: "configmaps"}]
 		return err == nil && readErr == nil && l.compactEtcd() == nil
 	})

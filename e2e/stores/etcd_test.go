@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -94,7 +95,7 @@ func TestEtcd(t *testing.T) {
 		defer log.Close()
 		churn(t, log, 0)
 		eager := open(t, "etcd://keelson:secret@"+address+"/own?compaction=1ns")
-		err = eager.Compact(ctx, func(storage.Scope) storage.Retention { return storage.Retention{} })
+		err = eager.Tidy(ctx, 0, time.Time{})
 		if err == nil || !strings.Contains(err.Error(), "compaction=off") {
 			t.Errorf("compacting etcd without the role root: got %v", err)
 		}

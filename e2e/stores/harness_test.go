@@ -110,11 +110,10 @@ func wantUnavailable(t *testing.T, log storage.Log, head int64) {
 		"Versions": func() error {
 			return second(log.Versions(ctx, storage.Query{After: head, Through: head + 1, Limit: 1}))
 		},
-		"Compact": func() error {
-			return log.Compact(ctx, func(storage.Scope) storage.Retention { return storage.Retention{} })
-		},
-		"Horizons": func() error { return second(log.Horizons(ctx)) },
-		"Rebase":   func() error { return log.Rebase(ctx, 0) },
+		"Compact": func() error { return log.Compact(ctx, nil) },
+		"Shelves": func() error { return second(log.Shelves(ctx, storage.ShelfQuery{})) },
+		"At":      func() error { return second(log.At(ctx, storage.Key{}, head)) },
+		"Rebase":  func() error { return log.Rebase(ctx, 0) },
 	}
 	var running sync.WaitGroup
 	for name, call := range calls {

@@ -134,7 +134,7 @@ func churn(t *testing.T, log storage.Log, round int) {
 	}
 	_, err = log.Append(t.Context(), batch)
 	testenv.Must(t, err)
-	testenv.Must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+	testenv.Must(t, storagetest.DropPast(t.Context(), log))
 }
 
 // certify puts a certificate and its key where PostgreSQL looks for them, and returns the file of a new authority for it.

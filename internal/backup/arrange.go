@@ -78,14 +78,13 @@ func interleave(first, second entries) entries {
 	}
 }
 
-// tidy gives entries the one form in which they are compared: horizons with no change between them are sorted,
-// and those before the first change, which say nothing, are left out.
+// tidy gives entries the one form in which they are compared: horizons with no change between them are sorted.
 func tidy(all entries) entries {
 	return func(yield func(entry, error) bool) {
 		var horizons []entry
 		flush := func() bool {
 			slices.SortFunc(horizons, func(a, b entry) int {
-				return cmp.Or(cmp.Compare(a.Workspace, b.Workspace), cmp.Compare(a.Resource, b.Resource))
+				return cmp.Or(cmp.Compare(a.Workspace, b.Workspace), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Namespace, b.Namespace))
 			})
 			for ; len(horizons) > 0; horizons = horizons[1:] {
 				if !yield(horizons[0], nil) {
@@ -94,13 +93,12 @@ func tidy(all entries) entries {
 			}
 			return true
 		}
-		begun := false
 		for e, err := range all {
 			if err != nil || !e.horizon {
-				if begun = true; !flush() || !yield(e, err) {
+				if !flush() || !yield(e, err) {
 					return
 				}
-			} else if begun {
+			} else {
 				horizons = append(horizons, e)
 			}
 		}

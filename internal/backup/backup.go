@@ -58,8 +58,8 @@ type entries = iter.Seq2[entry, error]
 
 // entry is a change or a horizon. A section has them in the order of the log.
 //
-// A horizon says that the past of its Scope is whole only from here on. The scope's changes before it are the
-// versions that were live at that point. A scope without one is whole from the start of the section.
+// A horizon says that the past of its shelf is whole only from here on. The shelf's changes before it are the
+// versions that were live at that point. A shelf without one is whole from the start of the section.
 type entry struct {
 	storage.Change
 	horizon bool
@@ -107,29 +107,29 @@ func digestOf(ctx context.Context, all entries) (digest string, changes int64, _
 type history struct {
 	recorded time.Time
 	live     map[storage.Key]bool
-	// settled has the scopes that may get no horizon any more: they have had one, or have a past.
-	settled map[storage.Scope]bool
+	// settled has the shelves that may get no horizon any more: they have had one, or have a past.
+	settled map[storage.Shelf]bool
 }
 
 func newHistory() *history {
-	return &history{recorded: time.Unix(0, 0), live: map[storage.Key]bool{}, settled: map[storage.Scope]bool{}}
+	return &history{recorded: time.Unix(0, 0), live: map[storage.Key]bool{}, settled: map[storage.Shelf]bool{}}
 }
 
 func (h *history) add(e *entry) error {
 	switch {
-	case e.Resource == state.RestoreResource || e.Name == horizonName:
+	case e.Resource == state.RestoreResource || e.Name == horizonName || e.Namespace == horizonName:
 		return damaged("it has a record that only a running restore may write")
-	case e.horizon && h.settled[e.Scope]:
+	case e.horizon && h.settled[e.Shelf()]:
 		return damaged("the horizon of %q is out of place", e.Resource)
 	case e.horizon:
-		h.settled[e.Scope] = true
+		h.settled[e.Shelf()] = true
 		return nil
-	case e.Recorded.Before(h.recorded) || e.Valid.IsZero():
+	case e.Recorded.Before(h.recorded) || e.Valid.IsZero() || e.Valid.After(e.Recorded):
 		return damaged("a change of %q has an impossible time", e.Resource)
 	case e.Deleted && !h.live[e.Key]:
 		return damaged("a change of %q deletes what does not exist", e.Resource)
 	case h.live[e.Key]:
-		h.settled[e.Scope] = true
+		h.settled[e.Shelf()] = true
 	}
 	if h.recorded = e.Recorded; e.Deleted {
 		delete(h.live, e.Key)

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 func TestARestoredStoreShowsTheSamePresentAndPast(t *testing.T) {
@@ -34,6 +36,42 @@ func TestARestoredStoreShowsTheSamePresentAndPast(t *testing.T) {
 		}
 		wantSame(t, visible(restored), visible(w.log))
 		w.wantOnlyTruePast(t, restored, math.MaxInt64)
+	}
+}
+
+func TestEachNamespaceKeepsItsHorizonAndWhatIsPurgedStaysSo(t *testing.T) {
+	pastOf := func(log storage.Log, selection storage.Key) (lines []string) {
+		query := storage.Query{Scope: selection.Scope, Namespace: selection.Namespace, Through: math.MaxInt64, Limit: 1000}
+		for {
+			page, err := log.Versions(t.Context(), query)
+			if compacted, ok := errors.AsType[*storage.CompactedError](err); ok {
+				query.After = compacted.Horizon.Revision
+				continue
+			}
+			if len(must(page, err)) == 0 {
+				return lines
+			}
+			for _, v := range page {
+				query.After, lines = v.Revision, append(lines, describe(&v.Change)+" replaced "+describe(v.Previous))
+			}
+		}
+	}
+	erased := 0
+	for seed := range uint64(10) {
+		w, restored := newWorld(memory.New(), seed, "secrets"), memory.New()
+		w.purges = true
+		must(0, restore(t, fileOf(t, backup.Stores{"": w.run(400).log}), backup.Stores{"": restored}))
+		for range 20 {
+			key := w.key()
+			got, want := pastOf(restored, key), pastOf(w.log, key)
+			if !slices.Equal(got, want) {
+				t.Fatalf("seed %d, %+v: got %d changes, want the same %d", seed, key.Shelf(), len(got), len(want))
+			}
+			erased += strings.Count(strings.Join(got, ""), "erased=true")
+		}
+	}
+	if erased == 0 {
+		t.Error("no backup had a purged version")
 	}
 }
 
@@ -100,7 +138,7 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRepeated(t *testing.T) {
 			break
 		}
 		_, err := state.Open(t.Context(), onlyMarker{into[""]}, slog.Default(), state.Options{})
-		if untouched := len(must(into[""].Horizons(t.Context()))) == 0; untouched || errors.Is(err, state.ErrUnfinished) {
+		if untouched := len(must(storagetest.Horizons(t.Context(), into[""]))) == 0; untouched || errors.Is(err, state.ErrUnfinished) {
 			refusals++
 			if err := restore(t, file, into); err != nil {
 				t.Fatalf("after a stop at call %d: %v", stop, err)

@@ -17,7 +17,7 @@ import (
 )
 
 // versionsPerRead bounds, with the size of objects, what a capture holds in memory besides its index.
-const versionsPerRead = 256
+const versionsPerRead = 1024
 
 // Captured is a Backup that is read from a scratch file, until it is closed.
 type Captured struct {
@@ -80,13 +80,15 @@ type slot struct{ revision, offset, size int64 }
 
 func byRevision(a, b slot) int { return cmp.Compare(a.revision, b.revision) }
 
-// run copies the live versions, and then the past of each scope up to the same revision.
+// run copies the live versions, and then the past of each shelf up to the same revision.
 func (c *capture) run(ctx context.Context) (err error) {
+	unseen := map[storage.Shelf]bool{}
 	c.head, err = c.log.Snapshot(ctx, func(change storage.Change) error {
 		if change.Resource == state.RestoreResource {
 			c.unfinished = true
 			return nil
 		}
+		unseen[change.Shelf()] = true
 		return c.keep(&change)
 	})
 	if err != nil {
@@ -95,51 +97,89 @@ func (c *capture) run(ctx context.Context) (err error) {
 	slices.SortFunc(c.index, byRevision)
 	live := slices.Clip(c.index)
 
-	horizons, err := c.log.Horizons(ctx)
+	pasts, err := c.log.Shelves(ctx, storage.ShelfQuery{Workspace: storage.AllWorkspaces})
 	if err != nil {
 		return err
 	}
-	for scope, from := range horizons {
-		if scope.Resource == state.RestoreResource {
+	for _, past := range pasts {
+		delete(unseen, past.Shelf)
+	}
+	for shelf := range unseen {
+		pasts = append(pasts, storage.Past{Shelf: shelf, Horizon: c.end()}) // It has been emptied and removed since.
+	}
+	// No query is for the keys without a namespace alone. So they come last, and have the horizon of their whole scope.
+	slices.SortFunc(pasts, func(a, b storage.Past) int { return cmp.Compare(b.Namespace, a.Namespace) })
+	highest := map[storage.Scope]storage.Moment{}
+	for _, past := range pasts {
+		if past.Resource == state.RestoreResource {
 			continue
 		}
-		if from, err = c.copyPast(ctx, scope, from, live); err != nil {
+		if past.Namespace == "" && highest[past.Scope].Revision > past.Horizon.Revision {
+			past.Horizon = highest[past.Scope]
+		}
+		from, err := c.copyPast(ctx, past, live)
+		if err != nil {
 			return err
 		}
-		c.horizons = append(c.horizons, entry{Change: storage.Change{Key: storage.Key{Scope: scope}, Revision: from}, horizon: true})
+		if c.addHorizon(past.Shelf, from); from.Revision > highest[past.Scope].Revision {
+			highest[past.Scope] = from
+		}
 	}
 	slices.SortFunc(c.index, byRevision)
+	// The start of the log is no horizon to keep, unless there are changes from before it, as after a rollback.
+	c.horizons = slices.DeleteFunc(c.horizons, func(h entry) bool {
+		return h.Recorded.IsZero() && (len(c.index) == 0 || h.Revision < c.index[0].revision)
+	})
 	slices.SortFunc(c.horizons, func(a, b entry) int { return cmp.Compare(a.Revision, b.Revision) })
+	for i := range c.horizons {
+		c.horizons[i].Recorded = time.Time{}
+	}
 	return nil
 }
 
-// copyPast copies the past of a scope, and returns the revision from which that is whole. If compaction
+func (c *capture) end() storage.Moment { return storage.Moment{Revision: c.head} }
+
+func (c *capture) addHorizon(shelf storage.Shelf, at storage.Moment) {
+	key := storage.Key{Scope: shelf.Scope, Namespace: shelf.Namespace}
+	c.horizons = append(c.horizons, entry{Change: storage.Change{Key: key, Revision: at.Revision, Recorded: at.Recorded}, horizon: true})
+}
+
+// copyPast copies the past of a shelf, and returns the moment from which that is whole. If compaction
 // overtakes it, it starts again from the new horizon. That ends, at the latest when the horizon passes the head.
-func (c *capture) copyPast(ctx context.Context, scope storage.Scope, from int64, live []slot) (int64, error) {
-	for start := len(c.index); ; c.index = c.index[:start] {
-		if err := c.copyVersions(ctx, scope, from, live); !errors.Is(err, storage.ErrCompacted) {
-			return from, err
+func (c *capture) copyPast(ctx context.Context, past storage.Past, live []slot) (storage.Moment, error) {
+	if past.Namespace == storage.Forgotten {
+		return past.Horizon, nil
+	}
+	for start, from := len(c.index), past.Horizon; ; c.index = c.index[:start] {
+		whole, err := c.copyVersions(ctx, past, from.Revision, live)
+		if compacted, ok := errors.AsType[*storage.CompactedError](err); ok && compacted.Horizon.Revision > from.Revision {
+			from = compacted.Horizon
+			continue
 		}
-		horizons, err := c.log.Horizons(ctx)
-		if err != nil {
-			return 0, err
+		if err == nil && !whole {
+			c.index, from = c.index[:start], c.end() // Its workspace has been erased since.
 		}
-		if horizons[scope] <= from {
-			return 0, fmt.Errorf("the store says that the past of %s begins at %d, but does not have it", scope.Resource, from)
-		}
-		from = horizons[scope]
+		return from, err
 	}
 }
 
-// copyVersions copies the changes after a horizon that are no longer live, and the versions from before it that they replaced.
-func (c *capture) copyVersions(ctx context.Context, scope storage.Scope, from int64, live []slot) error {
-	for after := from; after < c.head; {
-		versions, err := c.log.Versions(ctx, storage.Query{Scope: scope, After: after, Through: c.head, Limit: versionsPerRead})
+// copyVersions copies the changes after a horizon that are no longer live, and the versions from before it that they
+// replaced. It reports whether it found all that the shelf had.
+func (c *capture) copyVersions(ctx context.Context, past storage.Past, from int64, live []slot) (whole bool, _ error) {
+	// The first read is made in any case, since it also tells of a horizon that is higher than the shelf's own.
+	for query := (storage.Query{Scope: past.Scope, Namespace: past.Namespace, After: from, Through: past.Last, Limit: versionsPerRead}); ; {
+		versions, err := c.log.Versions(ctx, query)
 		if err != nil || len(versions) == 0 {
-			return err
+			return query.After >= past.Last, err
 		}
 		for i := range versions {
 			v := &versions[i]
+			if query.After = v.Revision; v.Revision > c.head {
+				return true, nil
+			}
+			if v.Namespace != past.Namespace {
+				continue
+			}
 			if v.Previous != nil && v.Previous.Revision <= from {
 				err = c.keep(v.Previous)
 			}
@@ -147,12 +187,13 @@ func (c *capture) copyVersions(ctx context.Context, scope storage.Scope, from in
 				err = c.keep(&v.Change)
 			}
 			if err != nil {
-				return err
+				return false, err
 			}
-			after = v.Revision
+		}
+		if query.After >= past.Last {
+			return true, nil
 		}
 	}
-	return nil
 }
 
 func (c *capture) keep(change *storage.Change) error {

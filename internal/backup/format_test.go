@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/backup"
 	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 const firstLine = "keelson backup format 1\n"
@@ -30,7 +31,7 @@ func record(kind byte, values ...any) []byte {
 }
 
 func put(name string, revision, recorded int) []byte {
-	return record('P', 0, "pods", "default", name, "alice", "create", revision, recorded, 7, "index", "body")
+	return record('P', 0, "pods", "default", name, "alice", "create", "", revision, recorded, min(7, recorded), "index", "body")
 }
 
 func compressed(records []byte) []byte {
@@ -50,13 +51,13 @@ func sealed(records ...[]byte) []byte {
 
 func TestAFileWrittenByTheDocumentationRestores(t *testing.T) {
 	log := memory.New()
-	must(0, restore(t, sealed(record('B', 99, 4), record('S', "", 9), put("a", 2, 10), record('H', 0, "pods"),
-		put("a", 5, 20), put("b", 6, 20), record('D', 0, "pods", "default", "b", "bob", "delete", 9, 30, 30)), backup.Stores{"": log}))
+	must(0, restore(t, sealed(record('B', 99, 4), record('S', "", 9), put("a", 2, 10), record('H', 0, "pods", "default"),
+		put("a", 5, 20), put("b", 6, 20), record('D', 0, "pods", "default", "b", "bob", "delete", "", 9, 30, 30)), backup.Stores{"": log}))
 	got := visible(log)
 	for i, want := range []string{
-		`Name:"a"} deleted=false 20 7 "alice" "create" "index" "body" is live`,
-		`Name:"b"} deleted=false 20 7 "alice" "create" "index" "body" replaced nothing`,
-		`Name:"b"} deleted=true 30 30 "bob" "delete" "" "" replaced storage.Key`,
+		`Name:"a"} deleted=false erased=false 20 7 "alice" "create" "" "index" "body" is live`,
+		`Name:"b"} deleted=false erased=false 20 7 "alice" "create" "" "index" "body" replaced nothing`,
+		`Name:"b"} deleted=true erased=false 30 30 "bob" "delete" "" "" "" replaced storage.Key`,
 	} {
 		if len(got) != 3 || !strings.Contains(got[i], want) {
 			t.Fatalf("got %q, want three changes, and number %d with %s", got, i, want)
@@ -83,12 +84,12 @@ func TestABadFileIsRefusedByItsCause(t *testing.T) {
 		"revision 1 is out of":      sealed(two, main, put("a", 2, 1), put("b", 1, 1)),
 		"revision 10 is out of":     sealed(one, main, put("a", 10, 1)),
 		"impossible time":           sealed(two, main, put("a", 1, 2), put("b", 2, 1)),
-		"what does not exist":       sealed(one, main, record('D', 0, "pods", "", "a", "", "", 1, 1, 1)),
-		"is out of place":           sealed(two, main, put("a", 1, 1), put("a", 2, 1), record('H', 0, "pods")),
+		"what does not exist":       sealed(one, main, record('D', 0, "pods", "", "a", "", "", "", 1, 1, 1)),
+		"is out of place":           sealed(two, main, put("a", 1, 1), put("a", 2, 1), record('H', 0, "pods", "default")),
 		"only a running restore":    sealed(one, main, put("keelson/horizon", 1, 1)),
 	} {
 		log := memory.New()
-		if wantError(t, restore(t, file, backup.Stores{"": log}), want); len(must(log.Horizons(t.Context()))) > 0 {
+		if wantError(t, restore(t, file, backup.Stores{"": log}), want); len(must(storagetest.Horizons(t.Context(), log))) > 0 {
 			t.Errorf("%s: the store was written", want)
 		}
 	}

@@ -15,6 +15,7 @@ const (
 	recordSection  = 'S'
 	recordPut      = 'P'
 	recordDeletion = 'D'
+	recordErased   = 'X'
 	recordHorizon  = 'H'
 	recordEnd      = 'E'
 
@@ -67,16 +68,18 @@ func (w *recordWriter) entry(e *entry) error {
 		w.begin(recordHorizon)
 	case e.Deleted:
 		w.begin(recordDeletion)
+	case e.Erased:
+		w.begin(recordErased)
 	default:
 		w.begin(recordPut)
 	}
 	w.ints(e.Workspace)
-	w.texts(e.Resource)
+	w.texts(e.Resource, e.Namespace)
 	if !e.horizon {
-		w.texts(e.Namespace, e.Name, e.User, e.Verb)
+		w.texts(e.Name, e.User, e.Verb, e.Subresource)
 		w.ints(e.Revision, e.Recorded.UnixMicro(), e.Valid.UnixMicro())
 	}
-	if !e.horizon && !e.Deleted {
+	if !e.horizon && !e.Deleted && !e.Erased {
 		w.bytes(e.Index)
 		w.bytes(e.Body)
 	}
@@ -154,13 +157,14 @@ func (r *record) finish(kinds ...byte) error {
 
 func (r *record) entry() (entry, error) {
 	e := entry{horizon: r.kind == recordHorizon}
-	e.Deleted, e.Workspace, e.Resource = r.kind == recordDeletion, r.int(), r.text()
+	e.Deleted, e.Erased = r.kind == recordDeletion, r.kind == recordErased
+	e.Workspace, e.Resource, e.Namespace = r.int(), r.text(), r.text()
 	if !e.horizon {
-		e.Namespace, e.Name, e.User, e.Verb = r.text(), r.text(), r.text(), r.text()
+		e.Name, e.User, e.Verb, e.Subresource = r.text(), r.text(), r.text(), r.text()
 		e.Revision, e.Recorded, e.Valid = r.int(), r.time(), r.time()
 	}
 	if r.kind == recordPut {
 		e.Index, e.Body = r.bytes(), r.bytes()
 	}
-	return e, r.finish(recordPut, recordDeletion, recordHorizon)
+	return e, r.finish(recordPut, recordDeletion, recordErased, recordHorizon)
 }

@@ -19,7 +19,10 @@ const (
 	txnChanges = 500
 	txnBytes   = 512 << 10
 
-	// horizonName is that of no object, since none may have a slash.
+	// The log is tidied after this many writes, so that the past never takes its full size.
+	tidyWrites = 8192
+
+	// horizonName is that of no object or namespace, since none may have a slash.
 	horizonName = "keelson/horizon"
 )
 
@@ -57,17 +60,19 @@ type replay struct {
 	passed       int64
 	pending      []storage.Change
 	pendingBytes int64
+	// tidied is how many writes had passed when the log was last tidied.
+	tidied int64
 }
 
 func (r *replay) run(ctx context.Context, s *section, advance func()) error {
 	// A horizon is set at the time of the next change, so that no moment before it seems to lie after it.
-	var due []storage.Scope
+	var due []storage.Shelf
 	for e, err := range s.entries {
 		if err != nil {
 			return err
 		}
 		if e.horizon {
-			due = append(due, e.Scope)
+			due = append(due, e.Shelf())
 			continue
 		}
 		if err := r.setHorizons(ctx, due, e.Recorded); err != nil {
@@ -77,46 +82,55 @@ func (r *replay) run(ctx context.Context, s *section, advance func()) error {
 		if err := r.write(ctx, e.Change); err != nil {
 			return err
 		}
-		advance()
+		if advance(); r.passed-r.tidied >= tidyWrites {
+			if err := r.tidy(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	if err := r.setHorizons(ctx, due, time.Unix(0, 0)); err != nil {
 		return err
 	}
-	return r.flush(ctx)
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
+	return r.tidy(ctx)
 }
 
-// setHorizons makes the log answer "compacted" for these scopes before this point, where it would otherwise show
-// states that never were. Only compaction moves a horizon, so each scope gets a past to lose: a key that comes
-// and goes. It has no other past yet.
-func (r *replay) setHorizons(ctx context.Context, scopes []storage.Scope, at time.Time) error {
-	if len(scopes) == 0 {
+// tidy need spare no follower, since no server runs on the log.
+func (r *replay) tidy(ctx context.Context) error {
+	r.tidied = r.passed
+	return r.log.Tidy(ctx, math.MaxInt64, time.Time{})
+}
+
+// setHorizons makes the log answer "compacted" for these shelves before this point, where it would otherwise show
+// states that never were. Only compaction moves a horizon, so each shelf gets a past to lose: a key that comes
+// and goes. It has no other past yet. For storage.Forgotten, a whole shelf comes and goes.
+func (r *replay) setHorizons(ctx context.Context, shelves []storage.Shelf, at time.Time) error {
+	if len(shelves) == 0 {
 		return nil
 	}
+	doomed := map[storage.Shelf]storage.Retention{}
 	for _, deleted := range []bool{false, true} {
-		for _, scope := range scopes {
-			change := bookkeeping(storage.Key{Scope: scope, Name: horizonName})
-			change.Recorded, change.Deleted = at, deleted
+		for _, shelf := range shelves {
+			var keep storage.Retention
+			if shelf.Namespace == storage.Forgotten {
+				shelf.Namespace, keep.Since = horizonName, time.UnixMicro(math.MaxInt64)
+			}
+			change := bookkeeping(storage.Key{Scope: shelf.Scope, Namespace: shelf.Namespace, Name: horizonName})
+			change.Recorded, change.Deleted, doomed[shelf] = at, deleted, keep
 			if err := r.write(ctx, change); err != nil {
 				return err
 			}
 		}
 	}
 	if r.passed < r.marker.Writes {
-		return nil // An earlier run has gone on from here, and what the scopes have now is their real past.
+		return nil // An earlier run has gone on from here, and what the shelves have now is their real past.
 	}
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
-	return r.dropPast(ctx, scopes...)
-}
-
-func (r *replay) dropPast(ctx context.Context, scopes ...storage.Scope) error {
-	return r.log.Compact(ctx, func(scope storage.Scope) storage.Retention {
-		if slices.Contains(scopes, scope) {
-			return storage.Retention{}
-		}
-		return storage.Retention{Bytes: math.MaxInt64}
-	})
+	return r.log.Compact(ctx, doomed)
 }
 
 func (r *replay) write(ctx context.Context, change storage.Change) error {
@@ -162,14 +176,22 @@ func (r *replay) finish(ctx context.Context) error {
 		return err
 	}
 	// The restore is done whatever becomes of this: a server's own compaction would drop the same.
-	_ = r.dropPast(ctx, change.Scope)
+	_ = r.log.Compact(ctx, map[storage.Shelf]storage.Retention{change.Shelf(): {}})
 	return nil
 }
 
 // empty leaves nothing in the log, so that it can be rebased. The marker goes last, and until then fits no section.
 func (r *replay) empty(ctx context.Context) error {
 	dropAll := func() error {
-		return r.log.Compact(ctx, func(storage.Scope) storage.Retention { return storage.Retention{} })
+		pasts, err := r.log.Shelves(ctx, storage.ShelfQuery{Workspace: storage.AllWorkspaces, Trimmable: true})
+		if err != nil {
+			return err
+		}
+		doomed := map[storage.Shelf]storage.Retention{}
+		for _, past := range pasts {
+			doomed[past.Shelf] = storage.Retention{}
+		}
+		return r.log.Compact(ctx, doomed)
 	}
 	if len(r.live) == 0 {
 		return dropAll()

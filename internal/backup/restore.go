@@ -103,11 +103,11 @@ func (t *target) inspect(ctx context.Context, mainBegun bool) error {
 		return err
 	}
 	t.changes, t.marker.Digest = changes, digest
-	horizons, err := t.log.Horizons(ctx)
-	if err != nil || len(horizons) == 0 {
+	pasts, err := t.log.Shelves(ctx, storage.ShelfQuery{Workspace: storage.AllWorkspaces})
+	if err != nil || len(pasts) == 0 {
 		return err
 	}
-	if _, marked := horizons[markerKey().Scope]; !marked {
+	if !slices.ContainsFunc(pasts, func(p storage.Past) bool { return p.Scope == markerKey().Scope }) {
 		return errNotEmpty
 	}
 	var found marker

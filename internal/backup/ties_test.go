@@ -8,6 +8,7 @@ import (
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 func migrate(t *testing.T, from, to backup.Stores) error {
@@ -40,7 +41,7 @@ func tied(t *testing.T, resources ...string) backup.Stores {
 			txn := storage.Txn{Conditions: []storage.Condition{{Key: c.Key, Revision: revision}}, Changes: []storage.Change{c}}
 			revision = must(w.log.Append(t.Context(), []storage.Txn{txn}))[0].Revisions[0]
 		}
-		must(0, w.log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+		must(0, storagetest.DropPast(t.Context(), w.log))
 		w.run(20)
 	}
 	for _, resource := range resources {
@@ -73,7 +74,7 @@ func TestAMigrationLeavesNoResourceBehindUnnoticed(t *testing.T) {
 		"keeps pods in its main store": {"": main, "events": events, "pods": memory.New()},
 	} {
 		to := backup.Stores{"": memory.New(), "events": memory.New()}
-		if wantError(t, migrate(t, sources, to), want); len(must(to[""].Horizons(t.Context()))) > 0 {
+		if wantError(t, migrate(t, sources, to), want); len(must(storagetest.Horizons(t.Context(), to[""]))) > 0 {
 			t.Errorf("%s: the destination was written", want)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
 	"github.com/keelson-io/keelson/storage/sqlite"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 func must[T any](value T, err error) T {
@@ -69,6 +70,7 @@ type world struct {
 	now       time.Time
 	live      map[storage.Key]int64
 	changes   []storage.Change
+	purges    bool
 }
 
 func newWorld(log storage.Log, seed uint64, resources ...string) *world {
@@ -94,7 +96,7 @@ func (w *world) scope() storage.Scope {
 func (w *world) write() {
 	w.now = w.now.Add(time.Duration(w.IntN(3)) * time.Second)
 	c := storage.Change{
-		Key:      storage.Key{Scope: w.scope(), Namespace: []string{"", "a\x00\xff"}[w.IntN(2)], Name: fmt.Sprint(w.IntN(3))},
+		Key: w.key(), Subresource: []string{"", "status"}[w.IntN(2)],
 		Recorded: w.now, Valid: w.now.Add(-time.Duration(w.IntN(3)) * time.Hour), User: fmt.Sprint("user ", w.Uint64()), Verb: "patch",
 	}
 	if c.Deleted = w.live[c.Key] != 0 && w.IntN(3) == 0; !c.Deleted {
@@ -108,21 +110,27 @@ func (w *world) write() {
 }
 
 func (w *world) compact() {
-	scope, keep := w.scope(), storage.Retention{Bytes: w.Int64N(1 << w.IntN(12))}
-	must(0, w.log.Compact(context.Background(), func(s storage.Scope) storage.Retention {
-		if s == scope {
-			return keep
-		}
-		return storage.Retention{Bytes: math.MaxInt64}
-	}))
+	keep := storage.Retention{Bytes: w.Int64N(1 << w.IntN(12)), Since: w.now.Add(-time.Duration(w.IntN(200)) * time.Second)}
+	if key := w.key(); w.IntN(4) == 0 && w.purges {
+		must(0, w.log.Purge(context.Background(), key, math.MaxInt64))
+	} else {
+		must(0, w.log.Compact(context.Background(), map[storage.Shelf]storage.Retention{key.Shelf(): keep, w.key().Shelf(): keep}))
+	}
+}
+
+func (w *world) key() storage.Key {
+	if w.IntN(8) == 0 {
+		return storage.Key{Scope: w.scope(), Namespace: "brief", Name: "0"}
+	}
+	return storage.Key{Scope: w.scope(), Namespace: []string{"", "a\x00\xff"}[w.IntN(2)], Name: fmt.Sprint(w.IntN(3))}
 }
 
 func describe(c *storage.Change) string {
 	if c == nil {
 		return "nothing"
 	}
-	return fmt.Sprintf("%#v deleted=%v %d %d %q %q %q %q",
-		c.Key, c.Deleted, c.Recorded.UnixMicro(), c.Valid.UnixMicro(), c.User, c.Verb, c.Index, c.Body)
+	return fmt.Sprintf("%#v deleted=%v erased=%v %d %d %q %q %q %q %q",
+		c.Key, c.Deleted, c.Erased, c.Recorded.UnixMicro(), c.Valid.UnixMicro(), c.User, c.Verb, c.Subresource, c.Index, c.Body)
 }
 
 // visible is all that a reader can learn from a log about some resources, or with none about all, but for the revisions.
@@ -139,7 +147,7 @@ func visible(log storage.Log, resources ...string) (lines []string) {
 		}
 		return nil
 	}))
-	for scope, after := range must(log.Horizons(ctx)) {
+	for scope, after := range must(storagetest.Horizons(ctx, log)) {
 		for wanted(scope) {
 			versions := must(log.Versions(ctx, storage.Query{Scope: scope, After: after, Through: head, Limit: 100}))
 			if len(versions) == 0 {
@@ -188,7 +196,7 @@ func (w *world) wantOnlyTruePast(t testing.TB, log storage.Log, through int64) {
 		live[c.Scope][c.Key] = describe(&c)
 		return nil
 	}))
-	horizons := must(log.Horizons(t.Context()))
+	horizons := must(storagetest.Horizons(t.Context(), log))
 	for scope, states := range w.states(through) {
 		var versions []storage.Version
 		for after, known := horizons[scope]; known; after = versions[len(versions)-1].Revision {
@@ -266,6 +274,6 @@ func (h *hooked) Versions(ctx context.Context, query storage.Query) (versions []
 	return versions, err
 }
 
-func (h *hooked) Compact(ctx context.Context, retention func(storage.Scope) storage.Retention) error {
+func (h *hooked) Compact(ctx context.Context, retention map[storage.Shelf]storage.Retention) error {
 	return h.around("Compact", func() error { return h.Log.Compact(ctx, retention) })
 }

@@ -97,7 +97,7 @@ func TestALogThatIsNotSharedIsNeverAskedForItsHead(t *testing.T) {
 func TestABlackHoleFailsRequestsQuicklyAndTheServerCatchesUpPastCompaction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := memory.New()
-		writer, _ := start(t, log, Options{PastBytes: 1})
+		writer, _ := start(t, log, Options{Retention: Retention{Bytes: 1}})
 		put(t, writer, key("", "revoked"), "v")
 		remote := &remoteLog{Log: log}
 		s, _ := start(t, remote, Options{})

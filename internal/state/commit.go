@@ -86,7 +86,7 @@ func (q *queue) close() {
 func (s *Store) commit(ctx context.Context) {
 	defer s.queue.close()
 	trouble := complaint{logger: s.logger, what: "write to the store"}
-	var written int64
+	var written growth
 	for {
 		select {
 		case <-s.queue.filled:
@@ -116,10 +116,7 @@ func (s *Store) commit(ctx context.Context) {
 		if trouble.report(err); s.options.Observer != nil {
 			s.options.Observer.Committed(len(batch), time.Since(began), err)
 		}
-		if written += bytes; written >= s.options.PastBytes/overshoot {
-			written = 0
-			notify(s.grown)
-		}
+		s.noteGrowth(&written, len(batch), bytes)
 	}
 }
 

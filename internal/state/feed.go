@@ -162,10 +162,11 @@ func (f *feed) current() (*View, <-chan struct{}) {
 	return f.view.Load(), f.advance
 }
 
-func (f *feed) dropOldest() {
-	r := popFront(&f.order)
+func (f *feed) dropOldest() { f.dropFirst(popFront(&f.order)) }
+
+func (f *feed) dropFirst(r *ring) {
 	e := popFront(&r.events)
-	r.floor, f.dropped = e.Revision, e.Revision
+	r.floor, f.dropped = e.Revision, max(f.dropped, e.Revision)
 	f.tidy(r)
 	f.free += e.size()
 	if e.Old != nil {

@@ -54,7 +54,7 @@ func (s *Store) apply(changes []storage.Change) error {
 		}
 	}
 	s.feed.publish(s.builder.view(changes[len(changes)-1].Revision), events)
-	return nil
+	return s.heedPurges(events)
 }
 
 // load replaces the view with a snapshot of the log.
@@ -87,6 +87,7 @@ func (s *Store) load(ctx context.Context) error {
 	}
 	s.builder = b
 	s.feed.restart(b.view(revision))
+	s.For("").purger.seen.Add(1) // It may have missed one.
 	return nil
 }
 

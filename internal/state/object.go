@@ -63,6 +63,9 @@ func unpack(c *storage.Change) (*Object, error) {
 	if c == nil || c.Deleted || IsWhiteout(c) {
 		return nil, nil
 	}
+	if c.Erased {
+		return nil, errErased
+	}
 	if c.Resource == RestoreResource {
 		return nil, ErrUnfinished
 	}

@@ -268,7 +268,7 @@ func TestAFailedFlushReachesItsWritersAndTheNextOneWorks(t *testing.T) {
 
 func TestASlowWatcherIsToldOfCompactionAndAnIdleOneOutlivesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, _ := start(t, memory.New(), Options{FeedBytes: 1024, PastBytes: 1024})
+		s, _ := start(t, memory.New(), Options{FeedBytes: 1024, Retention: Retention{Bytes: 1024}})
 		slow := s.Watch(things, Interest{}, s.View().Revision)
 		idle := s.Watch(things, Interest{Field: "metadata.namespace", Value: "quiet"}, s.View().Revision)
 		first := put(t, s, key("busy", "a"), "v")

@@ -31,9 +31,9 @@ import (
 type Options struct {
 	// FeedBytes bounds the recent changes that are kept in memory. Older ones are read from the log.
 	FeedBytes int
-	// PastAge and PastBytes bound the past that the log keeps of each resource.
-	PastAge   time.Duration
-	PastBytes int64
+	// Retention bounds the past that the log keeps of each resource, and RetentionFor that of some.
+	Retention    Retention
+	RetentionFor map[string]Retention
 	// Apart has the resources that are kept in stores of their own.
 	Apart map[string]Apart
 	// Observer, if set, is told how the stores fare.
@@ -49,8 +49,6 @@ type Observer interface {
 
 const (
 	defaultFeedBytes = 8 << 20
-	defaultPastAge   = time.Hour
-	defaultPastBytes = 32 << 20
 
 	// retryDelay spaces out attempts on a log that fails.
 	retryDelay = 100 * time.Millisecond
@@ -73,8 +71,11 @@ type Store struct {
 	feed    *feed
 	locks   keyLocks
 	queue   queue
-	grown   chan struct{} // tells the compactor that much has been written
-	barrier *barrier      // nil unless the log is shared
+	policy  policy
+	// These tell the compactor that so much has been written that it should trim, or tidy.
+	grown, untidy chan struct{}
+	purger        purger
+	barrier       *barrier // nil unless the log is shared
 
 	// The main store has the others by their resources, and each of those has apart.
 	others map[string]*Store
@@ -84,8 +85,6 @@ type Store struct {
 // Open loads the live objects of a log. It does not touch the logs of Options.Apart: see Run.
 func Open(ctx context.Context, log storage.Log, logger *slog.Logger, options Options) (*Store, error) {
 	options.FeedBytes = cmp.Or(options.FeedBytes, defaultFeedBytes)
-	options.PastAge = cmp.Or(options.PastAge, defaultPastAge)
-	options.PastBytes = cmp.Or(options.PastBytes, defaultPastBytes)
 	s := newStore(log, logger, options)
 	if len(options.Apart) > 0 {
 		s.others, s.builder.elsewhere = map[string]*Store{}, s.elsewhere
@@ -110,7 +109,10 @@ func newStore(log storage.Log, logger *slog.Logger, options Options) *Store {
 		feed:    newFeed(options.FeedBytes),
 		locks:   keyLocks{held: map[storage.Key]*keyLock{}},
 		queue:   queue{filled: make(chan struct{}, 1)},
+		policy:  newPolicy(log, options),
 		grown:   make(chan struct{}, 1),
+		untidy:  make(chan struct{}, 1),
+		purger:  purger{turn: make(chan struct{}, 1)},
 	}
 	s.feed.view.Store(s.builder.view(0))
 	if log.Shared() {

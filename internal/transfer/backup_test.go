@@ -17,6 +17,7 @@ import (
 	"github.com/keelson-io/keelson/internal/transfer"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 const configMaps = "/api/v1/namespaces/default/configmaps"
@@ -77,7 +78,7 @@ func TestAStalledDownloadStopsNoWriterAndLosesNothingToCompaction(t *testing.T) 
 	must(0, second.Close())
 
 	old.Must(200, "DELETE", configMaps, "")
-	must(0, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+	must(0, storagetest.DropPast(t.Context(), log))
 	s := restored(t, must(io.ReadAll(first)), keelson.Config{})
 	wantFields(t, s, fmt.Sprint(configMaps, "/c", objects-1), "binaryData.a", base64.StdEncoding.EncodeToString(noise))
 }
@@ -106,7 +107,7 @@ func TestTheSampleOfFormat1Restores(t *testing.T) {
 	stores := backup.Stores{backup.Main: memory.New(), "events": memory.New()}
 	must(0, restore(t, file, stores))
 	scope := storage.Scope{Resource: "configmaps"}
-	query := storage.Query{Scope: scope, After: must(stores[backup.Main].Horizons(t.Context()))[scope], Through: math.MaxInt64, Limit: 9}
+	query := storage.Query{Scope: scope, After: must(storagetest.Horizons(t.Context(), stores[backup.Main]))[scope], Through: math.MaxInt64, Limit: 9}
 	var past []string
 	for _, v := range must(stores[backup.Main].Versions(t.Context(), query)) {
 		past = append(past, fmt.Sprint(v.User, " ", v.Verb, " ", v.Name, " ", v.Recorded.Year()))

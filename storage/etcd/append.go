@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
@@ -19,7 +20,7 @@ const (
 	// A commit takes transactions until the next would pass either of these. etcd's default limit is 1.5 MiB.
 	commitChanges = 256
 	commitBytes   = 1 << 20
-	// maxChanges bounds a transaction that is a commit by itself. A change takes up to 4 of 64 × 64 operations.
+	// maxChanges bounds a transaction that is a commit by itself. A change takes up to 2 of 64 × 64 operations.
 	maxChanges = 1000
 )
 
@@ -85,25 +86,19 @@ func (l *Log) appendCommit(ctx context.Context, txns []storage.Txn) ([]storage.R
 type draft struct {
 	txns  []storage.Txn
 	spans []span
-	// Where among the spans each key's pointer and each scope's summary is.
+	// Where among the spans each key's pointer is.
 	pointerAt map[storage.Key]int
-	summaryAt map[storage.Scope]int
 
 	results []storage.Result
 	changes []storage.Change
 }
 
 func newDraft(keys keys, txns []storage.Txn) *draft {
-	d := &draft{txns: txns, pointerAt: map[storage.Key]int{}, summaryAt: map[storage.Scope]int{}}
+	d := &draft{txns: txns, pointerAt: map[storage.Key]int{}}
 	for _, txn := range txns {
 		for _, c := range txn.Conditions {
 			if _, ok := d.pointerAt[c.Key]; !ok {
 				d.pointerAt[c.Key], d.spans = len(d.spans), append(d.spans, span{from: keys.live(c.Key)})
-			}
-		}
-		for _, c := range txn.Changes {
-			if _, ok := d.summaryAt[c.Scope]; !ok {
-				d.summaryAt[c.Scope], d.spans = len(d.spans), append(d.spans, span{from: keys.in(scopes, scopeName(c.Scope))})
 			}
 		}
 	}
@@ -117,50 +112,39 @@ func (d *draft) plan(v *view, got []found, token int64) ([]clientv3.Op, error) {
 			return nil, err
 		}
 	}
-	replaced := d.decide(v.head, pointers)
+	rows := d.decide(v.head, pointers)
 	if len(d.changes) == 0 {
 		return nil, nil
 	}
 
 	var ops []clientv3.Op
 	entry := commit{parent: v.head.Position}
-	summaries := map[storage.Scope]*summary{}
-	for i := range d.changes {
-		c, scope := &d.changes[i], scopeName(d.changes[i].Scope)
-		if summaries[c.Scope] == nil {
-			summaries[c.Scope], entry.scopes = &summary{}, append(entry.scopes, scope)
-			if err := decode(got[d.summaryAt[c.Scope]], summaries[c.Scope]); err != nil {
-				return nil, err
-			}
-		}
+	for i := range rows {
+		c := &rows[i].Change
 		entry.bytes += c.Size()
-		ops = append(ops, clientv3.OpPut(v.keys.at(changes, scope, c.Revision), encodeChange(c, replaced[i].revision)))
-		if replaced[i].revision != 0 {
-			ops = append(ops, clientv3.OpPut(v.keys.at(pasts, scope, c.Revision), encode(summaries[c.Scope].replace(replaced[i], c))))
-		}
+		ops = append(ops, clientv3.OpPut(v.keys.at(changes, c.Revision), encodeRow(&rows[i])))
 		// etcd lets a transaction write a key once, so only a key's last change sets its pointer.
-		if at := d.pointerAt[c.Key]; pointers[at].revision == c.Revision {
+		if at := d.pointerAt[c.Key]; pointers[at].Revision == c.Revision {
 			ops = append(ops, clientv3.OpPut(d.spans[at].from, encode(&pointers[at])))
-		} else if pointers[at].revision == 0 && c.Deleted {
+		} else if pointers[at].Revision == 0 && c.Deleted {
 			ops = append(ops, clientv3.OpDelete(d.spans[at].from))
 		}
 	}
-	for scope, s := range summaries {
-		if at, value := d.summaryAt[scope], encode(s); len(got[at]) == 0 || string(got[at][0].Value) != value {
-			ops = append(ops, clientv3.OpPut(d.spans[at].from, value))
-		}
+	if entry.bytes > editBytes {
+		// A version that etcd only just takes must still fit when the archive files it, with that edit's other keys.
+		ops = append(ops, clientv3.OpGet(v.keys.in(pairs, strings.Repeat(" ", editOverhead+2*len(rows[0].Name)))))
 	}
 	last := d.changes[len(d.changes)-1]
 	v.head.Position = remote.Position{Revision: last.Revision, Token: token}
 	v.head.recorded, v.head.bytes = last.Recorded.UnixMicro(), v.head.bytes+entry.bytes
-	return append(ops, clientv3.OpPut(v.keys.at(commits, "", last.Revision), entry.encode())), nil
+	return append(ops, clientv3.OpPut(v.keys.at(commits, last.Revision), entry.encode())), nil
 }
 
-// decide runs the transactions against the pointers, and returns what each of the changes replaced.
-func (d *draft) decide(h head, pointers []pointer) (replaced []pointer) {
+// decide runs the transactions against the pointers, and returns the rows of their changes.
+func (d *draft) decide(h head, pointers []pointer) (rows []archive.Row) {
 	next := stamp.Head{Revision: h.Revision, Recorded: stamp.Time(h.recorded)}
 	d.results, d.changes = make([]storage.Result, len(d.txns)), nil
-	violated := func(c storage.Condition) bool { return pointers[d.pointerAt[c.Key]].revision != c.Revision }
+	violated := func(c storage.Condition) bool { return pointers[d.pointerAt[c.Key]].Revision != c.Revision }
 	for i, txn := range d.txns {
 		if slices.ContainsFunc(txn.Conditions, violated) {
 			d.results[i].Err = storage.ErrConflict
@@ -169,40 +153,30 @@ func (d *draft) decide(h head, pointers []pointer) (replaced []pointer) {
 		for _, c := range txn.Changes {
 			c = next.Next(c)
 			p := &pointers[d.pointerAt[c.Key]]
-			d.changes, replaced = append(d.changes, c), append(replaced, *p)
+			r := archive.Row{Change: c, Previous: archive.Pointer(*p)}
+			d.changes, rows, *p = append(d.changes, c), append(rows, r), pointer(r.Pointer())
 			d.results[i].Revisions = append(d.results[i].Revisions, c.Revision)
-			if *p = (pointer{c.Revision, c.Size()}); c.Deleted {
-				*p = pointer{}
-			}
 		}
 	}
-	return replaced
-}
-
-// replace counts what a change makes past.
-func (s *summary) replace(previous pointer, c *storage.Change) *replacement {
-	r := &replacement{recorded: c.Recorded.UnixMicro(), previous: previous.revision, bytes: previous.size}
-	if c.Deleted {
-		r.deletion, r.bytes = 1, r.bytes+c.Size()
-	}
-	if s.bytes == 0 {
-		s.oldest = r.recorded
-	}
-	s.bytes += r.bytes
-	return r
+	return rows
 }
 
 // Rebase implements storage.Log.
 func (l *Log) Rebase(ctx context.Context, revision int64) error {
+	mark, err := archive.Empty(ctx, l.history)
+	if err != nil {
+		return err
+	}
 	return l.do(ctx, func(call *remote.Call) error {
-		anyChange := l.keys.all(changes)
+		anyChange, filed, all := l.keys.all(changes), l.keys.filed(), l.keys.all(pairs)
 		anyChange.limit = 1
-		return l.transact(call, []span{anyChange}, func(v *view, got []found) ([]clientv3.Op, error) {
-			if len(got[0]) > 0 {
+		return l.transact(call, []span{anyChange, {from: filed}}, func(v *view, got []found) ([]clientv3.Op, error) {
+			if len(got[0]) > 0 || valueOf(got[1]) != mark {
 				return nil, storage.ErrConflict
 			}
 			v.head.recorded = newHead().recorded
-			return v.raiseBase(max(revision, v.head.Revision)), nil
+			return append(v.raiseBase(max(revision, v.head.Revision)),
+				clientv3.OpDelete(filed), clientv3.OpDelete(all.from, clientv3.WithRange(all.to))), nil
 		})
 	})
 }

@@ -82,7 +82,7 @@ func (v *view) raiseHorizon(horizon int64) []clientv3.Op {
 	if horizon <= v.head.horizon {
 		return nil
 	}
-	passed := v.keys.between(commits, "", v.head.horizon, horizon, 0)
+	passed := v.keys.between(commits, v.head.horizon, horizon, 0)
 	v.head.horizon = horizon
 	return []clientv3.Op{clientv3.OpDelete(passed.from, clientv3.WithRange(passed.to))}
 }

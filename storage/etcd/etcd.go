@@ -19,6 +19,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
 
@@ -32,6 +33,7 @@ type Options struct {
 
 // Log is one server's handle on a store.
 type Log struct {
+	*history
 	handle  *remote.Handle
 	cluster *cluster
 	keys    keys
@@ -41,6 +43,9 @@ type Log struct {
 	historyAge   time.Duration // 0 leaves etcd's history alone
 	historyBytes int64
 }
+
+// history gives the Log the methods of storage.History.
+type history = archive.Archive
 
 // Open connects to the store at etcd://[USER[:PASSWORD]@]HOST:PORT[,...][/PREFIX], and sets it up if the prefix
 // is empty. The URL's options are tls, cacert, cert, key, compaction, password_file and timeout. An error
@@ -54,6 +59,7 @@ func Open(ctx context.Context, url string, options Options) (*Log, error) {
 		cluster: newCluster(settings.config), keys: keys(settings.prefix), writing: make(chan struct{}, 1),
 		historyAge: settings.historyAge, historyBytes: maxHistoryBytes,
 	}
+	l.history = archive.New(store{l}, archive.Limits{Changes: editChanges, Bytes: editBytes})
 	l.handle = remote.NewHandle(remote.Driver{Name: "etcd", Read: l.changesAfter, Listen: l.listen, Skip: l.skip},
 		settings.timeout, options.Logger)
 	if err := l.handle.Do(ctx, l.setUp); err != nil {
@@ -134,6 +140,9 @@ func (l *Log) listen(ctx context.Context, ready func(), announce func(remote.Pos
 
 // Shared is true.
 func (l *Log) Shared() bool { return true }
+
+// Scarce is true: see storage.Scarce.
+func (l *Log) Scarce() bool { return true }
 
 // Close implements storage.Log.
 func (l *Log) Close() error {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/record"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
@@ -21,31 +21,31 @@ const format = 1
 //	:format                      the format, in decimal
 //	:head                        a head
 //	:commit/REVISION             a commit, by its last revision; the order for followers
-//	:change/SCOPE/REVISION       the time, the revision it replaced, and the change
+//	:change/REVISION             the time, the pointer that it replaced, and the change
 //	:live/SCOPE/NAMESPACE/NAME   a pointer to the live change
-//	:past/SCOPE/REVISION         a replacement, if that change replaced one; the order for compaction
-//	:scope/SCOPE                 a summary
+//	:archive/KEY                 the past, as the ordered map of package archive
+//	:filed                       the mark of that
 //	:turn                        a token of the handle that has lost two races in a row
 //	:mark                        a time and the head's bytes then; its etcd revision is the next to be compacted
 type keys string
 
 const (
 	commits = "/:commit"
-	changes = "/:change/"
+	changes = "/:change"
 	live    = "/:live/"
-	pasts   = "/:past/"
-	scopes  = "/:scope/"
+	pairs   = "/:archive/"
 )
 
 func (k keys) format() string { return string(k) + "/:format" }
 func (k keys) head() string   { return string(k) + "/:head" }
+func (k keys) filed() string  { return string(k) + "/:filed" }
 func (k keys) turn() string   { return string(k) + "/:turn" }
 func (k keys) mark() string   { return string(k) + "/:mark" }
 
 func (k keys) in(folder, name string) string { return string(k) + folder + name }
 
-func (k keys) at(folder, scope string, revision int64) string {
-	return fmt.Sprintf("%s%s%s/%016x", k, folder, scope, revision)
+func (k keys) at(folder string, revision int64) string {
+	return fmt.Sprintf("%s%s/%016x", k, folder, revision)
 }
 
 func (k keys) live(key storage.Key) string {
@@ -63,8 +63,8 @@ func (k keys) all(folder string) span {
 }
 
 // between covers the revisions in (after, through].
-func (k keys) between(folder, scope string, after, through, limit int64) span {
-	return span{from: k.at(folder, scope, max(after, 0)) + "\x00", to: k.at(folder, scope, max(through, 0)) + "\x00", limit: limit}
+func (k keys) between(folder string, after, through, limit int64) span {
+	return span{from: k.at(folder, max(after, 0)) + "\x00", to: k.at(folder, max(through, 0)) + "\x00", limit: limit}
 }
 
 // revisionIn returns the revision that ends a key.
@@ -75,19 +75,6 @@ func revisionIn(key []byte) int64 {
 
 func scopeName(scope storage.Scope) string {
 	return strconv.FormatInt(scope.Workspace, 10) + "/" + url.PathEscape(scope.Resource)
-}
-
-// scopeIn returns the scope that follows a folder in a key.
-func (k keys) scopeIn(folder string, key []byte) (scope storage.Scope, err error) {
-	workspace, rest, _ := strings.Cut(strings.TrimPrefix(string(key), k.in(folder, "")), "/")
-	resource, _, _ := strings.Cut(rest, "/")
-	if scope.Workspace, err = strconv.ParseInt(workspace, 10, 64); err == nil {
-		scope.Resource, err = url.PathUnescape(resource)
-	}
-	if err != nil {
-		return scope, damaged(string(key))
-	}
-	return scope, nil
 }
 
 func damaged(key string) error {
@@ -107,8 +94,8 @@ func decodeInts(value []byte, into ...*int64) bool {
 type head struct {
 	remote.Position
 	recorded int64
-	base     int64 // no scope's past can be read below this
-	horizon  int64 // the highest of any scope, and at least base
+	base     int64 // no past can be read below this
+	horizon  int64 // every change above this is there; it is at least base
 	bytes    int64 // the size of all changes ever
 }
 
@@ -126,50 +113,34 @@ func decodeHead(value []byte) (h head, ok bool) {
 type commit struct {
 	parent remote.Position
 	bytes  int64
-	scopes []string
 }
 
-func (c commit) encode() string {
-	return string(record.AppendBytes(record.AppendInts(nil, c.parent.Revision, c.parent.Token, c.bytes), c.scopes...))
-}
+func (c commit) encode() string { return encodeInts(c.parent.Revision, c.parent.Token, c.bytes) }
 
 func decodeCommit(value []byte) (c commit, ok bool) {
-	d := record.Decode(value)
-	c.parent.Revision, c.parent.Token, c.bytes = d.Int(), d.Int(), d.Int()
-	for d.More() {
-		c.scopes = append(c.scopes, string(d.Bytes()))
-	}
-	return c, d.Done()
+	ok = decodeInts(value, &c.parent.Revision, &c.parent.Token, &c.bytes)
+	return c, ok
 }
 
-func encodeChange(c *storage.Change, previous int64) string {
-	return string(record.AppendChange(record.AppendInts(make([]byte, 0, c.Size()+64), c.Recorded.UnixMicro(), previous), c))
+func encodeRow(r *archive.Row) string {
+	p := r.Previous
+	value := record.AppendInts(make([]byte, 0, r.Size()+64), r.Recorded.UnixMicro(), p.Revision, p.Born, p.Depth, p.Size)
+	return string(record.AppendChange(value, &r.Change))
 }
 
-func decodeChange(key, value []byte) (c storage.Change, previous int64, err error) {
+func decodeRow(key, value []byte) (r archive.Row, err error) {
 	d := record.Decode(value)
-	recorded, previous := d.Int(), d.Int()
-	if c = d.Change(revisionIn(key), recorded); !d.Done() {
+	recorded := d.Int()
+	r.Previous = archive.Pointer{Revision: d.Int(), Born: d.Int(), Depth: d.Int(), Size: d.Int()}
+	if r.Change = d.Change(revisionIn(key), recorded); !d.Done() {
 		err = damaged(string(key))
 	}
-	return c, previous, err
+	return r, err
 }
 
-type pointer struct{ revision, size int64 }
+type pointer archive.Pointer
 
-func (p *pointer) fields() []*int64 { return []*int64{&p.revision, &p.size} }
-
-// replacement is what a change made past: the previous version, and itself too if deletion is not 0.
-type replacement struct{ recorded, previous, bytes, deletion int64 }
-
-func (r *replacement) fields() []*int64 {
-	return []*int64{&r.recorded, &r.previous, &r.bytes, &r.deletion}
-}
-
-// summary is a scope's horizon, the size of its past, and when the oldest of that became past.
-type summary struct{ horizon, bytes, oldest int64 }
-
-func (s *summary) fields() []*int64 { return []*int64{&s.horizon, &s.bytes, &s.oldest} }
+func (p *pointer) fields() []*int64 { return []*int64{&p.Revision, &p.Born, &p.Depth, &p.Size} }
 
 type mark struct{ time, bytes int64 }
 

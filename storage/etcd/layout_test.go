@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
@@ -13,10 +14,11 @@ import (
 func FuzzStored(f *testing.F) {
 	const k = keys("/keelson")
 	change := storage.Change{Key: storage.Key{Scope: storage.Scope{Workspace: 3, Resource: "a/%_"}, Name: "a"}, Valid: stamp.Time(1)}
-	key := []byte(k.at(changes, scopeName(change.Scope), 7))
+	change.Recorded = stamp.Time(2)
+	key := []byte(k.at(changes, 7))
 	for _, value := range []string{
-		"", "\xff\xff", newHead().encode(), encodeChange(&change, 5), encode(&summary{1, 2, 3}),
-		commit{parent: remote.Position{Revision: 1, Token: -2}, bytes: 3, scopes: []string{"0/pods"}}.encode(),
+		"", "\xff\xff", newHead().encode(), encodeRow(&archive.Row{Change: change}), encode(&pointer{1, 2, 3, 4}),
+		commit{parent: remote.Position{Revision: 1, Token: -2}, bytes: 3}.encode(),
 	} {
 		f.Add(key, []byte(value))
 	}
@@ -35,13 +37,9 @@ func FuzzStored(f *testing.F) {
 			again, ok := decodeCommit([]byte(c.encode()))
 			same(again, c, ok)
 		}
-		if c, previous, err := decodeChange(key, value); err == nil && !c.Valid.IsZero() {
-			again, previousAgain, err := decodeChange(key, []byte(encodeChange(&c, previous)))
-			same([]any{again, previousAgain}, []any{c, previous}, err == nil)
-		}
-		if scope, err := k.scopeIn(changes, key); err == nil {
-			again, err := k.scopeIn(changes, []byte(k.at(changes, scopeName(scope), 1)))
-			same(again, scope, err == nil)
+		if r, err := decodeRow(key, value); err == nil && !r.Valid.IsZero() {
+			again, err := decodeRow(key, []byte(encodeRow(&r)))
+			same(again, r, err == nil)
 		}
 	})
 }

@@ -53,9 +53,11 @@ func TestChurnLeavesNoKeysBehind(t *testing.T) {
 	}
 	var left []string
 	for _, kv := range raw(t, l, clientv3.OpGet(string(l.keys)+"/", clientv3.WithPrefix())).Get().Kvs {
-		left = append(left, strings.TrimPrefix(string(kv.Key), string(l.keys)))
+		name, _, _ := strings.Cut(strings.TrimPrefix(string(kv.Key), string(l.keys)), "\x80")
+		left = append(left, name)
 	}
-	if got, want := strings.Join(left, " "), "/:format /:head /:mark /:scope/0/pods"; got != want {
+	// The archive has the records of the scope and of the shelf.
+	if got, want := strings.Join(left, " "), "/:archive/h /:archive/p /:filed /:format /:head /:mark"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -112,6 +114,6 @@ func TestAMissingKeyIsDamageAndNoHole(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		drivertest.Append(t, l, drivertest.Put(name, 0, "body"))
 	}
-	raw(t, l, clientv3.OpDelete(l.keys.at(changes, "0/pods", 2)))
+	raw(t, l, clientv3.OpDelete(l.keys.at(changes, 2)))
 	drivertest.WantDamage(t, l)
 }

@@ -44,7 +44,7 @@ func afresh(work func() error) (err error) {
 // begin reads the head and the spans at the latest revision. With ErrRolledBack it returns the view too.
 func (l *Log) begin(call *remote.Call, spans ...span) (*view, []found, error) {
 	v, seen := &view{Log: l, call: call}, call.Seen
-	nextCommit := l.keys.between(commits, "", seen.Revision, seen.Revision+maxChanges, 1)
+	nextCommit := l.keys.between(commits, seen.Revision, seen.Revision+maxChanges, 1)
 	got, err := v.get(append([]span{{from: l.keys.head()}, nextCommit}, spans...))
 	if err != nil {
 		return nil, nil, err

@@ -1,14 +1,13 @@
 // Package postgres is a storage.Log in PostgreSQL, which any number of servers can share.
 //
-// Every call is one statement, so it takes one round trip, sees one state, and needs nothing of its session:
-// a pooler in transaction mode may stand in between. Each write is a procedure of schema.sql, which locks
-// the head row, works and commits without hearing from the client again.
+// Every call but a read of the past is one statement, so it takes one round trip and sees one state. None needs
+// anything of its session: a pooler in transaction mode may stand in between. Each write is a procedure of
+// schema.sql, which locks, works and commits without hearing from the client again.
 package postgres
 
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/record"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
@@ -30,11 +30,17 @@ type Options struct {
 
 // Log is one server's handle on a store.
 type Log struct {
+	*history
 	handle  *remote.Handle
 	pool    *pool
 	schema  string
 	channel string
+	// viewers keeps reads of the past from taking all connections.
+	viewers chan struct{}
 }
+
+// history gives the Log the methods of storage.History.
+type history = archive.Archive
 
 // Open connects to the store at a postgres:// URL, and sets it up if its schema is empty. The URL is libpq's,
 // with its environment variables and password file, and with the further options schema, password_file
@@ -46,6 +52,8 @@ func Open(ctx context.Context, url string, options Options) (*Log, error) {
 	}
 	digest := sha256.Sum256([]byte(settings.schema))
 	l := &Log{pool: newPool(settings.config), schema: settings.schema, channel: fmt.Sprintf("keelson_%x", digest[:8])}
+	l.viewers = make(chan struct{}, maxConnections/2)
+	l.history = archive.New(store{l}, archive.Limits{Changes: readChanges, Bytes: readBytes})
 	l.handle = remote.NewHandle(remote.Driver{Name: "PostgreSQL", Read: l.changesAfter, Listen: l.listen, Skip: l.skip},
 		settings.timeout, options.Logger)
 	if err := l.handle.Do(ctx, l.setUp); err != nil {
@@ -76,11 +84,16 @@ func (l *Log) qualify(statement string) string {
 
 // query runs a statement, and calls each after scanning each row into columns.
 func (l *Log) query(ctx context.Context, statement string, args, columns []any, each func() error) error {
-	err := l.pool.use(ctx, func(conn *pgx.Conn) error {
-		rows, _ := conn.Query(ctx, l.qualify(statement), args...) // The rows carry the error.
-		_, err := pgx.ForEachRow(rows, columns, each)
-		return err
-	})
+	return l.pool.use(ctx, func(conn *pgx.Conn) error { return l.queryOn(ctx, conn, statement, args, columns, each) })
+}
+
+func (l *Log) queryOn(ctx context.Context, conn *pgx.Conn, statement string, args, columns []any, each func() error) error {
+	rows, _ := conn.Query(ctx, l.qualify(statement), args...) // The rows carry the error.
+	_, err := pgx.ForEachRow(rows, columns, each)
+	return explain(err)
+}
+
+func explain(err error) error {
 	if sqlState(err) == "KE001" {
 		return remote.ErrRolledBack
 	}
@@ -100,19 +113,18 @@ func sqlState(err error) string {
 	return ""
 }
 
-func encodeScope(scope storage.Scope) []byte {
-	return append(binary.BigEndian.AppendUint64(nil, uint64(scope.Workspace)), scope.Resource...)
-}
-
-func decodeScope(encoded []byte) (storage.Scope, error) {
-	if len(encoded) < 8 {
-		return storage.Scope{}, errors.New("the table scopes is damaged; restore a backup")
-	}
-	return storage.Scope{Workspace: int64(binary.BigEndian.Uint64(encoded)), Resource: string(encoded[8:])}, nil
-}
+// A key of the table live is three digests, because a name can be too long for an index: a short one of its scope
+// and of its shelf, which only keep those together, and one of the whole key.
+const scopeDigest, shelfDigest, keyDigest = 8, 8, 20
 
 func digestKey(key storage.Key) []byte {
 	var buffer [256]byte
-	digest := sha256.Sum256(record.AppendBytes(record.AppendInts(buffer[:0], key.Workspace), key.Resource, key.Namespace, key.Name))
-	return digest[:]
+	digests := make([]byte, 0, scopeDigest+shelfDigest+keyDigest)
+	fields := record.AppendInts(buffer[:0], key.Workspace)
+	for i, part := range []string{key.Resource, key.Namespace, key.Name} {
+		fields = record.AppendBytes(fields, part)
+		digest := sha256.Sum256(fields)
+		digests = append(digests, digest[:[...]int{scopeDigest, shelfDigest, keyDigest}[i]]...)
+	}
+	return digests
 }

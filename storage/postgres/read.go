@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/record"
@@ -36,17 +35,17 @@ func (l *Log) head(call *remote.Call) (int64, error) {
 	return head.Revision, nil
 }
 
-// read runs a statement whose rows are changes, and one more without a record: the head's revision and token,
-// and the horizon that matters to the statement. Its first two arguments are those of checked_head.
+// read runs a statement whose rows are changes, and one more without a record: the head's revision, token
+// and horizon. Its first two arguments are those of checked_head.
 func (l *Log) read(
-	call *remote.Call, statement string, args []any, each func(c storage.Change, previous int64) error,
+	call *remote.Call, statement string, args []any, each func(storage.Change) error,
 ) (head remote.Position, horizon int64, err error) {
-	var revision, recorded, previous int64
+	var revision, recorded, third int64
 	var encoded []byte
 	args = append([]any{call.Seen.Revision, call.Seen.Token}, args...)
-	err = l.query(call, statement, args, []any{&revision, &recorded, &previous, &encoded}, func() error {
+	err = l.query(call, statement, args, []any{&revision, &recorded, &third, &encoded}, func() error {
 		if encoded == nil {
-			head, horizon = remote.Position{Revision: revision, Token: recorded}, previous
+			head, horizon = remote.Position{Revision: revision, Token: recorded}, third
 			return nil
 		}
 		d := record.Decode(encoded)
@@ -54,7 +53,7 @@ func (l *Log) read(
 		if !d.Done() {
 			return remote.Damaged(revision)
 		}
-		return each(change, previous)
+		return each(change)
 	})
 	return head, horizon, err
 }
@@ -63,12 +62,12 @@ func (l *Log) changesAfter(call *remote.Call, after int64) (changes []storage.Ch
 	head, horizon, err := l.read(call, `
 		SELECT revision, token, horizon, NULL::bytea FROM store.checked_head($1, $2)
 		UNION ALL
-		SELECT revision, recorded, previous, record FROM store.changes WHERE revision > $3 AND revision <= (
+		SELECT revision, recorded, 0, record FROM store.changes WHERE revision > $3 AND revision <= (
 			SELECT max(txn_end) FROM (
 				SELECT txn_end, sum(size) OVER (ORDER BY revision) - size AS before
 				FROM store.changes WHERE revision > $3 AND revision <= $3 + $4
 			) next WHERE before < $5)`,
-		[]any{after, readChanges, readBytes}, func(c storage.Change, _ int64) error {
+		[]any{after, readChanges, readBytes}, func(c storage.Change) error {
 			changes = append(changes, c)
 			return nil
 		})
@@ -91,7 +90,7 @@ func (l *Log) Snapshot(ctx context.Context, visit func(storage.Change) error) (r
 			UNION ALL
 			SELECT l.revision, coalesce(c.recorded, 0), 0, coalesce(c.record, '') FROM store.live l
 			LEFT JOIN LATERAL (SELECT recorded, record FROM store.changes WHERE revision = l.revision OFFSET 0) c ON true`,
-			nil, func(c storage.Change, _ int64) error {
+			nil, func(c storage.Change) error {
 				call.Aside(func() { stopped = visit(c) })
 				return stopped
 			})
@@ -102,65 +101,4 @@ func (l *Log) Snapshot(ctx context.Context, visit func(storage.Change) error) (r
 		return err
 	})
 	return revision, cmp.Or(stopped, err)
-}
-
-// Versions implements storage.Log.
-func (l *Log) Versions(ctx context.Context, query storage.Query) (versions []storage.Version, err error) {
-	err = l.handle.Do(ctx, func(call *remote.Call) error {
-		changes, replaced := map[int64]*storage.Change{}, map[int64]int64{}
-		_, horizon, err := l.read(call, `
-			WITH picked AS (
-				SELECT revision, previous FROM (
-					SELECT revision, previous, sum(size + past) OVER (ORDER BY revision) - size - past AS before FROM (
-						SELECT revision, previous, size, past FROM store.changes
-						WHERE scope = $3 AND revision > $4 AND revision <= $5 ORDER BY revision LIMIT $6
-					) first
-				) sized WHERE before < $7)
-			SELECT revision, token, greatest(base, (SELECT horizon FROM store.scopes WHERE scope = $3)), NULL::bytea
-			FROM store.checked_head($1, $2)
-			UNION ALL
-			SELECT revision, recorded, previous, record FROM store.changes
-			WHERE revision = ANY (ARRAY(SELECT revision FROM picked UNION SELECT previous FROM picked))`,
-			[]any{encodeScope(query.Scope), query.After, query.Through, min(query.Limit, readChanges), readBytes},
-			func(c storage.Change, previous int64) error {
-				if changes[c.Revision] = &c; c.Revision > query.After {
-					versions, replaced[c.Revision] = append(versions, storage.Version{Change: c}), previous
-				}
-				return nil
-			})
-		if err != nil {
-			return err
-		}
-		if query.After < horizon {
-			return storage.ErrCompacted
-		}
-		for i := range versions {
-			previous := replaced[versions[i].Revision]
-			if versions[i].Previous = changes[previous]; previous != 0 && versions[i].Previous == nil {
-				return remote.Damaged(previous)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(versions, func(a, b storage.Version) int { return cmp.Compare(a.Revision, b.Revision) })
-	return versions, nil
-}
-
-// Horizons implements storage.Log.
-func (l *Log) Horizons(ctx context.Context) (map[storage.Scope]int64, error) {
-	horizons := map[storage.Scope]int64{}
-	var encoded []byte
-	var horizon int64
-	err := l.handle.Do(ctx, func(call *remote.Call) error {
-		return l.query(call, `SELECT s.scope, greatest(s.horizon, h.base) FROM store.scopes s, store.checked_head($1, $2) h`,
-			[]any{call.Seen.Revision, call.Seen.Token}, []any{&encoded, &horizon}, func() error {
-				scope, err := decodeScope(encoded)
-				horizons[scope] = horizon
-				return err
-			})
-	})
-	return horizons, err
 }

@@ -10,38 +10,49 @@ CREATE TABLE store.head (
     revision bigint NOT NULL,
     token    bigint NOT NULL, -- of the latest commit
     recorded bigint NOT NULL,
-    base     bigint NOT NULL, -- no scope's past can be read below this
-    horizon  bigint NOT NULL  -- the highest of any scope, and at least base
+    base     bigint NOT NULL, -- no past can be read below this
+    horizon  bigint NOT NULL  -- changes has every revision above this, which is at least base
 );
 INSERT INTO store.head VALUES (true, 0, 0, -62135596800000000, 0, 0);
 
--- Rows are inserted and deleted, never updated. Those of up to a page are stored as they are.
+-- The live versions, and the latest changes. Rows are inserted and deleted, never updated. Those of up to a page are
+-- stored as they are.
 CREATE TABLE store.changes (
-    revision bigint PRIMARY KEY,
-    txn_end  bigint NOT NULL, -- the last revision of its transaction
-    parent   bigint NOT NULL, -- the token of the commit before its own
-    recorded bigint NOT NULL,
-    previous bigint NOT NULL, -- the revision that it replaced, or 0
-    size     integer NOT NULL,
-    past     integer NOT NULL, -- the bytes that it added to the past of its scope
-    deleted  boolean NOT NULL,
-    scope    bytea NOT NULL,
-    key      bytea NOT NULL, -- a SHA-256, because a name can be too long for an index
-    record   bytea NOT NULL
+    revision       bigint PRIMARY KEY,
+    txn_end        bigint NOT NULL, -- the last revision of its transaction
+    parent         bigint NOT NULL, -- the token of the commit before its own
+    recorded       bigint NOT NULL,
+    previous       bigint NOT NULL, -- this and the next three are the row of live that it replaced, or 0
+    previous_born  bigint NOT NULL,
+    previous_depth integer NOT NULL,
+    previous_size  integer NOT NULL,
+    size           integer NOT NULL,
+    record         bytea NOT NULL
 ) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05);
-CREATE INDEX changes_of_scope ON store.changes (scope, revision);
-CREATE INDEX changes_with_past ON store.changes (scope, revision) WHERE past > 0;
 
+-- An archive.Pointer for each key.
 CREATE TABLE store.live (
     revision bigint NOT NULL,
+    born     bigint NOT NULL,
+    depth    integer NOT NULL,
+    size     integer NOT NULL,
     key      bytea PRIMARY KEY
 ) WITH (fillfactor = 80);
 
-CREATE TABLE store.scopes (
-    horizon bigint NOT NULL,
-    past    bigint NOT NULL,
-    scope   bytea PRIMARY KEY
-) WITH (fillfactor = 50);
+-- The past, as the ordered map of package archive, and the one row that its writers lock.
+CREATE TABLE store.archive (
+    key   bytea PRIMARY KEY,
+    value bytea NOT NULL
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_scale_factor = 0.05);
+CREATE TABLE store.mark (
+    one  boolean PRIMARY KEY DEFAULT true CHECK (one),
+    mark bytea NOT NULL
+);
+INSERT INTO store.mark VALUES (true, '');
+
+-- ANALYZE would copy samples of these to where no purge reaches.
+ALTER TABLE store.changes ALTER record SET STATISTICS 0;
+ALTER TABLE store.archive ALTER value SET STATISTICS 0;
 
 -- Whether the log's history passes through a position, or is compacted past it.
 -- Plans are kept for a session, so one made while a table was small must not scan it.
@@ -72,8 +83,8 @@ BEGIN
 END $$;
 
 -- Each procedure that calls this one ends with its own COMMIT. So the server never waits for a client while
--- the head is locked, and a client that freezes or vanishes holds up nobody.
-CREATE PROCEDURE store.lock_head()
+-- it holds a lock, and a client that freezes or vanishes holds up nobody.
+CREATE PROCEDURE store.begin_write()
 LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
@@ -85,7 +96,6 @@ BEGIN
     END IF;
     SET LOCAL enable_seqscan = off;
     SET LOCAL lock_timeout = '10s';
-    PERFORM FROM store.head WHERE one FOR UPDATE;
 END $$;
 
 -- Transaction t has the conditions up to condition_ends[t] and the changes up to change_ends[t].
@@ -93,7 +103,7 @@ END $$;
 CREATE PROCEDURE store.append(
     seen bigint, seen_token bigint, new_token bigint, channel text,
     condition_ends integer[], condition_keys bytea[], condition_revisions bigint[],
-    change_ends integer[], scopes bytea[], keys bytea[], replaces bigint[], times bigint[], sizes integer[],
+    change_ends integer[], keys bytea[], replaces bigint[], times bigint[], sizes integer[],
     deletions boolean[], records bytea[],
     INOUT old_revision bigint, INOUT old_recorded bigint, INOUT written boolean[])
 LANGUAGE plpgsql AS $$
@@ -102,9 +112,10 @@ DECLARE
     holds boolean;
     first_change integer;
     last_revision bigint;
-    past_bytes integer;
+    was store.live;
 BEGIN
-    CALL store.lock_head();
+    CALL store.begin_write();
+    PERFORM FROM store.head WHERE one FOR UPDATE;
     SELECT * INTO h FROM store.checked_head(seen, seen_token);
     old_revision := h.revision;
     old_recorded := h.recorded;
@@ -121,74 +132,109 @@ BEGIN
         FOR i IN first_change .. change_ends[t] LOOP
             h.revision := h.revision + 1;
             h.recorded := greatest(h.recorded, times[i]);
-            past_bytes := 0;
             IF replaces[i] = 0 THEN
-                INSERT INTO store.live VALUES (h.revision, keys[i]);
+                was := ROW(0, 0, 0, 0, NULL);
+                INSERT INTO store.live VALUES (h.revision, h.revision, 0, sizes[i], keys[i]);
+            ELSIF deletions[i] THEN
+                DELETE FROM store.live WHERE key = keys[i] RETURNING * INTO STRICT was;
             ELSE
-                SELECT size INTO STRICT past_bytes FROM store.changes WHERE revision = replaces[i];
-                IF deletions[i] THEN
-                    past_bytes := past_bytes + sizes[i];
-                    DELETE FROM store.live WHERE key = keys[i];
-                ELSE
-                    UPDATE store.live SET revision = h.revision WHERE key = keys[i];
-                END IF;
+                SELECT * INTO STRICT was FROM store.live WHERE key = keys[i];
+                UPDATE store.live SET revision = h.revision, depth = (depth + 1) % 8, size = sizes[i] WHERE key = keys[i];
             END IF;
-            INSERT INTO store.changes VALUES (h.revision, last_revision, h.token, h.recorded, replaces[i],
-                sizes[i], past_bytes, deletions[i], scopes[i], keys[i], records[i]);
+            INSERT INTO store.changes VALUES (h.revision, last_revision, h.token, h.recorded,
+                was.revision, was.born, was.depth, was.size, sizes[i], records[i]);
         END LOOP;
     END LOOP;
 
     IF h.revision > old_revision THEN
-        INSERT INTO store.scopes AS s
-            SELECT 0, sum(past), scope FROM store.changes WHERE revision > old_revision AND revision <= h.revision GROUP BY scope
-            ON CONFLICT (scope) DO UPDATE SET past = s.past + excluded.past WHERE excluded.past > 0;
         UPDATE store.head SET revision = h.revision, token = new_token, recorded = h.recorded WHERE one;
         PERFORM pg_notify(channel, h.revision || ' ' || new_token);
     END IF;
     COMMIT;
 END $$;
 
--- Drops the past that the oldest changes of a scope made, for at most step of them.
-CREATE PROCEDURE store.compact(target bytea, since bigint, keep bigint, step integer, INOUT dropped integer, INOUT new_horizon bigint)
+-- Writes an archive.Edit. It holds up appends only for its last statement, and its commit.
+CREATE PROCEDURE store.edit(
+    seen bigint, seen_token bigint, mark_before bytea, mark_after bytea, delete_from bytea[], delete_to bytea[],
+    put_keys bytea[], put_values bytea[], shed bigint[], new_horizon bigint, INOUT written boolean)
 LANGUAGE plpgsql AS $$
-DECLARE
-    s store.scopes;
-    c record;
-    doomed bigint[] := '{}';
 BEGIN
-    CALL store.lock_head();
-    SELECT * INTO STRICT s FROM store.scopes WHERE scope = target;
-    dropped := 0;
-    FOR c IN SELECT revision, recorded, previous, past, deleted FROM store.changes
-             WHERE scope = target AND revision > s.horizon AND past > 0 ORDER BY revision LIMIT step LOOP
-        EXIT WHEN s.past <= keep AND c.recorded >= since;
-        doomed := doomed || c.previous;
-        IF c.deleted THEN
-            doomed := doomed || c.revision;
-        END IF;
-        s.past := s.past - c.past;
-        s.horizon := c.revision;
-        dropped := dropped + 1;
-    END LOOP;
-    IF dropped > 0 THEN
-        DELETE FROM store.changes WHERE revision = ANY (doomed);
-        UPDATE store.scopes SET horizon = s.horizon, past = s.past WHERE scope = target;
-        UPDATE store.head SET horizon = s.horizon WHERE one AND horizon < s.horizon;
+    CALL store.begin_write();
+    PERFORM store.checked_head(seen, seen_token);
+    UPDATE store.mark SET mark = mark_after WHERE one AND mark = mark_before;
+    written := FOUND;
+    IF written THEN
+        FOR i IN 1 .. coalesce(cardinality(delete_from), 0) LOOP
+            DELETE FROM store.archive WHERE key >= delete_from[i] AND key < delete_to[i];
+        END LOOP;
+        INSERT INTO store.archive SELECT k, coalesce(v, '') FROM unnest(put_keys, put_values) p(k, v)
+            ON CONFLICT (key) DO UPDATE SET value = excluded.value;
+        DELETE FROM store.changes WHERE revision = ANY (shed);
+        UPDATE store.head SET horizon = new_horizon WHERE one AND horizon < new_horizon;
     END IF;
-    new_horizon := s.horizon;
+    COMMIT;
+END $$;
+
+-- The reads of an archive.View are functions, so that each is planned once for a session.
+CREATE FUNCTION store.spans(span_from bytea[], span_to bytea[], limits integer[])
+RETURNS TABLE (span integer, found_key bytea, found_value bytea)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    FOR i IN 1 .. cardinality(span_from) LOOP
+        RETURN QUERY SELECT i, key, value FROM store.archive WHERE key >= span_from[i] AND key < span_to[i]
+            ORDER BY key LIMIT nullif(limits[i], 0);
+    END LOOP;
+END $$;
+
+-- The rows of the first revisions, up to the one that reaches a size.
+CREATE FUNCTION store.rows_of(revisions bigint[], room bigint) RETURNS SETOF store.changes
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    c store.changes;
+    wanted bigint;
+BEGIN
+    FOREACH wanted IN ARRAY revisions LOOP
+        SELECT * INTO c FROM store.changes WHERE revision = wanted;
+        EXIT WHEN NOT FOUND;
+        RETURN NEXT c;
+        room := room - c.size;
+        EXIT WHEN room <= 0;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION store.live_revisions(keys bytea[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN ARRAY(SELECT coalesce((SELECT revision FROM store.live WHERE key = k), 0) FROM unnest(keys) WITH ORDINALITY u(k, i) ORDER BY i);
+END $$;
+
+-- Writes the tables that hold objects anew, without their dead rows. A plain VACUUM would leave the bytes of those.
+CREATE PROCEDURE store.scrub()
+LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL lock_timeout = '5s';
+    CLUSTER store.archive USING archive_pkey;
+    COMMIT;
+    SET LOCAL lock_timeout = '2s';
+    CLUSTER store.changes USING changes_pkey;
     COMMIT;
 END $$;
 
 -- Raises the base: without a position, of a log that holds nothing; with one, of a log rolled back from it.
-CREATE PROCEDURE store.rebase(wanted bigint, seen bigint, seen_token bigint, INOUT allowed boolean)
+CREATE PROCEDURE store.rebase(wanted bigint, mark_before bytea, seen bigint, seen_token bigint, INOUT allowed boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     h store.head;
 BEGIN
-    CALL store.lock_head();
-    SELECT * INTO STRICT h FROM store.head WHERE one;
+    CALL store.begin_write();
+    PERFORM FROM store.mark WHERE one FOR UPDATE;
+    SELECT * INTO STRICT h FROM store.head WHERE one FOR UPDATE;
     IF seen IS NULL THEN
-        allowed := NOT EXISTS (SELECT FROM store.changes);
+        allowed := NOT EXISTS (SELECT FROM store.changes) AND EXISTS (SELECT FROM store.mark WHERE one AND mark = mark_before);
+        IF allowed THEN
+            DELETE FROM store.archive;
+            UPDATE store.mark SET mark = '' WHERE one;
+        END IF;
         wanted := greatest(wanted, h.revision);
         h.recorded := -62135596800000000;
     ELSE

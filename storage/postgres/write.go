@@ -5,20 +5,18 @@ import (
 	"slices"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/record"
 	"github.com/keelson-io/keelson/storage/internal/remote"
 	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
 
-// compactStep is how many changes' past is dropped for one hold of the head row.
-const compactStep = 512
-
 // columns is a batch as the procedure append takes it.
 type columns struct {
-	conditionEnds, changeEnds, sizes     []int32
-	conditionKeys, scopes, keys, records [][]byte
-	conditionRevisions, replaces, times  []int64
-	deletions                            []bool
+	conditionEnds, changeEnds, sizes    []int32
+	conditionKeys, keys, records        [][]byte
+	conditionRevisions, replaces, times []int64
+	deletions                           []bool
 }
 
 func (c *columns) add(txn storage.Txn) {
@@ -31,7 +29,6 @@ func (c *columns) add(txn storage.Txn) {
 		change := &txn.Changes[i]
 		own := first + slices.IndexFunc(txn.Conditions, func(c storage.Condition) bool { return c.Key == change.Key })
 		c.keys, c.replaces = append(c.keys, c.conditionKeys[own]), append(c.replaces, c.conditionRevisions[own])
-		c.scopes = append(c.scopes, encodeScope(change.Scope))
 		c.times = append(c.times, change.Recorded.UnixMicro())
 		c.sizes = append(c.sizes, int32(change.Size()))
 		c.deletions = append(c.deletions, change.Deleted)
@@ -58,10 +55,10 @@ func (l *Log) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result
 		if len(batch) == 0 {
 			return nil
 		}
-		const statement = `CALL store.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, NULL, NULL, NULL)`
+		const statement = `CALL store.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, NULL, NULL, NULL)`
 		return l.queryRow(call, statement, []any{
 			call.Seen.Revision, call.Seen.Token, token, l.channel, c.conditionEnds, c.conditionKeys, c.conditionRevisions,
-			c.changeEnds, c.scopes, c.keys, c.replaces, c.times, c.sizes, c.deletions, c.records,
+			c.changeEnds, c.keys, c.replaces, c.times, c.sizes, c.deletions, c.records,
 		}, &head.Revision, &recorded, &written)
 	}); err != nil {
 		return nil, err
@@ -82,57 +79,14 @@ func (l *Log) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result
 	return results, nil
 }
 
-// Compact implements storage.Log.
-func (l *Log) Compact(ctx context.Context, retention func(storage.Scope) storage.Retention) error {
-	pasts, err := l.pasts(ctx)
+// Rebase implements storage.Log.
+func (l *Log) Rebase(ctx context.Context, revision int64) error {
+	mark, err := archive.Empty(ctx, l.history)
 	if err != nil {
 		return err
 	}
-	for _, past := range pasts {
-		keep := retention(past.scope)
-		since := stamp.Ceiling(keep.Since)
-		for more := past.bytes > keep.Bytes || past.oldest < since; more; {
-			var dropped, horizon int64
-			if err := l.handle.Do(ctx, func(call *remote.Call) error {
-				return l.queryRow(call, `CALL store.compact($1, $2, $3, $4, NULL, NULL)`,
-					[]any{encodeScope(past.scope), since, keep.Bytes, compactStep}, &dropped, &horizon)
-			}); err != nil {
-				return err
-			}
-			l.handle.Observe(remote.Position{}, horizon)
-			more = dropped == compactStep
-		}
-	}
-	return nil
-}
-
-// past is how much past a scope has, and when the oldest of it became so.
-type past struct {
-	scope         storage.Scope
-	bytes, oldest int64
-}
-
-func (l *Log) pasts(ctx context.Context) (pasts []past, err error) {
-	var p past
-	var scope []byte
-	err = l.handle.Do(ctx, func(call *remote.Call) error {
-		return l.query(call, `
-			SELECT s.scope, s.past, c.recorded FROM store.scopes s, store.checked_head($1, $2) h, LATERAL (
-				SELECT recorded FROM store.changes WHERE scope = s.scope AND revision > s.horizon AND past > 0
-				ORDER BY scope, revision LIMIT 1
-			) c WHERE s.past > 0`, []any{call.Seen.Revision, call.Seen.Token}, []any{&scope, &p.bytes, &p.oldest}, func() (err error) {
-			p.scope, err = decodeScope(scope)
-			pasts = append(pasts, p)
-			return err
-		})
-	})
-	return pasts, err
-}
-
-// Rebase implements storage.Log.
-func (l *Log) Rebase(ctx context.Context, revision int64) error {
 	return l.handle.Do(ctx, func(call *remote.Call) error {
-		allowed, err := l.rebase(call, revision, nil, nil)
+		allowed, err := l.rebase(call, revision, mark, nil, nil)
 		if err == nil && !allowed {
 			return storage.ErrConflict
 		}
@@ -141,12 +95,12 @@ func (l *Log) Rebase(ctx context.Context, revision int64) error {
 }
 
 func (l *Log) skip(call *remote.Call, base int64) error {
-	_, err := l.rebase(call, base, &call.Seen.Revision, &call.Seen.Token)
+	_, err := l.rebase(call, base, "", &call.Seen.Revision, &call.Seen.Token)
 	return err
 }
 
-func (l *Log) rebase(call *remote.Call, base int64, seen, token *int64) (allowed bool, err error) {
-	if err = l.queryRow(call, `CALL store.rebase($1, $2, $3, NULL)`, []any{base, seen, token}, &allowed); err == nil {
+func (l *Log) rebase(call *remote.Call, base int64, mark string, seen, token *int64) (allowed bool, err error) {
+	if err = l.queryRow(call, `CALL store.rebase($1, $2, $3, $4, NULL)`, []any{base, []byte(mark), seen, token}, &allowed); err == nil {
 		_, err = l.head(call)
 	}
 	return allowed, err

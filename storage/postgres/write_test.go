@@ -68,8 +68,8 @@ func TestChurnLeavesNoRowsBehind(t *testing.T) {
 	for i := range 5 {
 		drivertest.Churn(t, l, fmt.Sprint(i), "body")
 	}
-	got := sql(t, l, `SELECT (SELECT count(*) FROM store.changes), (SELECT count(*) FROM store.live), past FROM store.scopes`)
-	if got != "0|0|0" {
+	got := sql(t, l, `SELECT (SELECT count(*) FROM store.changes), (SELECT count(*) FROM store.live), count(*) FROM store.archive`)
+	if got != "0|0|2" { // The archive has the records of the scope and of the shelf.
 		t.Errorf("got %q for the changes, the live keys and the past", got)
 	}
 }

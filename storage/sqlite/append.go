@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 )
 
 // Append implements storage.Log.
@@ -19,36 +20,30 @@ func (l *Log) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result
 	if len(rows) == 0 {
 		return results, nil
 	}
-	withIndex := l.index.due()
-	if err := l.transact(func() error { return l.insert(rows, withIndex) }); err != nil {
+	if err := l.transact(func() error { return l.insert(rows) }); err != nil {
 		l.unstage(rows)
 		return nil, err
 	}
 	l.loaded = nil
-	l.publish(rows, withIndex)
+	l.publish(rows)
 	return results, nil
 }
 
 // stage runs the transactions against l.live, and returns the rows of those whose conditions hold.
 func (l *Log) stage(batch []storage.Txn) ([]storage.Result, []stored) {
-	violated := func(c storage.Condition) bool { return l.live[c.Key].revision != c.Revision }
 	results := make([]storage.Result, len(batch))
 	rows := make([]stored, 0, len(batch))
-	head := l.index.head
+	head := l.summary.head
 	for i, txn := range batch {
-		if slices.ContainsFunc(txn.Conditions, violated) {
+		if slices.ContainsFunc(txn.Conditions, l.live.Violate) {
 			results[i].Err = storage.ErrConflict
 			continue
 		}
 		for j, change := range txn.Changes {
-			last := j == len(txn.Changes)-1
-			rows = append(rows, stored{Change: head.Next(change), previous: l.live[change.Key], endsTxn: last})
+			r := archive.Row{Change: head.Next(change), Previous: l.live.Get(change.Key)}
+			rows = append(rows, stored{Row: r, endsTxn: j == len(txn.Changes)-1})
 			results[i].Revisions = append(results[i].Revisions, head.Revision)
-			if change.Deleted {
-				delete(l.live, change.Key)
-			} else {
-				l.live[change.Key] = version{revision: head.Revision, size: change.Size()}
-			}
+			l.live.Set(r.Key, r.Pointer())
 		}
 	}
 	return results, rows
@@ -57,20 +52,11 @@ func (l *Log) stage(batch []storage.Txn) ([]storage.Result, []stored) {
 // unstage takes rows that could not be committed out of l.live again.
 func (l *Log) unstage(rows []stored) {
 	for _, r := range slices.Backward(rows) {
-		if r.previous == (version{}) {
-			delete(l.live, r.Key)
-		} else {
-			l.live[r.Key] = r.previous
-		}
+		l.live.Set(r.Key, r.Previous)
 	}
 }
 
-func (l *Log) insert(rows []stored, withIndex bool) error {
-	if withIndex {
-		if err := l.index.write(l.writer); err != nil {
-			return err
-		}
-	}
+func (l *Log) insert(rows []stored) error {
 	for i := range rows {
 		record := rows[i].encode(l.scratch)
 		if err := l.writer.exec(`INSERT INTO changes VALUES (?, ?)`, rows[i].Revision, record); err != nil {
@@ -81,15 +67,12 @@ func (l *Log) insert(rows []stored, withIndex bool) error {
 }
 
 // publish shows committed rows to readers, and wakes followers.
-func (l *Log) publish(rows []stored, withIndex bool) {
+func (l *Log) publish(rows []stored) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if withIndex {
-		l.index.written()
-	}
 	changes := make([]storage.Change, len(rows))
 	for i := range rows {
-		l.index.add(&rows[i])
+		l.summary.add(&rows[i].Change)
 		changes[i] = rows[i].Change
 	}
 	l.tail.Push(changes)

@@ -70,6 +70,7 @@ func BenchmarkOpenAndSnapshot(b *testing.B) {
 			for range 1 + pastVersions {
 				must(b, f.put(0, pods, body(2000)))
 			}
+			must(b, f.compact(1<<40))
 			f.reopen(f.path)
 			defer reportCPU(b, pods)()
 			for b.Loop() {
@@ -86,6 +87,7 @@ func BenchmarkVersions(b *testing.B) {
 	for range 3 {
 		must(b, f.put(0, 1000, body(2000)))
 	}
+	must(b, f.compact(1<<40))
 	defer reportCPU(b, 100)()
 	for b.Loop() {
 		_, err := f.Versions(b.Context(), storage.Query{Scope: pod(0).Scope, After: 1500, Through: 3000, Limit: 100})

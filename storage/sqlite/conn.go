@@ -102,43 +102,46 @@ func (c *conn) exec(sql string, args ...any) error {
 	return err
 }
 
-// row is a result of any query here: a number, and for some a record. A value of another type, as in
+// row is a result of any query here: a number or a key, and for some a record. A value of another type, as in
 // a damaged file, reads as zero, which no checksum accepts.
 type row struct {
-	number int64
-	record []byte
+	number      int64
+	key, record []byte
 }
 
-func (c *conn) query(sql string, args ...any) ([]row, error) {
+// query visits the rows of a statement for as long as visit returns true.
+func (c *conn) query(visit func(row) bool, sql string, args ...any) error {
 	s, err := c.prepare(sql, args)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	cursor, err := s.QueryContext(context.Background(), c.args)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer cursor.Close()
-	var rows []row
 	values := make([]driver.Value, len(cursor.Columns()))
 	for {
 		if err := cursor.Next(values); errors.Is(err, io.EOF) {
-			return rows, nil
+			return nil
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		var r row
 		r.number, _ = values[0].(int64)
+		r.key, _ = values[0].([]byte)
 		r.record, _ = values[len(values)-1].([]byte)
-		rows = append(rows, r)
+		if !visit(r) {
+			return nil
+		}
 	}
 }
 
 // queryOne is query for at most one row. It returns the zero row if there is none.
-func (c *conn) queryOne(sql string, args ...any) (row, error) {
-	rows, err := c.query(sql, args...)
-	if len(rows) == 0 {
-		return row{}, err
-	}
-	return rows[0], nil
+func (c *conn) queryOne(sql string, args ...any) (first row, err error) {
+	err = c.query(func(r row) bool {
+		first = r
+		return false
+	}, sql, args...)
+	return first, err
 }

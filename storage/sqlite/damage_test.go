@@ -12,10 +12,11 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
 
-// filled returns an open store whose revisions 1 to 20 are past, 21 to 40 live and indexed, and 41 to 45 live and pending.
+// filled returns an open store whose revisions 1 to 20 are past, 21 to 40 live and in the summary, and 41 to 45 live and later.
 func filled(t *testing.T) *fixture {
 	f := open(t, newPath(t))
 	must(t, f.put(0, 20, []byte("a version of the past")))
@@ -89,18 +90,15 @@ func TestAFileThatCannotBeTrustedIsRefusedAndLeftAsItWas(t *testing.T) {
 		"short of a page":           {closed(cut(pageSize)), "damaged"},
 		"short of a byte":           {closed(cut(1)), "it ends within a page"},
 		"short, after a crash":      {cut(2 * pageSize), "damaged"},
-		"a bit in a live row":       {closed(flipping("a live version")), "revision 21 does not match its checksum"},
-		"the same, after a crash":   {flipping("a live version"), "revision 21 does not match its checksum"},
+		"a bit in a live row":       {closed(flipping("a live version")), "revision 40 does not match its checksum"},
+		"the same, after a crash":   {flipping("a live version"), "does not match its checksum"},
 		"a bit in the schema":       {closed(flipping("record BLOB")), "damaged"},
 		"a bit in an early commit":  {flippingAt(walSuffix, 1000), "frame 1 of its write-ahead log does not match"},
 		"a bit in the log's header": {flippingAt(walSuffix, 17), "the header of its write-ahead log"},
-		"a live row gone":           {running(`DELETE FROM changes WHERE revision = 30`), "revision 30 is missing"},
-		"a pending row gone":        {running(`DELETE FROM changes WHERE revision = 43`), "revision 43 is missing"},
-		"the last row gone":         {closed(running(`DELETE FROM changes WHERE revision = 45`)), "revision 45 is missing"},
-		"a row no longer listed":    {running(`DELETE FROM live WHERE revision = 30`), "its list of live objects"},
-		"a past row listed":         {running(`UPDATE live SET revision = 14 WHERE revision = 30`), "its list of live objects"},
+		"a live row gone":           {running(`DELETE FROM changes WHERE revision = 30`), "up to revision 40 do not match"},
+		"a pending row gone":        {running(`DELETE FROM changes WHERE revision = 43`), "a revision between 40 and 45 is missing"},
+		"the last row gone":         {closed(running(`DELETE FROM changes WHERE revision = 45`)), "up to revision 45 do not match"},
 		"a record in the wrong row": {running(`REPLACE INTO changes SELECT 30, record FROM changes LIMIT 1`), "revision 30"},
-		"a scope gone":              {running(`DELETE FROM scopes`), "it has 0 of its 1 scopes"},
 		"the head moved":            {running(`UPDATE summary SET revision = 44`), "the summary"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -148,15 +146,16 @@ func TestDamageInThePastFailsOnlyThoseWhoReadIt(t *testing.T) {
 		}
 	}
 	must(t, f.put(0, 20, body(10)))
-	must(t, f.compact(0))
+	f.wantAcknowledged()
 }
 
 func TestADamagedHistoryIsNeitherShownWithAHoleNorCompacted(t *testing.T) {
 	for _, sql := range []string{
-		`DELETE FROM history`,
-		`UPDATE history SET revision = 39`,
+		`DELETE FROM archive WHERE substr(key, 1, 1) = x'62'`,
+		`UPDATE archive SET record = zeroblob(40) WHERE substr(key, 1, 1) = x'62'`,
 	} {
 		f := filled(t)
+		must(t, f.compact(math.MaxInt64))
 		must(t, f.writer.exec(sql))
 		wantMessage(t, f.compact(0), "damaged", "history")
 		_, err := f.Versions(t.Context(), storage.Query{Scope: pod(0).Scope, Through: 45, Limit: 100})
@@ -207,7 +206,7 @@ func TestNoFlippedBitChangesWhatIsLive(t *testing.T) {
 }
 
 func FuzzARecordDecodesToWhatEncodesTheSame(f *testing.F) {
-	sample := stored{Change: storage.Change{Key: pod(1), Body: body(9), Recorded: stamp.Time(5), Valid: stamp.Time(3)}}
+	sample := stored{Row: archive.Row{Change: storage.Change{Key: pod(1), Body: body(9), Recorded: stamp.Time(5), Valid: stamp.Time(3)}}}
 	record := sample.encode(nil)
 	f.Add(int64(1), record[:len(record)-checksumSize])
 	f.Fuzz(func(t *testing.T, revision int64, fields []byte) {

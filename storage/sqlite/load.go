@@ -1,14 +1,17 @@
 package sqlite
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
+	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
 
-// load checks the file and fills memory from it. It reads the live and the pending changes, each once,
-// and nothing of the past. It writes nothing, so that it also works on a full disk.
+// load checks the file and fills memory from it. It reads the table changes, once,
+// and nothing of the archive. It writes nothing, so that it also works on a full disk.
 func (l *Log) load() error {
 	size := sizeOfFile(l.path)
 	if size == 0 {
@@ -34,18 +37,11 @@ func (l *Log) load() error {
 	if err := c.exec(readerCache); err != nil {
 		return err
 	}
-	if l.index, err = readIndex(c); err != nil {
+	if l.summary, err = readSummary(c); err != nil {
 		return err
 	}
-	if l.loaded, err = readLive(c, l.index); err != nil {
-		return err
-	}
-	l.live = make(map[storage.Key]version, len(l.loaded))
-	for i := range l.loaded {
-		change := &l.loaded[i]
-		l.live[change.Key] = version{revision: change.Revision, size: change.Size()}
-	}
-	return nil
+	l.recorded = l.summary.head.Revision
+	return l.loadLive(c)
 }
 
 func checkFormat(c *conn) error {
@@ -66,55 +62,54 @@ func checkFormat(c *conn) error {
 	return nil
 }
 
-// readLive returns the live versions, and adds the changes that were still pending to the index.
-func readLive(c *conn, x *index) ([]storage.Change, error) {
-	rows, err := c.query(`SELECT revision, record FROM live LEFT JOIN changes USING (revision)`)
-	if err != nil {
-		return nil, err
-	}
-	var sum int64
-	for _, r := range rows {
-		sum += r.number
-	}
-	if sum != x.liveSum {
-		return nil, damaged("its list of live objects does not match its checksum")
-	}
-	live, replaced, err := readPending(c, x)
-	if err != nil {
-		return nil, err
-	}
-	live = slices.Grow(live, len(rows))
-	for _, r := range rows {
-		if replaced[r.number] {
-			continue
+// loadLive goes through the rows from the last, so that the first of each key says what it holds.
+func (l *Log) loadLive(c *conn) error {
+	l.live = archive.Pointers{}
+	replaced, deleted := map[int64]bool{}, map[storage.Key]bool{}
+	var fault error
+	var last storage.Change
+	var recordedSum, laterSum, later int64
+	err := c.query(func(r row) bool {
+		if r.number <= l.recorded {
+			recordedSum += r.number
+		} else {
+			laterSum, later = laterSum+r.number, later+1
 		}
-		change, err := decodeStored(r)
+		s, err := decodeStored(r)
 		if err != nil {
-			return nil, err
+			// Damage in the past fails only those who read it.
+			if !replaced[r.number] {
+				fault = err
+			}
+			return fault == nil
 		}
-		live = append(live, change.Change)
-	}
-	return live, nil
-}
-
-// readPending adds the changes after its head to the index. It returns those of them that are live, and
-// the revisions that they replaced.
-func readPending(c *conn, x *index) (live []storage.Change, replaced map[int64]bool, _ error) {
-	rows, err := c.query(`SELECT revision, record FROM changes WHERE revision > ? ORDER BY revision`, x.head.Revision)
-	if err != nil {
-		return nil, nil, err
-	}
-	replaced = map[int64]bool{}
-	for _, r := range rows {
-		if next := x.head.Revision + 1; r.number != next {
-			return nil, nil, damaged("revision %d is missing", next)
+		if last.Revision == 0 {
+			last = s.Change
 		}
-		change, err := decodeStored(r)
-		if err != nil {
-			return nil, nil, err
+		if delete(replaced, r.number); s.Revision > l.summary.horizon {
+			replaced[s.Previous.Revision] = true
 		}
-		x.add(&change)
-		live, replaced[change.previous.revision] = append(live, change.Change), true
+		switch {
+		case deleted[s.Key] || l.live.Get(s.Key).Revision != 0:
+		case s.Deleted:
+			deleted[s.Key] = true
+		default:
+			l.live.Set(s.Key, s.Pointer())
+			l.loaded = append(l.loaded, s.Change)
+		}
+		return true
+	}, `SELECT revision, record FROM changes ORDER BY revision DESC`)
+	switch {
+	case err != nil || fault != nil:
+		return cmp.Or(err, fault)
+	case recordedSum != l.summary.rowSum:
+		return damaged("its changes up to revision %d do not match their checksum", l.recorded)
+	case later > 0 && last.Revision != l.recorded+later:
+		return damaged("a revision between %d and %d is missing", l.recorded, last.Revision)
+	case later > 0:
+		l.summary.head = stamp.Head{Revision: last.Revision, Recorded: last.Recorded}
+		l.summary.rowSum += laterSum
 	}
-	return slices.DeleteFunc(live, func(c storage.Change) bool { return c.Deleted || replaced[c.Revision] }), replaced, nil
+	slices.Reverse(l.loaded)
+	return nil
 }

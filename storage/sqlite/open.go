@@ -12,6 +12,7 @@ import (
 	engine "modernc.org/sqlite"
 
 	"github.com/keelson-io/keelson/internal/filelock"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 )
 
 const (
@@ -27,9 +28,7 @@ const (
 
 const schema = `
 CREATE TABLE changes (revision INTEGER PRIMARY KEY, record BLOB);
-CREATE TABLE live (revision INTEGER PRIMARY KEY);
-CREATE TABLE history (scope INTEGER, revision INTEGER, record BLOB, PRIMARY KEY (scope, revision)) WITHOUT ROWID;
-CREATE TABLE scopes (id INTEGER PRIMARY KEY, record BLOB);
+CREATE TABLE archive (key BLOB UNIQUE, record BLOB);
 CREATE TABLE summary (revision INTEGER, record BLOB);
 INSERT INTO summary VALUES (NULL, NULL);`
 
@@ -40,6 +39,7 @@ func Open(ctx context.Context, path string) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{scratch: make([]byte, 0, pageSize), moved: make(chan struct{})}
+	l.history = archive.New(store{l}, archive.Limits{Changes: maxReadChanges, Bytes: 4 << 20})
 	err := l.claim(path)
 	if err == nil {
 		if err = l.open(); err != nil {
@@ -145,7 +145,7 @@ func writeSchema(path string) error {
 	if err != nil {
 		return err
 	}
-	if err = new(index).write(c); err == nil {
+	if err = new(summary).write(c); err == nil {
 		err = c.exec(`PRAGMA journal_mode = WAL`)
 	}
 	return errors.Join(err, c.close())

@@ -7,7 +7,7 @@ import (
 	"github.com/keelson-io/keelson/storage"
 )
 
-// One call of Follow or Versions stops reading once it has this much.
+// One call of Follow stops reading once it has this much.
 const (
 	maxReadChanges = 1024
 	maxReadBytes   = 1 << 20
@@ -17,7 +17,7 @@ const (
 func (l *Log) Follow(ctx context.Context, after int64) ([]storage.Change, error) {
 	for {
 		l.mu.Lock()
-		changes, head, moved := l.tail.After(after), l.index.head.Revision, l.moved
+		changes, head, moved := l.tail.After(after), l.summary.head.Revision, l.moved
 		err := l.followable(ctx, after)
 		l.mu.Unlock()
 		switch {
@@ -40,13 +40,13 @@ func (l *Log) followable(ctx context.Context, after int64) error {
 	if err := l.usable(ctx); err != nil {
 		return err
 	}
-	if after < l.index.horizon {
+	if after < l.summary.horizon {
 		return storage.ErrCompacted
 	}
 	return nil
 }
 
-// followFile relies on there being a row for each revision above the highest horizon.
+// followFile relies on there being a row for each revision above the horizon.
 func (l *Log) followFile(ctx context.Context, after, head int64) ([]storage.Change, error) {
 	l.reading.Lock()
 	defer l.reading.Unlock()
@@ -103,91 +103,9 @@ func (l *Log) liveVersions() (head int64, loaded []storage.Change, toRead []int6
 	defer l.writing.Unlock()
 	loaded, l.loaded = l.loaded, nil
 	if loaded == nil {
-		for _, v := range l.live {
-			toRead = append(toRead, v.revision)
-		}
+		toRead = slices.Collect(l.live.Revisions())
 	}
-	return l.index.head.Revision, loaded, toRead
-}
-
-// Versions implements storage.Log.
-func (l *Log) Versions(ctx context.Context, query storage.Query) ([]storage.Version, error) {
-	l.reading.Lock()
-	defer l.reading.Unlock()
-	if err := l.usable(ctx); err != nil {
-		return nil, err
-	}
-	revisions, err := l.selectRevisions(query)
-	if err != nil {
-		return nil, err
-	}
-	var versions []storage.Version
-	var bytes int64
-	for _, revision := range revisions {
-		r, err := l.read(revision)
-		if err != nil {
-			return nil, err
-		}
-		version := storage.Version{Change: r.Change}
-		if r.previous.revision != 0 {
-			previous, err := l.read(r.previous.revision)
-			if err != nil {
-				return nil, err
-			}
-			version.Previous = &previous.Change
-		}
-		versions = append(versions, version)
-		if bytes += r.Size() + r.previous.size; bytes >= maxReadBytes {
-			break
-		}
-	}
-	return versions, nil
-}
-
-// selectRevisions returns the first revisions that a query selects. The caller holds l.reading.
-func (l *Log) selectRevisions(query storage.Query) ([]int64, error) {
-	s, written, pending := l.historyOf(query.Scope)
-	if query.After < s.horizon {
-		return nil, storage.ErrCompacted
-	}
-	var revisions []int64
-	limit := min(query.Limit, maxReadChanges)
-	for after := query.After; after < min(query.Through, s.last) && len(revisions) < limit; {
-		run := pending
-		if after < written {
-			err := l.prepareReader()
-			if err == nil {
-				run, err = readRun(l.reader, s.id, after)
-			}
-			if err != nil {
-				return nil, l.unavailable("read", err)
-			}
-		}
-		for _, e := range run {
-			if after < e.revision && e.revision <= query.Through && len(revisions) < limit {
-				revisions = append(revisions, e.revision)
-			}
-		}
-		after = run[len(run)-1].revision
-	}
-	return revisions, nil
-}
-
-// historyOf returns a copy of a scope, the last of its revisions in the table history, and its entries after that.
-func (l *Log) historyOf(name storage.Scope) (_ scope, written int64, pending []entry) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.index.scopes[name]
-	if s == nil {
-		return scope{horizon: l.index.base}, 0, nil
-	}
-	written = s.last
-	for _, e := range l.index.pending {
-		if e.scope == s {
-			written, pending = min(written, e.follows), append(pending, e)
-		}
-	}
-	return *s, written, pending
+	return l.summary.head.Revision, loaded, toRead
 }
 
 // read returns a change that must exist. The caller holds l.reading.

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
-	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/record"
 	"github.com/keelson-io/keelson/storage/internal/stamp"
 )
@@ -26,12 +26,20 @@ func seal(number int64, fields []byte) []byte {
 // decoder takes apart a record whose checksum holds.
 type decoder struct{ record.Decoder }
 
-func unseal(r row) decoder {
+// fieldsOf returns a record without its checksum, and whether that holds.
+func fieldsOf(r row) (_ []byte, sound bool) {
 	end := len(r.record) - checksumSize
 	if end < 0 || checksum(r.number, r.record[:end]) != binary.LittleEndian.Uint32(r.record[end:]) {
-		return decoder{}
+		return nil, false
 	}
-	return decoder{record.Decode(r.record[:end])}
+	return r.record[:end], true
+}
+
+func unseal(r row) decoder {
+	if fields, sound := fieldsOf(r); sound {
+		return decoder{record.Decode(fields)}
+	}
+	return decoder{}
 }
 
 // finish returns an error that names the row, unless its record was sound and has been read to its end.
@@ -42,16 +50,16 @@ func (d *decoder) finish(what string, number int64) error {
 	return nil
 }
 
-// stored is a row of the table changes. It says all that the index needs, which can so be written later.
+// stored is a row of the table changes.
 type stored struct {
-	storage.Change
-	previous version
-	endsTxn  bool
+	archive.Row
+	endsTxn bool
 }
 
 const (
 	flagDeleted = 1 << iota
 	flagEndsTxn
+	flagErased
 )
 
 // encode builds the record in the buffer, whose content it replaces.
@@ -63,10 +71,13 @@ func (s *stored) encode(buffer []byte) []byte {
 	if s.endsTxn {
 		flags |= flagEndsTxn
 	}
+	if s.Erased {
+		flags |= flagErased
+	}
 	recorded := s.Recorded.UnixMicro()
-	fields := record.AppendInts(buffer[:0], flags, s.previous.revision, s.previous.size)
+	fields := record.AppendInts(buffer[:0], flags, s.Previous.Revision, s.Previous.Born, s.Previous.Depth, s.Previous.Size)
 	fields = record.AppendInts(fields, recorded, s.Valid.UnixMicro()-recorded, s.Workspace)
-	fields = record.AppendBytes(fields, s.Resource, s.Namespace, s.Name, s.User, s.Verb)
+	fields = record.AppendBytes(fields, s.Resource, s.Namespace, s.Name, s.User, s.Verb, s.Subresource)
 	return seal(s.Revision, record.AppendBytes(fields, s.Index, s.Body))
 }
 
@@ -76,11 +87,12 @@ func decodeStored(r row) (stored, error) {
 	}
 	d := unseal(r)
 	flags := d.Int()
-	s := stored{previous: version{revision: d.Int(), size: d.Int()}, endsTxn: flags&flagEndsTxn != 0}
-	s.Revision, s.Deleted = r.number, flags&flagDeleted != 0
+	s := stored{endsTxn: flags&flagEndsTxn != 0}
+	s.Previous = archive.Pointer{Revision: d.Int(), Born: d.Int(), Depth: d.Int(), Size: d.Int()}
+	s.Revision, s.Deleted, s.Erased = r.number, flags&flagDeleted != 0, flags&flagErased != 0
 	recorded := d.Int()
 	s.Recorded, s.Valid, s.Workspace = stamp.Time(recorded), stamp.Time(recorded+d.Int()), d.Int()
-	for _, text := range []*string{&s.Resource, &s.Namespace, &s.Name, &s.User, &s.Verb} {
+	for _, text := range []*string{&s.Resource, &s.Namespace, &s.Name, &s.User, &s.Verb, &s.Subresource} {
 		*text = string(d.Bytes())
 	}
 	s.Index, s.Body = d.Bytes(), d.Bytes()

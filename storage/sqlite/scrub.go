@@ -2,8 +2,8 @@ package sqlite
 
 import "context"
 
-// Scrub rebuilds the file, so that neither it nor the write-ahead log holds anything that Compact has
-// dropped. Reads and writes wait for it, and it needs free space for two more copies of the store.
+// Scrub rebuilds the file, so that neither it nor the write-ahead log holds anything that has been
+// removed. Reads and writes wait for it, and it needs free space for two more copies of the store.
 func (l *Log) Scrub(ctx context.Context) error {
 	l.reading.Lock()
 	defer l.reading.Unlock()
@@ -15,6 +15,10 @@ func (l *Log) Scrub(ctx context.Context) error {
 	err := l.writer.exec(`VACUUM`)
 	if err == nil {
 		err = l.writer.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	}
+	clear(l.scratch[:cap(l.scratch)])
+	if err == nil && l.reader != nil {
+		err, l.reader = l.reader.close(), nil // Its cache has pages from before.
 	}
 	if err != nil {
 		return l.unavailable("rebuild", err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/smalldisk"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 // putUntilItFails creates and updates pods, and returns the first error.
@@ -35,11 +36,14 @@ func (f *fixture) wantWholePast() {
 	f.t.Helper()
 	head, err := f.Head(f.t.Context())
 	must(f.t, err)
-	for after := f.index.horizon; after < head; after++ {
-		versions, err := f.Versions(f.t.Context(), storage.Query{Scope: pod(0).Scope, After: after, Through: head, Limit: 1})
-		if must(f.t, err); len(versions) != 1 || versions[0].Revision != after+1 {
-			f.t.Fatalf("the history has no revision %d", after+1)
+	horizons, err := storagetest.Horizons(f.t.Context(), f)
+	must(f.t, err)
+	for after := horizons[pod(0).Scope]; after < head; {
+		versions, err := f.Versions(f.t.Context(), storage.Query{Scope: pod(0).Scope, After: after, Through: head, Limit: 500})
+		if must(f.t, err); len(versions) == 0 || versions[len(versions)-1].Revision != after+int64(len(versions)) {
+			f.t.Fatalf("the history has a hole after revision %d", after)
 		}
+		after += int64(len(versions))
 	}
 }
 
@@ -168,6 +172,7 @@ func TestAppendPassesAStuckReaderWhichThenEmptiesTheWAL(t *testing.T) {
 
 func TestCompactionWithNothingToDropWritesNothing(t *testing.T) {
 	f := filled(t)
+	must(t, f.compact(math.MaxInt64))
 	before := content(f.path)
 	if must(t, f.compact(math.MaxInt64)); content(f.path) != before {
 		t.Error("the files were changed")
@@ -191,7 +196,8 @@ func TestCompactingEverythingLeavesOnlyLiveRows(t *testing.T) {
 	}})
 	must(t, err)
 	must(t, f.compact(0))
-	for table, want := range map[string]int64{"changes": 24, "live": 24, "history": 0} {
+	// The archive keeps only its records of shelves and times: no anchors, blocks, lists of rows, lives or runs.
+	for table, want := range map[string]int64{"changes": 24, "archive WHERE substr(key, 1, 1) IN (x'61', x'62', x'64', x'6c', x'6e')": 0} {
 		got, err := f.writer.queryOne("SELECT count(*) FROM " + table)
 		if must(t, err); got.number != want {
 			t.Errorf("%s has %d rows, want %d", table, got.number, want)

@@ -1,14 +1,12 @@
 // Package sqlite is a storage.Log in one SQLite file, which one process uses at a time.
 //
 // A commit costs by the pages that it touches, so Append writes to a single table, changes, and only
-// at its end. It checks conditions against a map in memory, since there is no other writer. The other
-// tables are an index of changes: which rows are live, and which belong to each scope. The index is
-// written some hundred changes at a time, in a commit that happens anyway. Until then those changes
-// are pending: memory stands in for their part of the index, and Open finds them again in changes.
+// at its end. It checks conditions against a map in memory, since there is no other writer. The past is
+// moved to the table archive later, a batch at a time: see package archive.
 //
 // Memory takes on a write only once it is committed, so after a failure it still agrees with the file.
-// A row of changes is never modified, and only Compact removes one. So a reader that keeps Compact out
-// needs no transaction, and holds nothing that would make the write-ahead log grow.
+// A row of changes is never modified, and only the archive removes one. So a reader that keeps the archive's
+// writes out needs no transaction, and holds nothing that would make the write-ahead log grow.
 package sqlite
 
 import (
@@ -18,15 +16,17 @@ import (
 
 	"github.com/keelson-io/keelson/internal/filelock"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/tail"
 )
 
 // Log is an open store. Its three locks are taken in the order in which they stand here.
 type Log struct {
+	*history
 	path string
 	lock *filelock.Lock
 
-	// reading is held to read rows, and to remove them.
+	// reading is held to read rows or the archive, and to write to that.
 	reading sync.Mutex
 	reader  *conn // opened on first use
 	reads   int   // how many statements it has run
@@ -35,21 +35,21 @@ type Log struct {
 	writing sync.Mutex
 	writer  *conn
 	scratch []byte // room for one record of the usual size
-	live    map[storage.Key]version
-	loaded  []storage.Change // the live versions as Open read them, until the first Snapshot or Append
+	live    archive.Pointers
+	// recorded is the head that the table summary has.
+	recorded int64
+	loaded   []storage.Change // the live versions as Open read them, until the first Snapshot or Append
 
-	// mu is never held over I/O. Whoever changes index holds writing too, so either is enough to read it.
-	mu     sync.Mutex
-	closed bool
-	index  *index
-	tail   tail.Tail
-	moved  chan struct{} // closed, and replaced, when the head moves
+	// mu is never held over I/O. Whoever changes summary holds writing too, so either is enough to read it.
+	mu      sync.Mutex
+	closed  bool
+	summary summary
+	tail    tail.Tail
+	moved   chan struct{} // closed, and replaced, when the head moves
 }
 
-// version is what a write needs to know of the version that it replaces. The zero value means none.
-type version struct {
-	revision, size int64
-}
+// history gives the Log the methods of storage.History.
+type history = archive.Archive
 
 // usable returns why a call cannot go ahead, if so. The caller holds any of the three locks.
 func (l *Log) usable(ctx context.Context) error {
@@ -66,7 +66,7 @@ func (l *Log) Head(ctx context.Context) (int64, error) {
 	if err := l.usable(ctx); err != nil {
 		return 0, err
 	}
-	return l.index.head.Revision, nil
+	return l.summary.head.Revision, nil
 }
 
 // Close implements storage.Log. Unless the disk is full, it leaves everything in the one file.
@@ -84,9 +84,9 @@ func (l *Log) Close() error {
 	l.mu.Unlock()
 
 	var errs []error
-	if len(l.index.pending) > 0 {
+	if l.recorded != l.summary.head.Revision {
 		// With the head on record, the next Open can tell if the last rows have gone missing.
-		if err := l.transact(func() error { return l.index.write(l.writer) }); !errors.Is(err, errDiskFull) {
+		if err := l.transact(func() error { return l.summary.write(l.writer) }); !errors.Is(err, errDiskFull) {
 			errs = append(errs, err)
 		}
 	}

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +22,7 @@ func TestContract(t *testing.T) {
 	}})
 }
 
-// Close writes the index and empties the write-ahead log. Here each Open finds the files as they were before that.
+// Close writes the summary and empties the write-ahead log. Here each Open finds the files as they were before that.
 func TestContractAcrossCrashes(t *testing.T) {
 	t.Parallel()
 	storagetest.Run(t, storagetest.Driver{Durable: true, New: func(t *testing.T) func() (storage.Log, error) {
@@ -117,7 +118,10 @@ func (f *fixture) put(first, count int, body []byte) error {
 }
 
 func (f *fixture) compact(keepBytes int64) error {
-	return f.Compact(f.t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{Bytes: keepBytes} })
+	if err := f.Tidy(f.t.Context(), math.MaxInt64, time.Time{}); err != nil {
+		return err
+	}
+	return f.Compact(f.t.Context(), map[storage.Shelf]storage.Retention{pod(0).Shelf(): {Bytes: keepBytes}})
 }
 
 func (f *fixture) wantAcknowledged() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,9 +56,16 @@ func (s *subject) wantAllToFail(ctx context.Context, want error) {
 	s.wantError("Snapshot", err, want)
 	_, err = s.log.Versions(ctx, storage.Query{Scope: a.Scope, After: s.model.base, Through: s.model.head, Limit: 1})
 	s.wantError("Versions", err, want)
-	s.wantError("Compact", s.log.Compact(ctx, keep(storage.Retention{})), want)
-	_, err = s.log.Horizons(ctx)
-	s.wantError("Horizons", err, want)
+	_, err = s.log.At(ctx, a, s.model.head)
+	s.wantError("At", err, want)
+	_, err = s.log.When(ctx, storage.Moment{Recorded: epoch()})
+	s.wantError("When", err, want)
+	_, err = s.log.Shelves(ctx, storage.ShelfQuery{})
+	s.wantError("Shelves", err, want)
+	s.wantError("Compact", s.log.Compact(ctx, nil), want)
+	s.wantError("Purge", s.log.Purge(ctx, a, s.model.head), want)
+	s.wantError("Tidy", s.log.Tidy(ctx, s.model.head, epoch()), want)
+	s.wantError("Scrub", s.log.Scrub(ctx), want)
 	s.wantError("Rebase", s.log.Rebase(ctx, s.model.head+1), want)
 }
 
@@ -102,28 +110,35 @@ func racingWriters(s *subject) {
 // concurrentReaders lets each kind of read race with each round of writes and compaction. The model
 // forgets nothing, so it can say afterwards whether an answer was right for its time.
 func concurrentReaders(s *subject) {
-	scope, retention := key("pods", "").Scope, keep(storage.Retention{Bytes: 10_000})
+	all := key("pods", "")
+	scope, retention := all.Scope, map[storage.Shelf]storage.Retention{all.Shelf(): {Bytes: 10_000}}
 	for round := range 40 {
-		after := s.model.horizon(scope)
+		after, before := s.model.horizon(all).Revision, s.model.head
 		query := storage.Query{Scope: scope, After: after, Through: math.MaxInt64, Limit: 500}
 		var (
-			racers                                        sync.WaitGroup
-			revision                                      int64
-			live, changes                                 []storage.Change
-			history                                       []storage.Version
-			snapshotErr, followErr, historyErr, compacted error
+			racers                                                         sync.WaitGroup
+			revision                                                       int64
+			live, changes, listed                                          []storage.Change
+			history                                                        []storage.Version
+			snapshotErr, followErr, historyErr, listErr, compacted, tidied error
 		)
 		s.model.compact(retention)
 		racers.Go(func() { revision, live, snapshotErr = s.snapshot() })
 		racers.Go(func() { changes, followErr = s.log.Follow(s.Context(), after) })
 		racers.Go(func() { history, historyErr = s.log.Versions(s.Context(), query) })
 		racers.Go(func() { compacted = s.log.Compact(s.Context(), retention) })
+		racers.Go(func() { listed, listErr = s.log.At(s.Context(), all, before) })
+		racers.Go(func() { tidied = s.log.Tidy(s.Context(), before, time.Time{}) })
+		s.model.followed = before
+		if round > 0 {
+			s.append(s.remove(key("pods", fmt.Sprint(round%30))))
+		}
 		for range 3 {
 			s.churn("pods", 30, fmt.Sprint("round ", round))
 		}
 		racers.Wait()
 
-		s.must(errors.Join(snapshotErr, compacted))
+		s.must(errors.Join(snapshotErr, compacted, tidied))
 		if revision != s.model.base && !s.model.txnEnds[revision] {
 			s.Fatalf("got a snapshot within a transaction, at %d", revision)
 		}
@@ -134,7 +149,11 @@ func concurrentReaders(s *subject) {
 		}
 		if !errors.Is(historyErr, storage.ErrCompacted) {
 			s.must(historyErr)
-			s.wantVersions("Versions", history, s.model.versions(scope, after, math.MaxInt64)[:len(history)])
+			s.wantVersions("Versions", history, s.model.versions(query)[:len(history)])
+		}
+		if slices.SortFunc(listed, byRevision); !errors.Is(listErr, storage.ErrCompacted) {
+			s.must(listErr)
+			s.wantChanges("At", listed, s.model.at(all, before))
 		}
 	}
 	s.compact(retention)

@@ -16,13 +16,23 @@ type model struct {
 	log        []storage.Version
 	txnEnds    map[int64]bool
 	live       map[storage.Key]storage.Change
-	horizons   map[storage.Scope]int64
+	// followed is where followers may begin, and untimed the time before which When need not answer.
+	followed int64
+	untimed  time.Time
+	// added is what each change added to the past, before any purge.
+	added map[int64]int64
+	// horizons has the shelves that are known, and highest the horizons of whole scopes.
+	horizons map[storage.Shelf]storage.Moment
+	highest  map[storage.Scope]storage.Moment
+	// dropped is up to where each shelf has lost its past, also if it has since been forgotten.
+	dropped map[storage.Shelf]int64
 }
 
 func newModel(base int64) *model {
 	return &model{
-		base: base, head: base,
-		txnEnds: map[int64]bool{}, live: map[storage.Key]storage.Change{}, horizons: map[storage.Scope]int64{},
+		base: base, head: base, followed: base,
+		txnEnds: map[int64]bool{}, live: map[storage.Key]storage.Change{}, added: map[int64]int64{},
+		horizons: map[storage.Shelf]storage.Moment{}, highest: map[storage.Scope]storage.Moment{}, dropped: map[storage.Shelf]int64{},
 	}
 }
 
@@ -38,12 +48,18 @@ func (m *model) apply(txn storage.Txn, revisions []int64) {
 		}
 		m.head = revisions[i]
 		change.Revision, change.Recorded, change.Valid = m.head, m.recorded, change.Valid.Truncate(time.Microsecond)
-		if change.Valid.IsZero() {
+		if change.Valid.IsZero() || change.Valid.After(change.Recorded) {
 			change.Valid = change.Recorded
 		}
 		version := storage.Version{Change: change}
 		if previous, ok := m.live[change.Key]; ok {
-			version.Previous = &previous
+			version.Previous, m.added[m.head] = &previous, previous.Size()
+		}
+		if change.Deleted {
+			m.added[m.head] += change.Size()
+		}
+		if _, known := m.horizons[change.Shelf()]; !known {
+			m.horizons[change.Shelf()] = storage.Moment{}
 		}
 		m.log = append(m.log, version)
 		if m.live[change.Key] = change; change.Deleted {
@@ -53,13 +69,39 @@ func (m *model) apply(txn storage.Txn, revisions []int64) {
 	m.txnEnds[m.head] = true
 }
 
-func (m *model) horizon(scope storage.Scope) int64 {
-	return max(m.base, m.horizons[scope])
+func later(a, b storage.Moment) storage.Moment {
+	if b.Revision > a.Revision {
+		return b
+	}
+	return a
 }
 
-func (m *model) highestHorizon() int64 {
-	return slices.Max(append(slices.Collect(maps.Values(m.horizons)), m.base))
+func forgotten(scope storage.Scope) storage.Shelf {
+	return storage.Shelf{Scope: scope, Namespace: storage.Forgotten}
 }
+
+// horizon returns that of a key, a namespace or a scope.
+func (m *model) horizon(selection storage.Key) storage.Moment {
+	horizon := later(m.horizons[selection.Shelf()], m.horizons[forgotten(selection.Scope)])
+	if selection.Namespace == "" && selection.Name == "" {
+		horizon = m.highest[selection.Scope]
+	}
+	return later(horizon, storage.Moment{Revision: m.base})
+}
+
+func selects(selection, key storage.Key) bool {
+	if selection.Name != "" {
+		return key == selection
+	}
+	return key.Scope == selection.Scope && (selection.Namespace == "" || key.Namespace == selection.Namespace)
+}
+
+func selectionOf(q storage.Query) storage.Key {
+	return storage.Key{Scope: q.Scope, Namespace: q.Namespace, Name: q.Name}
+}
+
+// kept reports whether a change is above the point up to which its shelf has lost its past.
+func (m *model) kept(v storage.Version) bool { return v.Revision > m.dropped[v.Shelf()] }
 
 func (m *model) changesAfter(revision int64) (changes []storage.Change) {
 	for _, v := range m.log {
@@ -70,13 +112,66 @@ func (m *model) changesAfter(revision int64) (changes []storage.Change) {
 	return changes
 }
 
-func (m *model) versions(scope storage.Scope, after, through int64) (versions []storage.Version) {
+func (m *model) versions(q storage.Query) (versions []storage.Version) {
 	for _, v := range m.log {
-		if v.Scope == scope && after < v.Revision && v.Revision <= through {
+		backdated := !v.Valid.After(q.BackdatedTo) && v.Recorded.After(q.BackdatedTo)
+		if selects(selectionOf(q), v.Key) && q.After < v.Revision && v.Revision <= q.Through && (q.BackdatedTo.IsZero() || backdated) {
 			versions = append(versions, v)
 		}
 	}
 	return versions
+}
+
+func (m *model) at(selection storage.Key, revision int64) []storage.Change {
+	return slices.DeleteFunc(m.liveAt(revision), func(c storage.Change) bool { return !selects(selection, c.Key) })
+}
+
+func (m *model) when(asked storage.Moment) storage.Moment {
+	moment := storage.Moment{Revision: m.base}
+	for _, v := range m.log {
+		if asked.Revision != 0 && v.Revision > asked.Revision || asked.Revision == 0 && v.Recorded.After(asked.Recorded) {
+			break
+		}
+		moment = storage.Moment{Revision: v.Revision, Recorded: v.Recorded}
+	}
+	return moment
+}
+
+func (m *model) pasts() map[storage.Shelf]storage.Past {
+	pasts := map[storage.Shelf]storage.Past{}
+	for shelf, horizon := range m.horizons {
+		pasts[shelf] = storage.Past{Shelf: shelf, Horizon: later(horizon, storage.Moment{Revision: m.base}), Last: horizon.Revision}
+	}
+	for _, v := range m.log {
+		p, known := pasts[v.Shelf()]
+		if !known {
+			continue
+		}
+		if m.live[v.Key].Revision == v.Revision {
+			p.Live++
+		}
+		if m.kept(v) && v.Previous != nil && p.Bytes == 0 {
+			p.Oldest = v.Recorded
+		}
+		if p.Last = v.Revision; m.kept(v) {
+			p.Bytes += m.added[v.Revision]
+		}
+		pasts[v.Shelf()] = p
+	}
+	return pasts
+}
+
+func (m *model) purge(key storage.Key, followed int64) {
+	erased := map[int64]bool{}
+	for i := range slices.Backward(m.log) {
+		v := &m.log[i]
+		if erased[v.Revision] {
+			v.Erased, v.Body, v.Index = true, nil, nil
+		}
+		if v.Key == key && v.Revision <= followed && v.Previous != nil {
+			v.Previous.Erased, v.Previous.Body, v.Previous.Index, erased[v.Previous.Revision] = true, nil, nil, true
+		}
+	}
 }
 
 // liveAt returns the versions that were live at a revision, oldest first.
@@ -91,18 +186,36 @@ func (m *model) liveAt(revision int64) []storage.Change {
 }
 
 // compact goes from the newest change backwards, and puts each horizon at the first whose past does not fit.
-func (m *model) compact(retention func(storage.Scope) storage.Retention) {
-	past := map[storage.Scope]int64{}
+func (m *model) compact(retention map[storage.Shelf]storage.Retention) {
+	past := map[storage.Shelf]int64{}
 	for _, v := range slices.Backward(m.log) {
-		if v.Previous == nil || v.Revision <= m.horizon(v.Scope) {
+		keep, named := retention[v.Shelf()]
+		if !named || v.Previous == nil || !m.kept(v) {
 			continue
 		}
-		past[v.Scope] += v.Previous.Size()
-		if v.Deleted {
-			past[v.Scope] += v.Size()
-		}
-		if keep := retention(v.Scope); past[v.Scope] > keep.Bytes || v.Recorded.Before(keep.Since) {
-			m.horizons[v.Scope] = v.Revision
+		if past[v.Shelf()] += m.added[v.Revision]; past[v.Shelf()] > keep.Bytes || v.Recorded.Before(keep.Since) {
+			horizon := storage.Moment{Revision: v.Revision, Recorded: v.Recorded}
+			m.horizons[v.Shelf()], m.dropped[v.Shelf()], m.highest[v.Scope] = horizon, v.Revision, later(m.highest[v.Scope], horizon)
 		}
 	}
+	for shelf, p := range m.pasts() {
+		keep, named := retention[shelf]
+		switch floor := forgotten(shelf.Scope); {
+		case !named || p.Live > 0 || p.Bytes > 0 || shelf == floor:
+		case keep.Erase:
+			delete(m.horizons, shelf)
+		case p.Horizon.Recorded.Before(keep.Since):
+			m.horizons[floor] = later(m.horizons[floor], p.Horizon)
+			delete(m.horizons, shelf)
+		}
+	}
+	known := map[storage.Scope]bool{}
+	for shelf := range m.horizons {
+		if shelf.Namespace == storage.Forgotten && retention[shelf].Erase {
+			delete(m.horizons, shelf)
+		} else {
+			known[shelf.Scope] = true
+		}
+	}
+	maps.DeleteFunc(m.highest, func(scope storage.Scope, _ storage.Moment) bool { return !known[scope] })
 }

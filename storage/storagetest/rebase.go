@@ -15,7 +15,7 @@ func (s *subject) rebase(revision int64) {
 	if want := max(revision, s.model.head); head < want {
 		s.Fatalf("Rebase to %d: got head %d, want at least %d", revision, head, want)
 	}
-	s.model.base, s.model.head, s.model.recorded = head, head, time.Time{}
+	s.model = newModel(head)
 	s.checkAll()
 }
 
@@ -35,7 +35,7 @@ func rebased(s *subject) {
 	s.checkAll()
 	s.restart()
 	s.checkAll()
-	s.compact(keep(storage.Retention{Bytes: 1000}))
+	s.compact(s.everywhere(storage.Retention{Bytes: 1000}))
 	s.restart()
 	s.checkAll()
 }
@@ -66,7 +66,7 @@ func rebasedWhenEmptied(s *subject) {
 		}
 		s.checkAll()
 		s.append(s.remove(a))
-		s.compact(keep(storage.Retention{}))
+		s.compact(s.everywhere(storage.Retention{}))
 		if s.rebase(s.model.head + above); i > 0 {
 			s.restart()
 			s.checkAll()

@@ -14,7 +14,7 @@ import (
 
 func emptyLog(s *subject) {
 	s.append()
-	s.compact(keep(storage.Retention{}))
+	s.compact(s.everywhere(storage.Retention{}))
 	s.checkAll()
 	s.restart()
 	s.checkAll()
@@ -63,7 +63,7 @@ func plainBytes(s *subject) {
 			{Namespace: "a", Name: text},
 		} {
 			txn := write(k, 0, text)
-			txn.Changes[0].Index, txn.Changes[0].User, txn.Changes[0].Verb = []byte(text), text, text
+			txn.Changes[0].Index, txn.Changes[0].User, txn.Changes[0].Subresource = []byte(text), text, text
 			batch = append(batch, txn)
 		}
 	}
@@ -71,9 +71,13 @@ func plainBytes(s *subject) {
 	// Some kinds put no limit on the length of a name. This one does not compress.
 	s.append(write(key("roles", fmt.Sprint(rand.New(rand.NewPCG(1, 1)).Perm(2000))), 0, "body"))
 	s.append(write(key("secrets", "large"), 0, strings.Repeat("\x00\xff23456", 150_000)))
-	s.checkAll()
-	s.restart()
-	s.checkAll()
+	s.checkFiled()
+	for k := range s.model.live {
+		if len(s.model.live) > 40 || len(k.Name) > 100 || k.Resource == "secrets" {
+			s.append(s.remove(k))
+		}
+	}
+	s.checkFiled()
 }
 
 func times(s *subject) {
@@ -114,7 +118,7 @@ func farBehind(s *subject) {
 	s.churn("large", 100, strings.Repeat("x", 50_000))
 	s.checkAll()
 	s.restart()
-	s.checkAll()
+	s.checkFiled()
 }
 
 // wideTransaction is as a Service with hundreds of node ports, each of which it claims by a key.
@@ -127,7 +131,7 @@ func wideTransaction(s *subject) {
 		s.wantWritten(s.append(s.put(key("pods", "a"), "before"), wide, wide, s.put(key("pods", "b"), "after")), true, true, false, true)
 	}
 	s.restart()
-	s.checkAll()
+	s.checkFiled()
 }
 
 func versions(s *subject) {
@@ -165,13 +169,8 @@ func retentionLimits(s *subject) {
 		{storage.Retention{Bytes: math.MaxInt64}, revisions[3]},
 		{storage.Retention{}, revisions[5]},
 	} {
-		s.compact(func(scope storage.Scope) storage.Retention {
-			if scope == a.Scope {
-				return step.keep
-			}
-			return storage.Retention{Bytes: math.MaxInt64}
-		})
-		if got := s.model.horizon(a.Scope); got != step.horizon {
+		s.compact(map[storage.Shelf]storage.Retention{a.Shelf(): step.keep})
+		if got := s.model.horizon(a).Revision; got != step.horizon {
 			s.Fatalf("keeping %+v: got horizon %d, want %d", step.keep, got, step.horizon)
 		}
 		s.checkAll()
@@ -183,9 +182,8 @@ func compactedHead(s *subject) {
 	a := key("pods", "a")
 	s.append(s.put(a, "body"))
 	s.append(at(epoch().Add(time.Hour), s.remove(a)))
-	s.compact(keep(storage.Retention{}))
-	s.restart()
-	s.checkAll()
+	s.compact(s.everywhere(storage.Retention{}))
+	s.checkFiled()
 	s.append(s.put(a, "has a new revision, and is recorded no earlier"))
 	s.checkAll()
 }
@@ -195,7 +193,7 @@ func longCompaction(s *subject) {
 		s.churn("pods", 600, "body")
 		s.churn("services", 100, "body")
 	}
-	s.compact(keep(storage.Retention{Bytes: 1000}))
+	s.compact(s.everywhere(storage.Retention{Bytes: 1000}))
 	s.checkAll()
 }
 

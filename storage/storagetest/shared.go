@@ -78,7 +78,7 @@ func othersCompaction(s *subject) {
 		s.churn("pods", 200, "body")
 		s.turn()
 	}
-	retention := keep(storage.Retention{Bytes: 1000})
+	retention := s.everywhere(storage.Retention{Bytes: 1000})
 	var compactors sync.WaitGroup
 	for _, log := range append(s.others, s.log) {
 		compactors.Go(func() {

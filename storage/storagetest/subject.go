@@ -136,36 +136,65 @@ func (s *subject) append(batch ...storage.Txn) (written []bool) {
 	return written
 }
 
-func (s *subject) compact(retention func(storage.Scope) storage.Retention) {
+func (s *subject) compact(retention map[storage.Shelf]storage.Retention) {
 	s.Helper()
 	s.must(s.log.Compact(s.Context(), retention))
 	s.model.compact(retention)
 }
 
-func keep(retention storage.Retention) func(storage.Scope) storage.Retention {
-	return func(storage.Scope) storage.Retention { return retention }
+// everywhere gives each shelf the same retention.
+func (s *subject) everywhere(keep storage.Retention) map[storage.Shelf]storage.Retention {
+	retention := map[storage.Shelf]storage.Retention{}
+	for shelf := range s.model.horizons {
+		retention[shelf] = keep
+	}
+	return retention
+}
+
+func (s *subject) tidy(followed int64, since time.Time) {
+	s.Helper()
+	s.must(s.log.Tidy(s.Context(), followed, since))
+	if s.model.followed = max(s.model.followed, min(followed, s.model.head)); since.After(s.model.untimed) {
+		s.model.untimed = since
+	}
+}
+
+func (s *subject) purge(key storage.Key, followed int64) {
+	s.Helper()
+	s.must(s.log.Purge(s.Context(), key, followed))
+	s.model.purge(key, followed)
+	s.model.followed = max(s.model.followed, min(followed, s.model.head))
 }
 
 // checkAll compares everything that can be read, and the first revision that no longer can.
 func (s *subject) checkAll() {
 	s.Helper()
 	s.checkSnapshot()
-	s.checkHorizons()
-	s.checkFollow(s.model.highestHorizon())
-	if horizon := s.model.highestHorizon(); horizon > 0 {
-		s.checkFollow(horizon - 1)
+	s.checkShelves(storage.ShelfQuery{Workspace: storage.AllWorkspaces})
+	s.checkFollow(s.model.followed)
+	if s.model.followed > 0 {
+		s.checkFollow(s.model.followed - 1)
 	}
 	scopes := map[storage.Scope]bool{{Resource: "never written"}: true}
-	for _, v := range s.model.log {
-		scopes[v.Scope] = true
+	for shelf := range s.model.horizons {
+		scopes[shelf.Scope] = true
 	}
 	for scope := range scopes {
-		horizon := s.model.horizon(scope)
+		horizon := s.model.horizon(storage.Key{Scope: scope}).Revision
 		s.checkVersions(storage.Query{Scope: scope, After: horizon, Through: math.MaxInt64, Limit: math.MaxInt})
-		if horizon > 0 {
+		if s.checkAt(storage.Key{Scope: scope}, horizon); horizon > 0 {
 			s.checkVersions(storage.Query{Scope: scope, After: horizon - 1, Through: s.model.head, Limit: 1})
 		}
 	}
+}
+
+// checkFiled is checkAll before and after the past has been compressed, and after a restart.
+func (s *subject) checkFiled() {
+	s.Helper()
+	s.checkAll()
+	s.tidy(s.model.head, time.Time{})
+	s.restart()
+	s.checkAll()
 }
 
 func (s *subject) snapshot() (revision int64, live []storage.Change, err error) {
@@ -189,24 +218,75 @@ func (s *subject) checkSnapshot() {
 	s.wantChanges("Snapshot", live, s.model.liveAt(head))
 }
 
-func (s *subject) checkHorizons() {
+func (s *subject) checkShelves(query storage.ShelfQuery) {
 	s.Helper()
-	want := map[storage.Scope]int64{}
-	for _, v := range s.model.log {
-		want[v.Scope] = s.model.horizon(v.Scope)
-	}
-	got, err := s.log.Horizons(s.Context())
+	want := s.model.pasts()
+	maps.DeleteFunc(want, func(shelf storage.Shelf, p storage.Past) bool {
+		return query.Workspace != storage.AllWorkspaces && shelf.Workspace != query.Workspace ||
+			query.Trimmable && (p.Live > 0 && p.Bytes == 0 || shelf.Namespace == storage.Forgotten)
+	})
+	got, err := s.log.Shelves(s.Context(), query)
 	s.must(err)
-	if !maps.Equal(got, want) {
-		s.Fatalf("Horizons: got %v, want %v", got, want)
+	for _, p := range got {
+		w := want[p.Shelf]
+		if p.Shelf != w.Shelf || !sameMoment(p.Horizon, w.Horizon) || p.Last != w.Last || p.Live != w.Live || p.Bytes != w.Bytes ||
+			!p.Oldest.Equal(w.Oldest) {
+			s.Fatalf("Shelves %+v: got\n%+v, want\n%+v", query, p, w)
+		}
+	}
+	if len(got) != len(want) {
+		s.Fatalf("Shelves %+v: got %d, want %d", query, len(got), len(want))
+	}
+}
+
+func sameMoment(a, b storage.Moment) bool {
+	return a.Revision == b.Revision && a.Recorded.Equal(b.Recorded)
+}
+
+// refused reports whether a read that starts at a revision had to fail, and checks that it then names the horizon.
+func (s *subject) refused(call string, err error, selection storage.Key, from int64) bool {
+	s.Helper()
+	horizon := s.model.horizon(selection)
+	if from >= horizon.Revision {
+		s.must(err)
+		return false
+	}
+	s.wantError(call, err, storage.ErrCompacted)
+	if named, ok := errors.AsType[*storage.CompactedError](err); !ok || !sameMoment(named.Horizon, horizon) {
+		s.Fatalf("%s: got %v, want the horizon %+v", call, err, horizon)
+	}
+	return true
+}
+
+func (s *subject) checkAt(selection storage.Key, revision int64) {
+	s.Helper()
+	call := fmt.Sprintf("At %+v, %d", selection, revision)
+	got, err := s.log.At(s.Context(), selection, revision)
+	if slices.SortFunc(got, byRevision); !s.refused(call, err, selection, revision) {
+		s.wantChanges(call, got, s.model.at(selection, revision))
+	}
+}
+
+func (s *subject) checkWhen(asked storage.Moment) {
+	s.Helper()
+	got, err := s.log.When(s.Context(), asked)
+	want := s.model.when(asked)
+	if asked.Revision != 0 && asked.Revision < s.model.base {
+		s.wantError("When", err, storage.ErrCompacted)
+	} else if named, ok := errors.AsType[*storage.CompactedError](err); ok {
+		if h := named.Horizon; h.Revision <= want.Revision || !h.Recorded.Before(s.model.untimed) || !sameMoment(h, s.model.when(h)) {
+			s.Fatalf("When %+v: got %v, want %+v", asked, err, want)
+		}
+	} else if s.must(err); !sameMoment(got, want) {
+		s.Fatalf("When %+v: got %+v, want %+v", asked, got, want)
 	}
 }
 
 // checkFollow follows from a revision up to the head.
 func (s *subject) checkFollow(after int64) {
 	s.Helper()
-	if after < s.model.highestHorizon() {
-		// Until it next asks the store, a handle cannot know of another's compaction.
+	if after < s.model.followed {
+		// Until it next asks the store, a handle cannot know of another's Tidy.
 		if len(s.others) > 0 {
 			_, err := s.log.Head(s.Context())
 			s.must(err)
@@ -228,14 +308,12 @@ func (s *subject) checkFollow(after int64) {
 // checkVersions pages through all that a query selects.
 func (s *subject) checkVersions(query storage.Query) {
 	s.Helper()
-	for want := s.model.versions(query.Scope, query.After, query.Through); ; {
+	for want := s.model.versions(query); ; {
 		call := fmt.Sprintf("Versions %+v", query)
 		got, err := s.log.Versions(s.Context(), query)
-		if query.After < s.model.horizon(query.Scope) {
-			s.wantError(call, err, storage.ErrCompacted)
+		if s.refused(call, err, selectionOf(query), query.After) {
 			return
 		}
-		s.must(err)
 		s.wantVersions(call, got, want[:min(max(len(got), 1), len(want), query.Limit)])
 		if len(got) == 0 {
 			return
@@ -269,6 +347,7 @@ func (s *subject) wantChanges(call string, got, want []storage.Change) {
 
 func same(a, b storage.Change) bool {
 	return a.Key == b.Key && a.Revision == b.Revision && a.Deleted == b.Deleted && a.User == b.User && a.Verb == b.Verb &&
+		a.Subresource == b.Subresource && a.Erased == b.Erased &&
 		bytes.Equal(a.Body, b.Body) && bytes.Equal(a.Index, b.Index) && a.Recorded.Equal(b.Recorded) && a.Valid.Equal(b.Valid)
 }
 

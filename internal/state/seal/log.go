@@ -142,6 +142,21 @@ func (l *log) Versions(ctx context.Context, query storage.Query) ([]storage.Vers
 	return versions, nil
 }
 
+func (l *log) At(ctx context.Context, selection storage.Key, revision int64) ([]storage.Change, error) {
+	changes, err := l.Log.At(ctx, selection, revision)
+	if err != nil {
+		return nil, err
+	}
+	for i := range changes {
+		if err := l.sealer.open(ctx, &changes[i]); err != nil {
+			return nil, err
+		}
+	}
+	return changes, nil
+}
+
+func (l *log) Scarce() bool { return storage.Scarce(l.Log) }
+
 // open replaces a sealed body with what it holds, and leaves any other alone.
 func (s *Sealer) open(ctx context.Context, c *storage.Change) error {
 	if !isSealed(c) {

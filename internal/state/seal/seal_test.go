@@ -18,6 +18,7 @@ import (
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 func must[T any](value T, err error) T {
@@ -121,11 +122,9 @@ func live(t *testing.T, l storage.Log) map[storage.Key]storage.Change {
 // everything returns the live versions and the past of a log, oldest first.
 func everything(t *testing.T, l storage.Log) []storage.Change {
 	changes := must(takeSnapshot(t.Context(), l)).changes
-	for scope, horizon := range must(l.Horizons(t.Context())) {
-		for _, v := range must(l.Versions(t.Context(), storage.Query{Scope: scope, After: horizon, Through: 1 << 62, Limit: 1000})) {
-			if changes = append(changes, v.Change); v.Previous != nil {
-				changes = append(changes, *v.Previous)
-			}
+	for _, v := range must(storagetest.Versions(t.Context(), l)) {
+		if changes = append(changes, v.Change); v.Previous != nil {
+			changes = append(changes, *v.Previous)
 		}
 	}
 	slices.SortFunc(changes, func(a, b storage.Change) int { return int(a.Revision - b.Revision) })
@@ -236,7 +235,7 @@ func (f *failing) Append(ctx context.Context, batch []storage.Txn) ([]storage.Re
 	return f.Log.Append(ctx, batch)
 }
 
-func (f *failing) Compact(ctx context.Context, retention func(storage.Scope) storage.Retention) error {
+func (f *failing) Compact(ctx context.Context, retention map[storage.Shelf]storage.Retention) error {
 	if f.left--; f.left < 0 {
 		return storage.ErrUnavailable
 	}

@@ -20,11 +20,6 @@ const (
 	batchBytes   = 512 << 10
 )
 
-// scrubber is a log that can erase from its files what compaction has dropped.
-type scrubber interface {
-	Scrub(ctx context.Context) error
-}
-
 // settle brings the keyring in line with the file, and the logs in line with the keyring. It costs no
 // I/O if they are. Only one goroutine calls it at a time, but replicas may race: every write is conditional.
 func (s *Sealer) settle(ctx context.Context, logs []*log, inUse func(context.Context, int) error) error {
@@ -103,7 +98,7 @@ func (s *Sealer) sweep(ctx context.Context, ring *keyring, logs []*log, inUse fu
 			done, err = s.reseal(ctx, l.Log, ring)
 		}
 		if done && err == nil {
-			err = purge(ctx, l.Log, ring)
+			err = s.purge(ctx, l.Log, ring)
 		}
 		if !done || err != nil {
 			s.outdated.Store(true)
@@ -161,15 +156,30 @@ func (s *Sealer) reseal(ctx context.Context, l storage.Log, ring *keyring) (done
 	return done, nil
 }
 
-func purge(ctx context.Context, from storage.Log, ring *keyring) error {
-	err := from.Compact(ctx, func(scope storage.Scope) storage.Retention {
-		if scope.Resource == keyrings || ring.Exposed && slices.Contains(ring.Resources, scope.Resource) {
-			return storage.Retention{}
+func (s *Sealer) purge(ctx context.Context, from storage.Log, ring *keyring) error {
+	pasts, err := from.Shelves(ctx, storage.ShelfQuery{Workspace: storage.AllWorkspaces})
+	if err != nil {
+		return err
+	}
+	// Others would have to wait for the scrub of a shared store, so one that has never had plain text is spared it.
+	scrub := ring.Exposed && !from.Shared()
+	doomed := map[storage.Shelf]storage.Retention{}
+	for _, past := range pasts {
+		exposed := ring.Exposed && slices.Contains(ring.Resources, past.Resource)
+		if exposed || past.Resource == keyrings {
+			doomed[past.Shelf] = storage.Retention{}
 		}
-		return storage.Retention{Bytes: math.MaxInt64}
-	})
-	if files, ok := from.(scrubber); ok && ring.Exposed && err == nil {
-		return files.Scrub(ctx)
+		scrub = scrub || exposed && (past.Bytes > 0 || !past.Horizon.Recorded.IsZero())
+	}
+	if err := from.Compact(ctx, doomed); err != nil {
+		return err
+	}
+	if err := from.Tidy(ctx, math.MaxInt64, time.Time{}); err != nil || !scrub {
+		return err
+	}
+	if err = from.Scrub(ctx); errors.Is(err, errors.ErrUnsupported) {
+		s.logger.Warn("the store's files still have plain text from before it was encrypted", "error", err)
+		return nil
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/remote"
+	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
 // WantRefusal checks that an error has the words, lacks the password, and does not ask to be waited out.
@@ -45,13 +46,14 @@ func Append(t testing.TB, log storage.Log, txn storage.Txn) int64 {
 	return results[0].Revisions[0]
 }
 
-// Churn creates, replaces and deletes a pod, and then drops all the past.
+// Churn creates, replaces and deletes a pod, and then drops all the past and its times.
 func Churn(t testing.TB, log storage.Log, name, body string) {
 	t.Helper()
 	remove := Put(name, Append(t, log, Put(name, Append(t, log, Put(name, 0, body)), body)), "")
 	remove.Changes[0].Deleted = true
 	Append(t, log, remove)
-	testenv.Must(t, log.Compact(t.Context(), func(storage.Scope) storage.Retention { return storage.Retention{} }))
+	testenv.Must(t, storagetest.DropPast(t.Context(), log))
+	testenv.Must(t, log.Tidy(t.Context(), 0, time.Now()))
 }
 
 // WantAnnouncement checks that a driver's listener tells of a commit by another handle.

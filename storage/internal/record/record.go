@@ -28,6 +28,7 @@ func AppendBytes[T string | []byte](record []byte, values ...T) []byte {
 const (
 	flagDeleted = 1 << iota
 	flagValid
+	flagErased
 )
 
 // AppendChange adds all of a change but its Revision and Recorded, which are settled as it is committed.
@@ -36,11 +37,14 @@ func AppendChange(record []byte, c *storage.Change) []byte {
 	if c.Deleted {
 		flags |= flagDeleted
 	}
+	if c.Erased {
+		flags |= flagErased
+	}
 	if !c.Valid.IsZero() {
 		flags, valid = flags|flagValid, c.Valid.UnixMicro()
 	}
 	record = AppendInts(record, flags, valid, c.Workspace)
-	record = AppendBytes(record, c.Resource, c.Namespace, c.Name, c.User, c.Verb)
+	record = AppendBytes(record, c.Resource, c.Namespace, c.Name, c.User, c.Verb, c.Subresource)
 	return AppendBytes(record, c.Index, c.Body)
 }
 
@@ -83,12 +87,12 @@ func (d *Decoder) Bytes() []byte {
 // Change returns what AppendChange added, completed by a revision and a time in microseconds.
 func (d *Decoder) Change(revision, recorded int64) storage.Change {
 	flags, valid := d.Int(), d.Int()
-	if flags&flagValid == 0 {
+	if flags&flagValid == 0 || valid > recorded {
 		valid = recorded
 	}
 	c := storage.Change{Revision: revision, Deleted: flags&flagDeleted != 0, Recorded: stamp.Time(recorded), Valid: stamp.Time(valid)}
-	c.Workspace = d.Int()
-	for _, text := range []*string{&c.Resource, &c.Namespace, &c.Name, &c.User, &c.Verb} {
+	c.Erased, c.Workspace = flags&flagErased != 0, d.Int()
+	for _, text := range []*string{&c.Resource, &c.Namespace, &c.Name, &c.User, &c.Verb, &c.Subresource} {
 		*text = string(d.Bytes())
 	}
 	c.Index, c.Body = d.Bytes(), d.Bytes()

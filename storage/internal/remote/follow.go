@@ -18,7 +18,7 @@ const (
 	listenRetry = time.Second
 )
 
-// Observe takes note of the store's head and its highest horizon. A driver calls it with each that it reads,
+// Observe takes note of the store's head and its horizon. A driver calls it with each that it reads,
 // so that whoever waits for a Head to be followed never waits for a poll.
 func (h *Handle) Observe(head Position, horizon int64) {
 	h.mu.Lock()

@@ -58,7 +58,7 @@ type Handle struct {
 
 	mu        sync.Mutex
 	seen      Position
-	horizon   int64 // the highest of any scope, as far as is known
+	horizon   int64 // where followers may begin, as far as is known
 	announced int64
 	tail      tail.Tail
 	moved     chan struct{} // closed, and replaced, when a follower should look again

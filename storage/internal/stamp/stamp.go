@@ -20,7 +20,7 @@ func (h *Head) Next(c storage.Change) storage.Change {
 		h.Recorded = recorded
 	}
 	c.Revision, c.Recorded = h.Revision, h.Recorded
-	if c.Valid.IsZero() {
+	if c.Valid.IsZero() || c.Valid.After(c.Recorded) {
 		c.Valid = c.Recorded
 	} else {
 		c.Valid = Time(c.Valid.UnixMicro())
@@ -31,9 +31,4 @@ func (h *Head) Next(c storage.Change) storage.Change {
 // Time is the one form in which a log returns a time that it keeps as microseconds since 1970.
 func Time(microseconds int64) time.Time {
 	return time.UnixMicro(microseconds).UTC()
-}
-
-// Ceiling returns the first microsecond that is not before a time.
-func Ceiling(t time.Time) int64 {
-	return t.Add(time.Microsecond - 1).UnixMicro()
 }

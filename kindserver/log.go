@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -212,9 +213,22 @@ func (l *groupLog) Append(ctx context.Context, batch []storage.Txn) ([]storage.R
 func (*groupLog) Shared() bool { return true }
 func (*groupLog) Close() error { return nil }
 
-// Compact and the rest are Keelson's to do.
-func (*groupLog) Compact(context.Context, func(storage.Scope) storage.Retention) error { return nil }
-func (*groupLog) Horizons(context.Context) (map[storage.Scope]int64, error) {
+// The past's upkeep is Keelson's to do, and questions about it are Keelson's to answer.
+func (*groupLog) Compact(context.Context, map[storage.Shelf]storage.Retention) error { return nil }
+func (*groupLog) Tidy(context.Context, int64, time.Time) error                       { return nil }
+
+func (*groupLog) Shelves(context.Context, storage.ShelfQuery) ([]storage.Past, error) {
+	return nil, nil
+}
+
+func (*groupLog) At(context.Context, storage.Key, int64) ([]storage.Change, error) {
 	return nil, errors.ErrUnsupported
 }
-func (*groupLog) Rebase(context.Context, int64) error { return errors.ErrUnsupported }
+
+func (*groupLog) When(context.Context, storage.Moment) (storage.Moment, error) {
+	return storage.Moment{}, errors.ErrUnsupported
+}
+
+func (*groupLog) Purge(context.Context, storage.Key, int64) error { return errors.ErrUnsupported }
+func (*groupLog) Scrub(context.Context) error                     { return errors.ErrUnsupported }
+func (*groupLog) Rebase(context.Context, int64) error             { return errors.ErrUnsupported }

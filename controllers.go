@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/utils/clock"
 
@@ -84,12 +85,13 @@ func (c *Config) controllers() ([]string, error) {
 
 // startControllers runs the named controllers, and those of definitions, APIServices and FlowSchemas, in the background: at
 // once, or among replicas while this one leads.
-func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *bootstrap.Authority) {
+func (s *Server) startControllers(names []string, config Config, api http.Handler, authority *bootstrap.Authority, own *corev1.Service) {
 	server := &controllerConnection{api: api, authority: authority}
 	// When the authority changes they start afresh, and so look again at all that holds its certificate or a token.
 	run := func(ctx context.Context) {
 		authority.While(ctx, func(ctx context.Context, current *pki.Authority) {
 			chosen := []controller.Constructor{definitions.New, apiservices.New, flowcontrol.New}
+			chosen = append(chosen, func(env controller.Env) controller.Controller { return furnish.OwnService(env, own) })
 			all := builtInControllers(current, authority.View)
 			for _, name := range names {
 				chosen = append(chosen, all[name])

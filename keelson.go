@@ -196,7 +196,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 		time.Sleep(config.ShutdownDelay)
 		return nil
 	})
-	s.startControllers(controllers, config, handler, authority)
+	s.startControllers(controllers, config, handler, authority, cluster.OwnService())
 	if len(config.Manifests) > 0 {
 		if err := s.applyManifests(ctx, manifests, authority, config.Logger); err != nil {
 			return err

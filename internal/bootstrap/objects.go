@@ -41,6 +41,11 @@ type Cluster struct {
 	Address netip.AddrPort
 }
 
+// OwnService returns the Service "kubernetes".
+func (c Cluster) OwnService() *corev1.Service {
+	return service.Initial(c.ServiceRanges, int(c.Address.Port()))[1].(*corev1.Service)
+}
+
 // Objects creates those of the standard objects that are missing, through the ordinary rules but no webhook or policy.
 // Replicas may do so at once.
 func Objects(ctx context.Context, s *rest.Service, cluster Cluster, logger *slog.Logger) error {

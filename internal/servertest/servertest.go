@@ -24,6 +24,8 @@ type Server struct {
 	Client *http.Client
 
 	t testing.TB
+	// prefix leads to the workspace that requests go to.
+	prefix string
 }
 
 // Start runs a server until the test ends. What it logs goes to the test's log.
@@ -58,7 +60,7 @@ type Reply struct {
 
 // Open sends a request and leaves the answer's body to the caller. Headers come as "Name: value".
 func (s *Server) Open(method, path, body string, headers ...string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL()+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.URL()+s.prefix+path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

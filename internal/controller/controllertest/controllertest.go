@@ -41,6 +41,9 @@ func StartWith(t testing.TB, config keelson.Config) *Cluster {
 	return &Cluster{servertest.Start(t, config), t}
 }
 
+// With returns the cluster as other credentials or another workspace show it.
+func (c *Cluster) With(s *servertest.Server) *Cluster { return &Cluster{s, c.t} }
+
 // Proxy returns a handler that passes requests on to the server as its administrator.
 func (c *Cluster) Proxy() http.Handler {
 	target, err := url.Parse(c.URL())

@@ -29,6 +29,8 @@ func (c *onLoopback) Get(_, _, name string) (kind.Object, error) {
 	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Ports: ports}}, nil
 }
 
+func (c *onLoopback) WorkspaceID() int64 { return 0 }
+
 func (c *onLoopback) List(_, _ string) ([]kind.Object, error) { return c.slices, nil }
 
 func TestDeadBackendsFailNoCallWhileOneIsWell(t *testing.T) {

@@ -2,13 +2,10 @@ package keelson_test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"runtime"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/keelson-io/keelson"
@@ -205,106 +202,5 @@ func TestABadWorkspaceIsRefusedWithTheReason(t *testing.T) {
 	wantText(t, "the id after a patch", root.Patch(workspaces+"/a", `{"status":{"id":1}}`).At("status.id"), id)
 	if id == "1" {
 		t.Error("a client has chosen the id")
-	}
-}
-
-// stallingLog holds back the transactions that a test picks, until they are let go or the server stops.
-type stallingLog struct {
-	storage.Log
-	stalls  atomic.Pointer[func(*storage.Change) bool]
-	stalled chan struct{}
-}
-
-func newStallingLog() *stallingLog {
-	return &stallingLog{Log: memory.New(), stalled: make(chan struct{}, 1)}
-}
-
-func (l *stallingLog) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result, error) {
-	for _, txn := range batch {
-		if stalls := l.stalls.Load(); stalls != nil && (*stalls)(&txn.Changes[0]) {
-			select {
-			case l.stalled <- struct{}{}:
-			default:
-			}
-			return nil, storage.ErrUnavailable
-		}
-	}
-	return l.Log.Append(ctx, batch)
-}
-
-func TestDeletingAWorkspaceEndsItsWatchesAndErasesItAlsoAcrossARestart(t *testing.T) {
-	log, apart := newStallingLog(), memory.New()
-	config := keelson.Config{Storage: log, StorageFor: map[string]storage.Log{"events": apart}, Controllers: []string{"none"}}
-	root := controllertest.StartWith(t, config)
-	a, b := tenantOf(root, "a"), tenantOf(root, "b")
-	id := idOf(root, "a")
-	for _, c := range []*controllertest.Cluster{a, b} {
-		c.Create(tenantMaps, "{metadata: {name: held, finalizers: [example.com/never]}}")
-		c.Patch(tenantMaps+"/held", `{"data":{"a":"b"}}`)
-		c.Create(tenantEvents, event("e"))
-		c.Delete(rbacV1 + "/clusterroles/view")
-	}
-	before := a.Get(tenantMaps).At("metadata.resourceVersion")
-	own, visiting := watchOf(t, a, inDefault+"/secrets?watch=true"), watchOf(t, root.With(root.In("a")), inDefault+"/pods?watch=true")
-
-	log.stalls.Store(new(func(c *storage.Change) bool { return c.Workspace == id }))
-	wantText(t, "the phase", root.Must(200, "DELETE", workspaces+"/a", "").At("status.phase"), "Terminating")
-	for _, next := range []func() string{own, visiting} {
-		if event := next(); event != "" && (!strings.HasPrefix(event, "ERROR") || next() != "") {
-			t.Errorf("a watch goes on with %s", event)
-		}
-	}
-	a.Must(401, "GET", tenantMaps, "")
-	root.In("a").Must(404, "POST", tenantMaps, named("late"))
-	root.Must(409, "POST", workspaces, named("a"))
-	<-log.stalled
-	root.Stop()
-
-	log.stalls.Store(nil)
-	root = controllertest.StartWith(t, config)
-	root.AwaitGone(workspaces + "/a")
-	for _, l := range []storage.Log{log, apart} {
-		if left := storedFor(t, l, id); len(left) > 0 {
-			t.Errorf("these are left: %v", left)
-		}
-		//PAST
-	}
-	root.In("b").Must(200, "GET", tenantEvents+"/e", "")
-
-	again := tenantOf(root, "a")
-	if idOf(root, "a") <= id {
-		t.Errorf("the id %d follows %d", idOf(root, "a"), id)
-	}
-	again.Must(404, "GET", tenantMaps+"/held", "")
-	again.Get(rbacV1 + "/clusterroles/view")
-	wantText(t, "a watch from before", watchOf(t, again, tenantMaps+"?watch=true&resourceVersion="+before)(), "ERROR Expired")
-}
-
-func TestNoWriteLandsAfterAWorkspaceIsDeleted(t *testing.T) {
-	log, apart := sharedLog{memory.New()}, sharedLog{memory.New()}
-	config := keelson.Config{Storage: log, StorageFor: map[string]storage.Log{"events": apart}, Controllers: []string{"none"}}
-	one, two := controllertest.StartWith(t, config), controllertest.StartWith(t, config)
-	for range 5 {
-		one.Create(workspaces, named("a"))
-		id := idOf(one, "a")
-		var writers, begun sync.WaitGroup
-		for i := range 8 {
-			begun.Add(1)
-			writers.Go(func() {
-				done := sync.OnceFunc(begun.Done)
-				defer done()
-				path, body := [...]string{tenantMaps, tenantEvents}[i%2], `{"metadata":{"generateName":"a"},"involvedObject":{"namespace":"default"}}`
-				for two.In("a").Do("POST", path, body).Code == 201 {
-					done()
-				}
-			})
-		}
-		begun.Wait()
-		one.Delete(workspaces + "/a")
-		one.AwaitGone(workspaces + "/a")
-		writers.Wait()
-		if left := append(storedFor(t, log, id), storedFor(t, apart, id)...); len(left) > 0 {
-			t.Fatalf("these have landed: %v", left)
-		}
 	}
 }

@@ -46,6 +46,8 @@ func cluster(t *testing.T, service, endpoints string, slices ...string) objects 
 	return c
 }
 
+func (objects) WorkspaceID() int64 { return 0 }
+
 func (c objects) Has(resource, _, _ string) bool { return len(c.byResource[resource]) > 0 }
 
 func (c objects) List(resource, _ string) ([]kind.Object, error) { return c.byResource[resource], nil }
@@ -128,7 +130,7 @@ func TestACallIsBoundedInSizeAndTimeAndFollowsNoRedirect(t *testing.T) {
 	})
 	post := func(path, body string, timeout time.Duration) (string, error) {
 		target.URL = server.URL + path
-		answer, err := client.Post(t.Context(), nil, target, Limits{Timeout: timeout, AnswerBytes: 4}, []byte(body))
+		answer, err := client.Post(t.Context(), &objects{}, target, Limits{Timeout: timeout, AnswerBytes: 4}, []byte(body))
 		return string(answer), err
 	}
 	if answer, err := post("/echo", "four", time.Minute); answer != "four" || err != nil {

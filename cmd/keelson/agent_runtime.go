@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/netip"
 	"os/user"
 	"path/filepath"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/agent"
 	"github.com/keelson-io/keelson/internal/agent/engine"
+	"github.com/keelson-io/keelson/internal/agent/engine/cri"
 	"github.com/keelson-io/keelson/internal/agent/engine/process"
 	"github.com/keelson-io/keelson/internal/agent/inputs"
 )
@@ -19,22 +21,35 @@ import (
 type runtimeFlags struct {
 	command    *cobra.Command
 	name, user string
+	cri        cri.Config
 }
 
 func addRuntimeFlags(command *cobra.Command) *runtimeFlags {
 	f, flags := &runtimeFlags{command: command}, command.Flags()
 	flags.StringVar(&f.name, "runtime", "cri", "what runs the Pods: cri for containers, or process for commands with no isolation")
 	flags.StringVar(&f.user, "user", "nobody", "with the process runtime, the `user` as whom Pods run: a name, or UID:GID")
+	flags.StringVar(&f.cri.Socket, "cri-socket", "/run/containerd/containerd.sock", "`path` of the container runtime's socket")
+	flags.StringSliceVar(&f.cri.ClusterDNS, "cluster-dns", nil, "`addresses` of the cluster's name servers, for containers; the default is the host's")
+	flags.StringVar(&f.cri.ClusterDomain, "cluster-domain", "cluster.local", "the `domain` that those serve")
 	return f
 }
 
 func (f *runtimeFlags) choose(config *agent.Config) (err error) {
-	for flag, runtime := range map[string]string{"user": "process"} {
+	for flag, runtime := range map[string]string{"user": "process", "cri-socket": "cri", "cluster-dns": "cri", "cluster-domain": "cri"} {
 		if f.command.Flags().Changed(flag) && f.name != runtime {
 			return fmt.Errorf("--%s is for --runtime %s", flag, runtime)
 		}
 	}
 	switch config.Runtime = f.name; f.name {
+	case "cri":
+		for _, address := range f.cri.ClusterDNS {
+			if _, err := netip.ParseAddr(address); err != nil {
+				return fmt.Errorf("--cluster-dns %q is no IP address", address)
+			}
+		}
+		f.cri.Socket = strings.TrimPrefix(f.cri.Socket, "unix://")
+		config.Connect = func(string) (engine.Runtime, error) { return cri.New(f.command.Context(), f.cri) }
+		return nil
 	case "process":
 		config.Owner, err = lookUpOwner(f.user)
 		config.Connect = func(dir string) (engine.Runtime, error) {

@@ -106,7 +106,9 @@ func (b *Balancer) discoverAsNode(ctx context.Context) (addresses []string, err 
 		return nil, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode == http.StatusNotFound {
+		return nil, errors.New("the servers publish no addresses")
+	} else if response.StatusCode != http.StatusOK {
 		return nil, errors.New("forbidden; grant this client the right to list EndpointSlices in the namespace default")
 	}
 	var endpoints struct {

@@ -24,7 +24,7 @@ func (c catalog) find(kind schema.GroupVersionKind) *client.Resource {
 }
 
 // discover leaves out the group versions that other servers stand behind, and returns those too: such a server keeps
-// its own data, and may be down.
+// its own data, and may be down. One that keeps them in Keelson is read like any other.
 func (c *Cluster) discover(ctx context.Context) (_ catalog, aggregated []string, _ error) {
 	served, err := c.api.Discover(ctx)
 	if err != nil {
@@ -36,7 +36,7 @@ func (c *Cluster) discover(ctx context.Context) (_ catalog, aggregated []string,
 		return nil, nil, err
 	}
 	for _, o := range registered {
-		if spec := o.hints().Spec; spec.Service != nil {
+		if spec := o.hints().Spec; spec.Service != nil && !o.ofOwnServer() {
 			aggregated = append(aggregated, spec.Group+"/"+spec.Version)
 		}
 	}

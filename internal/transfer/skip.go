@@ -8,6 +8,9 @@ func whySkipped(o *object) string {
 		process   = "the records of the source's own server processes"
 	)
 	name := o.Meta.Namespace + "/" + o.Meta.Name
+	if kind := o.groupKind().String(); (kind == "Service" || kind == apiServiceKind) && o.ofOwnServer() {
+		return "the registration of a group's own server, which trusts only the source; start it with the new kubeconfig"
+	}
 	switch o.groupKind().String() {
 	case "Service", "Endpoints", "EndpointSlice.discovery.k8s.io":
 		if name == "default/kubernetes" {
@@ -40,6 +43,8 @@ func whySkipped(o *object) string {
 	}
 	return ""
 }
+
+func (o *object) ofOwnServer() bool { return o.hints().Metadata.Labels["keelson.dev/own-server"] != "" }
 
 // hints are the fields of a few kinds that decide how their objects are copied.
 type hints struct {

@@ -5,15 +5,19 @@ package main
 import (
 	"log"
 
-	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"github.com/keelson-io/keelson/examples/ladder/greeting"
 	"github.com/keelson-io/keelson/kindserver"
 )
 
 func main() {
-	config := kindserver.Config{Keelson: ctrl.GetConfigOrDie(), Kinds: greeting.Kinds()}
-	if err := kindserver.Run(ctrl.SetupSignalHandler(), config); err != nil {
+	keelson, err := config.GetConfig()
+	if err == nil {
+		err = kindserver.Run(signals.SetupSignalHandler(), kindserver.Config{Keelson: keelson, Kinds: greeting.Kinds()})
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -33,8 +33,8 @@ func (f *fleet) count(ctx context.Context) (c counts, err error) {
 	for line := range strings.Lines(string(text)) {
 		value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' ')+1:]), 64)
 		switch {
-		case strings.HasPrefix(line, "keelson_open_watches "):
-			c.watches = int(value)
+		case strings.HasPrefix(line, "apiserver_longrunning_requests{") && strings.Contains(line, `resource="pods"`):
+			c.watches += int(value) - 1 // One is the observer's.
 		case strings.HasPrefix(line, "apiserver_request_total{") && !strings.Contains(line, `resource="configmaps"`):
 			c.answered += int(value)
 		}

@@ -48,6 +48,8 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/quota":      {"kind"},
 		"internal/state":      {"storage", "internal/configfile"},
 		"internal/backup":     {"storage", "internal/state"},
+		"internal/change":     {},
+		"internal/history":    {"internal/change", "internal/client", "internal/api/codec"},
 		"internal/client":     {},
 		"internal/build":      {},
 		"internal/span":       {},
@@ -62,7 +64,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/trial":      {"internal/script", "internal/manifest", "internal/configfile", "internal/api/codec", "internal/kinds/own"},
 		"internal/guard":      {"internal/recent", "kind", "internal/script", "internal/configfile", "internal/webhook", "internal/quota"},
 		"internal/kinds":      {"kind", "internal/fieldpath", "internal/refs", "internal/webhook", "internal/guard"},
-		"internal/api":        {"internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/api":        {"internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
 		"internal/controller": {"internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}

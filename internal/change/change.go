@@ -31,6 +31,8 @@ const (
 	Created Type = "Created"
 	Updated Type = "Updated"
 	Deleted Type = "Deleted"
+	// Earliest is that of an object's first version that is still kept, if that did not create it.
+	Earliest Type = "Earliest"
 )
 
 // Difference is how one object differs between two moments.
@@ -75,8 +77,10 @@ type List struct {
 	// Horizon is set on a first page if earlier changes are no longer kept.
 	Horizon *Moment `json:"horizon,omitempty"`
 	// Restricted is set on a feed that leaves out resources whose past the user may not read.
-	Restricted bool     `json:"restricted,omitempty"`
-	Items      []Change `json:"items"`
+	Restricted bool `json:"restricted,omitempty"`
+	// More is set if the next page is there already.
+	More  bool     `json:"more,omitempty"`
+	Items []Change `json:"items"`
 }
 
 // NewList returns a list without items.
@@ -96,6 +100,8 @@ type Purged struct {
 	Name      string `json:"name"`
 	// Exists is set if the object has a present version, which a purge leaves.
 	Exists bool `json:"exists"`
+	// Known is set if any change to it is on record.
+	Known bool `json:"known"`
 	// Warning says what is left to do if the store did not let the server remove the traces from its files.
 	Warning string `json:"warning,omitempty"`
 }

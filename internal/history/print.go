@@ -266,12 +266,16 @@ func (p *Printer) Horizon(h *change.Moment) {
 	if !h.Time.IsZero() {
 		from = append(from, p.time(h.Time))
 	}
-	p.line("", "Changes up to "+strings.Join(from, ", ")+" are no longer kept.")
+	p.line("", "The horizon is "+strings.Join(from, ", ")+": earlier changes are no longer kept.")
 }
 
 // Purged writes what a purge has done.
 func (p *Printer) Purged(answer *change.Purged) {
-	p.line("", "Erased the past of "+describe(answer.Resource, answer.Namespace, answer.Name)+".")
+	if object := describe(answer.Resource, answer.Namespace, answer.Name); answer.Known {
+		p.line("", "Erased the past of "+object+".")
+	} else {
+		p.line("", "No past of "+object+" is on record; check its name and -n. Any traces of what has run out are erased.")
+	}
 	if answer.Exists {
 		p.line("", "Its present version stays. If that holds what has leaked, replace or delete it and purge again.")
 	}

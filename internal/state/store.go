@@ -75,6 +75,7 @@ type Store struct {
 	// These tell the compactor that so much has been written that it should trim, or tidy.
 	grown, untidy chan struct{}
 	purger        purger
+	lately        lately
 	barrier       *barrier // nil unless the log is shared
 
 	// The main store has the others by their resources, and each of those has apart.
@@ -105,6 +106,7 @@ func Open(ctx context.Context, log storage.Log, logger *slog.Logger, options Opt
 func newStore(log storage.Log, logger *slog.Logger, options Options) *Store {
 	s := &Store{
 		log: log, logger: logger, options: options,
+		lately:  lately{opened: time.Now()},
 		builder: newBuilder(),
 		feed:    newFeed(options.FeedBytes),
 		locks:   keyLocks{held: map[storage.Key]*keyLock{}},

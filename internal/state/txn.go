@@ -12,7 +12,7 @@ import (
 )
 
 // Author says who makes a transaction's changes, and by which kind of request.
-type Author struct{ User, Verb string }
+type Author struct{ User, Verb, Subresource string }
 
 // Txn collects writes that are stored together or not at all. Each holds only if its key is still as
 // View shows it. A later write to a key replaces an earlier one.
@@ -79,7 +79,7 @@ func (t *Txn) Delete(key storage.Key) {
 
 func (t *Txn) change(c storage.Change) {
 	t.Require(c.Key)
-	c.Recorded, c.User, c.Verb = t.Now, t.author.User, t.author.Verb
+	c.Recorded, c.User, c.Verb, c.Subresource = t.Now, t.author.User, t.author.Verb, t.author.Subresource
 	t.txn.Changes = slices.DeleteFunc(t.txn.Changes, func(earlier storage.Change) bool { return earlier.Key == c.Key })
 	t.txn.Changes = append(t.txn.Changes, c)
 }

@@ -49,7 +49,7 @@ func (h *Handler) offered(cluster *catalog.Reader) (present []Offered) {
 
 // serveBeyond answers a request that the catalog's answer would be wrong for, and reports whether it was one.
 func (h *Handler) serveBeyond(x *exchange) (served bool, err error) {
-	if h.servers == nil {
+	if h.servers == nil || x.past != nil {
 		return false, nil
 	}
 	if !x.ResourceRequest {

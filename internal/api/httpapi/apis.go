@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"encoding/json"
+	"net/http"
 	"slices"
 
 	"github.com/keelson-io/keelson/internal/api/aggregate"
@@ -39,6 +40,6 @@ func (h *Handler) serveProbe(x *exchange, name string) error {
 }
 
 func (x *exchange) answerJSON(value any) error {
-	x.w.Header().Set("Content-Type", "application/json")
+	x.begin(http.StatusOK, "application/json")
 	return json.NewEncoder(x.w).Encode(value)
 }

@@ -54,11 +54,14 @@ type description struct {
 }
 
 func (h *Handler) describe(x *exchange) *description {
-	c, owner := x.cluster.Catalog, x.workspace
+	c, owner := x.catalog(), x.workspace
 	if owner != 0 && c.OnlyBuiltIn() {
 		owner = state.Base // All such workspaces have the same catalog.
 	}
 	last := h.described.Of(owner)
+	if c != x.cluster.Catalog {
+		last = h.describedPast(c)
+	}
 	d := last.Load()
 	if d == nil || d.catalog != c {
 		var kinds []*kind.Kind

@@ -51,6 +51,8 @@ type Handler struct {
 
 	paths     []path
 	described recent.ByWorkspace[atomic.Pointer[description]]
+	// formerly has the descriptions of catalogs of the past.
+	formerly recent.Few[*catalog.Catalog, *atomic.Pointer[description]]
 	// documents makes the OpenAPI documents of all workspaces, which share what has been built.
 	documents func() *openapi.Documents
 	metrics   *metrics
@@ -90,6 +92,8 @@ type exchange struct {
 	// workspace is the id of the one that the path names, and workspaceName its name. The root has 0 and none.
 	workspace     int64
 	workspaceName string
+	// past is nil unless the path is under /at/.
+	past *past
 	// cluster is the workspace as the request found it.
 	cluster  *catalog.Reader
 	request  rest.Request
@@ -132,6 +136,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) serve(x *exchange) error {
 	x.enter()
+	x.enterPast()
 	x.route = parseRoute(x.r)
 	if err := h.awaitPresent(x); err != nil {
 		return err
@@ -143,6 +148,9 @@ func (h *Handler) serve(x *exchange) error {
 		defer h.endWithWorkspace(x)()
 	}
 	who, err := h.identify(x)
+	if err == nil && x.past != nil {
+		err = h.turnBack(x)
+	}
 	if err != nil {
 		return err
 	}
@@ -195,7 +203,7 @@ func (h *Handler) serve(x *exchange) error {
 
 // prepare finds the request's endpoint and the format of its answer.
 func (h *Handler) prepare(x *exchange, who user.Info) error {
-	endpoint, err := x.endpoint(x.cluster.Catalog)
+	endpoint, err := x.endpoint(x.catalog())
 	if err != nil {
 		return err
 	}
@@ -206,6 +214,11 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 	if warning := endpoint.Kind.Deprecation; warning != "" {
 		x.request.Warnings = []string{warning}
 	}
+	if x.past != nil {
+		if err := x.preparePast(); err != nil {
+			return err
+		}
+	}
 	if endpoint.Stream != nil {
 		return nil
 	}
@@ -215,7 +228,7 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 		return err
 	}
 	format.Include = metav1.IncludeObjectPolicy(x.query.Get("includeObject"))
-	x.renderer, x.request.MetadataOnly = render.Renderer{Format: format, Endpoint: endpoint}, format.MetadataOnly()
+	x.renderer.Format, x.renderer.Endpoint, x.request.MetadataOnly = format, endpoint, format.MetadataOnly()
 	return format.Check(x.Verb == "list" || x.Verb == "deletecollection")
 }
 

@@ -64,9 +64,9 @@ func (h *Handler) judge(x *exchange, cluster kind.Reader) (v verdict, err error)
 		return v, err
 	}
 	if h.service.Authorizer.Remote() {
-		err = x.aside(func() error { return check(&x.route) })
+		err = x.aside(func() error { return x.authorize(check) })
 	} else {
-		err = check(&x.route)
+		err = x.authorize(check)
 	}
 	return v, err
 }

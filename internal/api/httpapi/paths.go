@@ -75,7 +75,7 @@ func (h *Handler) standardPaths() []path {
 		serve := func(x *exchange, check string) error { return h.serveHealth(x, probe, check) }
 		paths = append(paths, path{"/" + probe, reading(), serve, false}, path{"/" + probe + "/", reading(), serve, false})
 	}
-	return paths
+	return append(paths, h.historyPaths()...)
 }
 
 // Handle adds routes to a Handler that is not yet serving. Several may share a pattern, with other methods.

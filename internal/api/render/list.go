@@ -50,7 +50,7 @@ func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error
 		return append(dst, style.empty...), nil
 	}
 	dst = append(dst, style.first...)
-	now := time.Now()
+	now := r.now()
 	for i, stored := range list.Items {
 		if i > 0 {
 			dst = append(dst, style.next...)

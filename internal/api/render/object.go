@@ -28,6 +28,15 @@ type Renderer struct {
 	Format
 	// Endpoint may be nil for a Renderer of nothing but statuses and discovery documents.
 	Endpoint *catalog.Endpoint
+	// Now, if set, is the time from which a table counts ages.
+	Now time.Time
+}
+
+func (r Renderer) now() time.Time {
+	if r.Now.IsZero() {
+		return time.Now()
+	}
+	return r.Now
 }
 
 // AppendObject appends a whole answer that is one object.
@@ -74,7 +83,7 @@ func (r Renderer) appendJSON(dst []byte, item Item, withColumns bool) ([]byte, e
 		if dst, err = r.appendTableHead(dst, metav1.ListMeta{ResourceVersion: obj.GetResourceVersion()}, withColumns); err != nil {
 			return dst, err
 		}
-		dst, err = r.appendRow(append(dst, `,"rows":[`...), Item{item.Stored, obj}, time.Now())
+		dst, err = r.appendRow(append(dst, `,"rows":[`...), Item{item.Stored, obj}, r.now())
 		return append(dst, "]}"...), err
 	}
 	return r.appendMetadata(dst, item)

@@ -3,10 +3,6 @@ package rest
 import (
 	"context"
 	"time"
-
-	"k8s.io/apiserver/pkg/authorization/authorizer"
-
-	"github.com/keelson-io/keelson/internal/state"
 )
 
 // ValidTimeHeader says from when a write held in the world.
@@ -25,31 +21,11 @@ func (s *Service) Backdate(ctx context.Context, r *Request, values []string) err
 		return badRequest("the header %s is in the future: the server's time is %s; leave it out for a change that holds from now",
 			ValidTimeHeader, now.UTC().Format(time.RFC3339Nano))
 	}
-	k := r.Endpoint.Kind
-	asked := &authorizer.AttributesRecord{
-		User: r.User, Verb: "backdate", ResourceRequest: true, APIGroup: k.Group, APIVersion: k.Version, Resource: k.Plural,
-		Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
-	}
-	if r.Endpoint.Resource == "namespaces" {
-		asked.Namespace = r.Name
-	}
+	asked := r.attributes("backdate")
+	asked.Subresource = r.Endpoint.Subresource
 	if err := s.Authorizer.Authorize(ctx, s.Reader(r.Workspace), asked).Refusal(asked); err != nil {
 		return err
 	}
 	r.valid = valid
 	return nil
-}
-
-// author returns what the log notes of a write. The verb is followed by the subresource, if there is one.
-func (r *Request) author() state.Author {
-	a := state.Author{User: r.User.GetName(), Verb: r.Verb}
-	switch sub := r.Endpoint.Subresource; {
-	case sub == "status" && r.Verb == "patch": // The most frequent of all writes need not build their verb.
-		a.Verb = "patch status"
-	case sub == "status" && r.Verb == "update":
-		a.Verb = "update status"
-	case sub != "":
-		a.Verb += " " + sub
-	}
-	return a
 }

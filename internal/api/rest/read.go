@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/api/render"
+	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 )
 
@@ -21,11 +22,10 @@ func (s *Service) get(ctx context.Context, r *Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	view, err := s.reach(ctx, r, revision)
+	stored, err := s.find(ctx, r, revision)
 	if err != nil {
 		return Answer{}, err
 	}
-	stored := view.Get(r.key(r.Name))
 	if stored == nil {
 		return Answer{}, apierrors.NewNotFound(r.resource(), r.Name)
 	}
@@ -104,6 +104,9 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Past != nil {
+		return s.listPast(ctx, options, selector, p, limit)
+	}
 	if err := s.fence(ctx, r); err != nil {
 		return nil, err
 	}
@@ -114,13 +117,23 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 	collection := view.Collection(r.scope())
 	if p.Revision == 0 {
 		p.Revision = view.Revision
+	} else if recent, err := s.checkReach(ctx, selector, p.Revision); err != nil {
+		return nil, expired(err, p)
+	} else if !recent {
+		list, err := s.listRecalled(ctx, selector, p, limit)
+		return list, expired(err, p)
 	} else if collection, err = s.Store.At(ctx, r.scope(), p.Revision); err != nil {
 		return nil, expired(err, p)
 	}
+	return selector.page(ctx, collection, p, limit)
+}
 
+// page returns a part of what the selector selects in a collection, which is at the page's revision.
+func (s *selector) page(ctx context.Context, collection state.Collection, p page, limit int64) (_ *render.List, err error) {
+	r := s.request
 	list := &render.List{Meta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(p.Revision, 10)}}
 	next := page{Revision: p.Revision}
-	for obj := range selector.scanConverted(ctx, collection, p.From, &err) {
+	for obj := range s.scanConverted(ctx, collection, p.From, &err) {
 		if limit == 0 || int64(len(list.Items)) < limit {
 			list.Items = append(list.Items, obj)
 			continue
@@ -128,7 +141,7 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 		if next.From.Name == "" {
 			next.From = position{obj.Namespace, obj.Name}
 		}
-		if !selector.selectsAll() {
+		if !s.selectsAll() {
 			break
 		}
 		if p.Left > limit {

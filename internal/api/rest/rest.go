@@ -21,6 +21,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/internal/guard/flow"
+	"github.com/keelson-io/keelson/internal/recent"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 )
@@ -31,6 +32,10 @@ type Service struct {
 	Catalogs   *catalog.Source
 	Authorizer *authz.Chain
 	Furnisher  Furnisher
+
+	// What is kept of the past for a client's next request.
+	recalled     recent.Few[recollection, *state.Recalled]
+	pastCatalogs recent.Few[string, *catalog.Catalog]
 }
 
 // Request is one request to an endpoint.
@@ -40,6 +45,8 @@ type Request struct {
 	Verb            string
 	Namespace, Name string
 	User            user.Info
+	// Past is set for a request under /at/.
+	Past *state.Moment
 	// Exempt hides a write from webhooks and policies. It is for those that the server must be able to make.
 	Exempt bool
 	// Ticket is the request's standing with flow control, or nil.
@@ -148,10 +155,10 @@ func StatusOf(err error) *metav1.Status {
 func statusType() metav1.TypeMeta { return metav1.TypeMeta{Kind: "Status", APIVersion: "v1"} }
 
 func classify(err error) apierrors.APIStatus {
-	var status apierrors.APIStatus
+	status := pastStatus(err)
 	var future *state.FutureError
 	switch {
-	case errors.As(err, &status):
+	case status != nil || errors.As(err, &status):
 		return status
 	case errors.As(err, &future):
 		// Clients know this error by its cause, and older ones by these words.

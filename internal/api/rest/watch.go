@@ -77,6 +77,9 @@ func (w *Watch) Run(ctx, stop context.Context, sink Sink) {
 }
 
 func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
+	if w.request.Past != nil {
+		return w.runPast(ctx, stop, sink)
+	}
 	after, err := w.start(ctx, sink)
 	if err != nil {
 		return err
@@ -175,25 +178,33 @@ func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
 		if w.revision == 0 {
 			return view.Revision, nil
 		}
-		return w.revision, w.request.checkTenancy(view, w.revision)
+		if err = w.request.checkTenancy(view, w.revision); err == nil {
+			_, err = w.service.checkReach(ctx, w.selector, w.revision)
+		}
+		return w.revision, err
 	}
 	// The view may be later than the one in which the request was allowed.
 	if _, err := w.permit(w.service.Reader(w.request.Workspace)); err != nil {
 		return 0, err
 	}
-	objects := slices.Collect(w.selector.scanConverted(ctx, view.Collection(w.request.scope()), position{}, &err))
+	return view.Revision, w.sendInitial(ctx, sink, view.Collection(w.request.scope()), view.Revision)
+}
+
+// sendInitial sends the selected objects of a collection, and then the bookmark that says so.
+func (w *Watch) sendInitial(ctx context.Context, sink Sink, collection state.Collection, revision int64) (err error) {
+	objects := slices.Collect(w.selector.scanConverted(ctx, collection, position{}, &err))
 	if err == nil {
 		err = w.request.convertAll(ctx, objects)
 	}
 	if err != nil {
-		return 0, err
+		return err
 	}
 	for _, obj := range objects {
 		if err := sink.Send(watch.Added, render.Item{Stored: obj}); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	return view.Revision, w.bookmark(sink, view.Revision, map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+	return w.bookmark(sink, revision, map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 }
 
 // send shows a change as the selector sees it: an object that enters it is added, and one that leaves is deleted.

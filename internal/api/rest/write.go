@@ -56,7 +56,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	var answer Answer
 	earlierWarnings := len(r.Warnings)
 	store := s.storeOf(r)
-	stored, revision, err := store.Update(ctx, r.author(), func(txn *state.Txn) (err error) {
+	stored, revision, err := store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb, Subresource: r.Endpoint.Subresource}, func(txn *state.Txn) (err error) {
 		// Between attempts a write waits for its keys or for the log.
 		r.Ticket.Resume()
 		defer r.Ticket.Pause()
@@ -200,6 +200,9 @@ func (w *write) Delete(resource, namespace, name string, options *metav1.DeleteO
 
 // Authorize implements kind.Cluster.
 func (w *write) Authorize(attributes authorizer.Attributes) (authorizer.Decision, string, error) {
+	if w.request.Past != nil {
+		return w.authorizePast(attributes)
+	}
 	answer := w.authorize(attributes)
 	return answer.Decision, answer.Reason, answer.Err
 }

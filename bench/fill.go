@@ -17,6 +17,7 @@ import (
 // A past is made up from one Pod that a real server has stored. Four in five changes are reports on the status of
 // Pods that stay, one Pod for each hundred changes. The others are of Pods that come, get two reports, and go.
 const (
+	leastChanges  = 1000
 	changesPerPod = 100
 	briefShare    = 5
 	briefAtOnce   = 100

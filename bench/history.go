@@ -61,7 +61,9 @@ func newPostgresStore(ctx context.Context, o *options, server *launch.Postgres) 
 	database := regexp.MustCompile(`/(\w+)\?`).FindStringSubmatch(url)[1]
 	return &pastStore{
 		dir: dir, flag: url, pids: server.PIDs,
-		open: func(ctx context.Context) (storage.Log, error) { return postgres.Open(ctx, url+"&timeout=5m", postgres.Options{}) },
+		open: func(ctx context.Context) (storage.Log, error) {
+			return postgres.Open(ctx, url+"&timeout=5m", postgres.Options{})
+		},
 		size: func(ctx context.Context) (int64, error) {
 			text, err := server.SQL(ctx, database, `SELECT pg_database_size(current_database())`)
 			size, parseErr := strconv.ParseInt(text, 10, 64)

@@ -2,6 +2,7 @@
 // prints the ratios of their medians as Markdown. It needs Linux, for /proc.
 //
 //	go run ./bench -reference DIR
+//	go run ./bench -changes 1000000
 //	go run ./bench -nodes 5000 -plot storms.svg
 //
 // In each round, for each trial, each server starts on an empty data directory with its default
@@ -40,6 +41,9 @@ type options struct {
 	nodes, podsPerNode int
 	nodeRest           time.Duration
 	plot               string
+
+	changes    int
+	pastStores []string
 
 	profiles       string
 	profileSeconds int
@@ -85,6 +89,8 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.podsPerNode, "pods-per-node", 10, "how many Pods each of those nodes runs")
 	flags.DurationVar(&o.nodeRest, "node-rest", 20*time.Second, "over how long the cost of those nodes at rest is measured")
 	flags.StringVar(&o.plot, "plot", "", "write the request rates of the storms to this SVG file")
+	flags.IntVar(&o.changes, "changes", 0, "measure only Keelson with a past of so many changes, beside one with none")
+	pastStores := flags.String("past-stores", "sqlite,postgres", "the stores that get such a past")
 	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of Keelson for each workload in this folder; slows Keelson")
 	flags.IntVar(&o.profileSeconds, "profile-seconds", 3, "how long each profile runs, from the start of its workload")
 	if err := flags.Parse(args); err != nil {
@@ -94,6 +100,7 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 		return nil, fmt.Errorf("unexpected argument %q; see -help", flags.Arg(0))
 	}
 	o.encodings, o.workloads = strings.Split(*encodings, ","), strings.Split(*chosen, ",")
+	o.pastStores = strings.Split(*pastStores, ",")
 	return o, o.check()
 }
 
@@ -101,12 +108,16 @@ func (o *options) check() error {
 	switch {
 	case o.only != "" && o.only != keelsonSide && o.only != referenceSide:
 		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
-	case o.reference == "" && o.only != keelsonSide && o.nodes == 0:
+	case o.reference == "" && o.only != keelsonSide && o.nodes == 0 && o.changes == 0:
 		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
 	case min(o.rounds, o.objects, o.definitions, o.workspaces, o.callers, o.connections, o.watchers, o.writes, o.rate, o.crowd, o.profileSeconds) < 1:
 		return errors.New("counts must be at least 1")
 	case o.nodes < 0 || o.nodes > 0 && o.only == referenceSide || o.podsPerNode < 1 || o.nodes*o.podsPerNode > mostObjects:
 		return fmt.Errorf("-nodes is for Keelson alone, with from 1 Pod on each to %d in all", mostObjects)
+	case o.changes != 0 && (o.changes < leastChanges || o.only == referenceSide):
+		return fmt.Errorf("-changes is for Keelson alone, and at least %d", leastChanges)
+	case slices.ContainsFunc(o.pastStores, func(name string) bool { return name != "sqlite" && name != "postgres" }):
+		return errors.New("-past-stores may have sqlite and postgres")
 	case o.lone < 0 || max(o.objects, o.lone, o.writes) > mostObjects:
 		return fmt.Errorf("-objects, -lone and -writes must be from 0 to %d", mostObjects)
 	}
@@ -140,6 +151,9 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		if o.keelson, err = launch.Build(ctx, o.dir); err != nil {
 			return err
 		}
+	}
+	if o.changes > 0 {
+		return runHistory(ctx, o, out, progress)
 	}
 	if o.nodes > 0 {
 		return runFleets(ctx, o, out, progress)

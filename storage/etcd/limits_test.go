@@ -1,12 +1,15 @@
 package etcd
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -116,4 +119,40 @@ func TestAMissingKeyIsDamageAndNoHole(t *testing.T) {
 	}
 	raw(t, l, clientv3.OpDelete(l.keys.at(changes, 2)))
 	drivertest.WantDamage(t, l)
+}
+
+// The write-ahead log is left out: it has the bytes until etcd removes its old files.
+func TestAPurgeLeavesNothingInTheDatabaseFile(t *testing.T) {
+	l := open(t, newStore(t))
+	folders, _ := filepath.Glob(filepath.Join(filepath.Dir(server(t).CAFile), "*", "member", "snap"))
+	if len(folders) != 1 {
+		t.Fatalf("got the folders %q, want one", folders)
+	}
+	drivertest.WantPurgeFromFiles(t, l, func() string {
+		// It commits what etcd still has in memory.
+		_, err := pb.NewMaintenanceClient(client(t, l).ActiveConnection()).Hash(t.Context(), &pb.HashRequest{})
+		testenv.Must(t, err)
+		return folders[0]
+	})
+}
+
+func TestWithoutCompactionAScrubSaysWhatIsLeftToDo(t *testing.T) {
+	err := open(t, newStore(t)+"&compaction=off").Scrub(t.Context())
+	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "etcdctl defrag") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheLargestVersionThatEtcdTakesCanBeFiled(t *testing.T) {
+	l := open(t, newStore(t))
+	noise := make([]byte, 3<<19)
+	_, _ = rand.Read(noise)
+	for size := len(noise) - 3500; ; size -= 200 {
+		results, err := l.Append(t.Context(), []storage.Txn{drivertest.Put("a", 0, string(noise[:size]))})
+		if testenv.Must(t, err); results[0].Err == nil {
+			drivertest.Append(t, l, drivertest.Put("a", results[0].Revisions[0], "small"))
+			break
+		}
+	}
+	testenv.Must(t, l.Tidy(t.Context(), 2, time.Time{}))
 }

@@ -3,12 +3,15 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/drivertest"
 )
 
@@ -82,4 +85,28 @@ func TestAMissingRowIsDamageAndNoHole(t *testing.T) {
 	}
 	sql(t, l, `DELETE FROM store.changes WHERE revision = 2`)
 	drivertest.WantDamage(t, l)
+}
+
+// The write-ahead log is left out: it has the bytes until PostgreSQL reuses its segments.
+func TestAPurgeLeavesNothingInTheFilesOfTheDatabase(t *testing.T) {
+	l := open(t, newStore(t))
+	drivertest.WantPurgeFromFiles(t, l, func() string {
+		sql(t, l, `ANALYZE store.changes, store.archive; CHECKPOINT`)
+		return sql(t, l, `SELECT current_setting('data_directory') || '/base/' || oid FROM pg_database WHERE datname = current_database()`)
+	})
+}
+
+func TestAScrubWaitsForATransactionThatStillSeesTheRows(t *testing.T) {
+	l := open(t, newStore(t))
+	drivertest.Append(t, l, drivertest.Put("a", 0, "body"))
+	testenv.Must(t, store{l}.Read(t.Context(), func(archive.View) error {
+		drivertest.Churn(t, l, "b", "body")
+		brief, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		if err := l.handle.Do(brief, l.outwait); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v, want it to wait", err)
+		}
+		return nil
+	}))
+	testenv.Must(t, l.Scrub(t.Context()))
 }

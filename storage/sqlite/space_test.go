@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/smalldisk"
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/internal/drivertest"
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
@@ -203,4 +204,10 @@ func TestCompactingEverythingLeavesOnlyLiveRows(t *testing.T) {
 			t.Errorf("%s has %d rows, want %d", table, got.number, want)
 		}
 	}
+}
+
+func TestAPurgeLeavesNothingInTheFiles(t *testing.T) {
+	t.Parallel()
+	f := open(t, newPath(t))
+	drivertest.WantPurgeFromFiles(t, f, func() string { return filepath.Dir(f.path) })
 }

@@ -1,4 +1,4 @@
-// Package drivertest has what the tests of the drivers for PostgreSQL and etcd share. Only they import it.
+// Package drivertest has what the tests of the drivers share. Only they import it.
 package drivertest
 
 import (

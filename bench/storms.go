@@ -53,6 +53,7 @@ func (f *fleet) weather(ctx context.Context, name string, other *client, cause f
 	s := storm{name: name, rates: []rate{{at: time.Since(began)}}}
 	finishProfile := f.startProfileNamed(ctx, f.title()+" "+name)
 	before, beforeErr := cpuTime(f.server.PIDs)
+	agentsBefore, agentsBeforeErr := cpuTime([]int{f.agents.PID()})
 	raging, calm := context.WithCancel(ctx)
 	defer calm()
 	var beside sync.WaitGroup
@@ -63,9 +64,10 @@ func (f *fleet) weather(ctx context.Context, name string, other *client, cause f
 	_, err = f.until(ctx, "the storm has settled", settled)
 	took := time.Since(began)
 	after, afterErr := cpuTime(f.server.PIDs)
+	agentsAfter, agentsErr := cpuTime([]int{f.agents.PID()})
 	calm()
 	beside.Wait()
-	if err := errors.Join(err, beforeErr, afterErr, finishProfile()); err != nil {
+	if err := errors.Join(err, beforeErr, afterErr, agentsBeforeErr, agentsErr, finishProfile()); err != nil {
 		return err
 	}
 	peak := 0.0
@@ -76,6 +78,7 @@ func (f *fleet) weather(ctx context.Context, name string, other *client, cause f
 	f.note(name+": time to settle, s", took.Seconds())
 	f.note(name+": most requests in a second", peak)
 	f.note(name+": server's CPU, s", (after - before).Seconds())
+	f.note(name+": the simulation's CPU, s", (agentsAfter - agentsBefore).Seconds())
 	f.note(name+": another client's p99, ms", milliseconds(percentile(latencies, 99)))
 	f.note(name+": its failed requests", float64(failed))
 	return nil

@@ -72,6 +72,9 @@ func (l *Link) Follow(ctx context.Context, set *pods.Set) {
 		if failures++; failures == 2 && ctx.Err() == nil {
 			l.Logger.Warn("cannot follow the node's Pods; those that run keep running", "error", err)
 		}
+		// A server that has restarted would search its log for each node's changes, where a list costs it only that
+		// node's Pods.
+		f.version = ""
 		_ = l.Pace.Retry(ctx, failures)
 	}
 }

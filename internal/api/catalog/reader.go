@@ -81,6 +81,14 @@ func (r *Reader) Has(resource, namespace, name string) bool {
 	return r.View.Get(r.Key(resource, namespace, name)) != nil
 }
 
+// Field returns a selectable field of a built-in object without decoding that, or "" if there is no such object.
+func (r *Reader) Field(resource, namespace, name, field string) string {
+	if stored := r.View.Get(r.Key(resource, namespace, name)); stored != nil {
+		return stored.Field(field)
+	}
+	return ""
+}
+
 // Revision implements kind.Reader.
 func (r *Reader) Revision(resource string) int64 { return r.View.Collection(r.scope(resource)).Changed }
 

@@ -129,6 +129,12 @@ func (n node) selected(a authorizer.Attributes) bool {
 
 // holds reports whether the request's object exists and names the node as its own.
 func (n node) holds(resource string, r *request) bool {
+	// Every write of a Pod's status comes by here, and decoding the Pod would be a tenth of its cost.
+	if indexed, ok := n.cluster.(interface {
+		Field(resource, namespace, name, field string) string
+	}); ok && resource == "pods" {
+		return indexed.Field(resource, r.namespace, r.name, nodeField) == n.name
+	}
 	obj, _ := n.cluster.Get(resource, r.namespace, r.name)
 	switch obj := obj.(type) {
 	case *corev1.Pod:

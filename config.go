@@ -32,6 +32,9 @@ type Config struct {
 	// takes from History what it leaves zero. Leases and Events keep at most ten minutes, unless they are named there.
 	History    Retention
 	HistoryFor map[string]Retention
+	// StorageLimit is the most bytes that live objects and history may take together. By default live objects may take a
+	// quarter of the memory, and with history a quarter of an etcd's quota. The room on the disk limits them in any case.
+	StorageLimit int64
 	// DataDir, if set, is where the server writes admin.kubeconfig. Only one server at a time may use it.
 	// It needs Storage to be set too, so that no one takes a memory store for a durable one.
 	DataDir string
@@ -116,6 +119,9 @@ func (c *Config) complete() error {
 			return errors.New("the Config has a DataDir but no Storage; set it to what sqlite.Open returns, or to memory.New()")
 		}
 		c.Storage = memory.New()
+	}
+	if c.StorageLimit < 0 {
+		return errors.New("the Config's StorageLimit is negative; give a number of bytes, or 0 for the default")
 	}
 	if c.Listen == "" {
 		c.Listen = "127.0.0.1:0"

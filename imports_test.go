@@ -35,6 +35,7 @@ func TestImportsPointDown(t *testing.T) {
 		"apis":                {"kind"},
 		"balance":             {"internal/atomicfile"},
 		"internal/atomicfile": {},
+		"internal/bytesize":   {},
 		"internal/recent":     {},
 		"internal/fieldpath":  {},
 		"internal/refs":       {"kind", "internal/fieldpath"},
@@ -63,8 +64,8 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/script":     {},
 		"internal/trial":      {"internal/script", "internal/manifest", "internal/configfile", "internal/api/codec", "internal/kinds/own"},
 		"internal/guard":      {"internal/recent", "kind", "internal/script", "internal/configfile", "internal/webhook", "internal/quota"},
-		"internal/kinds":      {"kind", "internal/fieldpath", "internal/refs", "internal/webhook", "internal/guard"},
-		"internal/api":        {"internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/kinds":      {"internal/bytesize", "kind", "internal/fieldpath", "internal/refs", "internal/webhook", "internal/guard"},
+		"internal/api":        {"internal/bytesize", "internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
 		"internal/controller": {"internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}

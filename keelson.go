@@ -150,6 +150,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err := bootstrap.Objects(ctx, service, cluster, config.Logger); err != nil {
 		return err
 	}
+	keeper := s.limitStorage(config, service)
 	if err := s.startApart(ctx, config, service); err != nil {
 		return err
 	}
@@ -167,6 +168,8 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	gate := flow.NewGate(runtime.GOMAXPROCS(0))
 	s.life.onStop(gate.Close)
 	handler.Limit(gate)
+	handler.Collect(keeper)
+	handler.Handle(usagePaths(service, keeper, gate)...)
 	aggregated := aggregate.New(served, config.Kinds, webhooks, authority)
 	s.life.onStop(aggregated.Close)
 	handler.Aggregate(aggregated)

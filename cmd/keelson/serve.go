@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-io/keelson"
+	"github.com/keelson-io/keelson/internal/bytesize"
 )
 
 // serveCommand hands what its flags say to run, which is serve or wraps it.
@@ -32,6 +33,8 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	flags.StringVar(&config.DataDir, "data-dir", "keelson-data", "`folder` for the database and admin.kubeconfig")
 	flags.StringVar(&store, "storage", "sqlite", "where to keep the data: "+storeForms)
 	apart := addStorageFor(command, "storage-for")
+	flags.Var((*bytesize.Flag)(&config.StorageLimit), "storage-limit",
+		"the most `bytes` for objects and history, such as 2Gi; the default goes by memory, disk and etcd's quota")
 	addReplicaFlags(command, &config)
 	addRetentionFlags(command, &config)
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:6443", "`HOST:PORT` to serve on; port 0 picks a free one")

@@ -165,7 +165,7 @@ func write(ctx context.Context, s *rest.Service, workspace int64, e *catalog.End
 
 func request(e *catalog.Endpoint, verb, namespace, name string) *rest.Request {
 	return &rest.Request{
-		Endpoint: e, Verb: verb, Namespace: namespace, Name: name, UserAgent: "keelson", Exempt: true,
+		Endpoint: e, Verb: verb, Namespace: namespace, Name: name, UserAgent: "keelson", Exempt: true, Unlimited: true,
 		User: &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -128,6 +129,11 @@ func IgnoreNotFound(err error) error {
 		return nil
 	}
 	return err
+}
+
+// IsFull reports whether a write was refused for want of room. A deletion must not wait for such a write.
+func IsFull(err error) bool {
+	return apierrors.ReasonForError(err) == "InsufficientStorage" || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 }
 
 // IgnoreRace also passes over a write that lost to another, whose event brings a new pass.

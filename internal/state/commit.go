@@ -29,22 +29,25 @@ type queue struct {
 type submission struct {
 	txn    storage.Txn
 	result storage.Result
-	done   chan struct{}
+	// reservation, if set, lasts until the answer, also if the writer has left.
+	reservation Reservation
+	done        chan struct{}
 }
 
 func errStopped() error { return fmt.Errorf("%w: the server is shutting down", storage.ErrUnavailable) }
 
 // submit has a transaction committed, and returns once the view shows the outcome: the transaction's
 // changes, or after a conflict the change that caused it.
-func (s *Store) submit(ctx context.Context, txn storage.Txn) ([]int64, error) {
+func (s *Store) submit(ctx context.Context, txn storage.Txn, reservation Reservation) ([]int64, error) {
 	_, step := span.Start(ctx, "commit")
 	defer step.End()
-	sub := &submission{txn: txn, done: make(chan struct{})}
+	sub := &submission{txn: txn, reservation: reservation, done: make(chan struct{})}
 	q := &s.queue
 	q.mu.Lock()
 	if q.closed {
 		q.mu.Unlock()
-		return nil, errStopped()
+		answer([]*submission{sub}, errStopped())
+		return nil, sub.result.Err
 	}
 	q.waiting = append(q.waiting, sub)
 	q.mu.Unlock()
@@ -151,6 +154,9 @@ func answer(batch []*submission, err error) {
 	for _, sub := range batch {
 		if err != nil {
 			sub.result = storage.Result{Err: err}
+		}
+		if sub.reservation != nil {
+			sub.reservation.Settle(err != nil || sub.result.Err == nil)
 		}
 		close(sub.done)
 	}

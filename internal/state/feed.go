@@ -14,6 +14,7 @@ type Event struct {
 	Old, New *Object
 
 	scope storage.Scope
+	grown Usage
 	last  atomic.Pointer[Object]
 }
 
@@ -52,6 +53,8 @@ type feed struct {
 	taps    []*Tap
 	// stranded is set while no events can be expected for a long time.
 	stranded bool
+	// tallies goes by regions with no exception.
+	tallies map[Region][]*tallyPart
 }
 
 type ring struct {
@@ -107,6 +110,7 @@ func (f *feed) publish(view *View, events []*Event) {
 		r.events = append(r.events, e)
 		f.order = append(f.order, r)
 		f.free -= e.size()
+		f.tally(e)
 		r.wake(e)
 	}
 	for f.free < 0 {
@@ -126,6 +130,7 @@ func (f *feed) restart(view *View) {
 		f.dropOldest()
 	}
 	f.start = view.Revision
+	f.loseTallies()
 	for _, t := range f.taps {
 		t.interrupt()
 	}

@@ -46,11 +46,12 @@ func (s *Store) apply(changes []storage.Change) error {
 			return err
 		}
 		old := s.builder.set(c.Key, obj)
+		grown := usageOf(obj).Minus(usageOf(old))
 		if old == nil && c.Workspace > Base {
 			old = s.builder.inherited(c.Key)
 		}
 		if old, obj = shown(old), shown(obj); old != nil || obj != nil {
-			events = append(events, &Event{Revision: c.Revision, New: obj, Old: old, scope: c.Scope})
+			events = append(events, &Event{Revision: c.Revision, New: obj, Old: old, scope: c.Scope, grown: grown})
 		}
 	}
 	s.feed.publish(s.builder.view(changes[len(changes)-1].Revision), events)

@@ -28,7 +28,9 @@ type Txn struct {
 	unlock  func()
 	yielded bool
 	// exempt is a workspace that the transaction may write to although it is not open.
-	exempt int64
+	exempt  int64
+	limiter Limiter
+	need    Need
 }
 
 // Yield lets the other writers of the transaction's keys pass. An attempt calls it before it waits for another
@@ -146,11 +148,15 @@ func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) er
 		if !t.holdsIn(s.View()) {
 			continue
 		}
+		reservation, err := t.reserve(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
 		// A change is recorded as of when it is made, not as of before a long wait.
 		for i := 0; t.yielded && i < len(t.txn.Changes); i++ {
 			t.txn.Changes[i].Recorded = time.Now()
 		}
-		revisions, err := s.submit(ctx, t.txn)
+		revisions, err := s.submit(ctx, t.txn, reservation)
 		if errors.Is(err, storage.ErrConflict) {
 			continue
 		}

@@ -15,6 +15,8 @@ type View struct {
 	scopes   *btree.BTreeG[Collection]
 	// elsewhere returns the view that has a resource, or nil for this one. It is nil if the server has one store.
 	elsewhere func(resource string) *View
+	// bytes is the size of the objects of the view's own store.
+	bytes int64
 	// feed is the one that shows the view, if any does.
 	feed *feed
 }
@@ -128,6 +130,7 @@ type builder struct {
 	objects map[storage.Scope]*btree.BTreeG[*Object]
 	byNode  map[storage.Scope]*nodeIndex
 	changed map[storage.Scope]struct{}
+	bytes   int64
 
 	elsewhere func(resource string) *View
 }
@@ -172,6 +175,7 @@ func (b *builder) set(key storage.Key, obj *Object) *Object {
 		old, _ = objects.Set(obj)
 	}
 	b.reindex(key, old, obj)
+	b.bytes += usageOf(obj).Bytes - usageOf(old).Bytes
 	return old
 }
 
@@ -194,5 +198,5 @@ func (b *builder) view(revision int64) *View {
 	if clear(b.changed); loaded {
 		b.changed = map[storage.Scope]struct{}{} // Every later view would walk the room that a load has needed.
 	}
-	return &View{Revision: revision, scopes: b.scopes.Copy(), elsewhere: b.elsewhere}
+	return &View{Revision: revision, scopes: b.scopes.Copy(), bytes: b.bytes, elsewhere: b.elsewhere}
 }

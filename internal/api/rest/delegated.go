@@ -120,6 +120,7 @@ func (s *Service) StoreFinished(ctx context.Context, f Finished) (int64, error) 
 			if !slices.ContainsFunc(f.Conditions, func(condition storage.Condition) bool { return condition.Key == c.Key }) {
 				return Answer{}, badRequest("the change to %q has no condition", c.Name)
 			}
+			w.need = state.Ordinary // Only the last change can speak for all, as it has seen them.
 			obj, err := w.finish(c)
 			if err != nil {
 				return Answer{}, err
@@ -185,6 +186,10 @@ func (w *write) finish(c FinishedChange) (kind.Object, error) {
 			}
 		}
 	}
-	w.txn.Put(c.Key, content)
+	if w.txn.Put(c.Key, content); obj.GetDeletionTimestamp() != nil {
+		if old, err := w.Get(c.Resource, c.Namespace, c.Name); err == nil {
+			w.noteEnding(obj, old)
+		}
+	}
 	return obj, nil
 }

@@ -31,7 +31,9 @@ type Service struct {
 	Store      *state.Store
 	Catalogs   *catalog.Source
 	Authorizer *authz.Chain
-	Furnisher  Furnisher
+	// Limiter, if set, decides whether there is room for each write.
+	Limiter   state.Limiter
+	Furnisher Furnisher
 
 	// What is kept of the past for a client's next request.
 	recalled     recent.Few[recollection, *state.Recalled]
@@ -49,6 +51,8 @@ type Request struct {
 	Past *state.Moment
 	// Exempt hides a write from webhooks and policies. It is for those that the server must be able to make.
 	Exempt bool
+	// Unlimited keeps the storage limits from refusing a write. It is for the server's own.
+	Unlimited bool
 	// Ticket is the request's standing with flow control, or nil.
 	Ticket *flow.Ticket
 

@@ -141,6 +141,7 @@ func (w *write) replace(obj, old kind.Object) error {
 	if obj.GetDeletionTimestamp() != nil && !stays(w.call.Kind, obj) {
 		return w.remove(old)
 	}
+	defer w.noteEnding(obj, old)
 	if w.request.Endpoint.Part == nil {
 		if err := w.commit(obj, old); err != nil {
 			return err

@@ -115,6 +115,7 @@ func (w *write) originOf(obj *keelsonv1.Workspace) (*keelsonv1.WorkspaceOrigin, 
 func (s *Service) SettleWorkspace(ctx context.Context, name string, id int64, change func(*keelsonv1.WorkspaceStatus)) error {
 	r := &Request{
 		Endpoint: s.Reader(0).Catalog.Stored(Workspaces), Verb: "update", Name: name, User: &user.DefaultInfo{Name: user.APIServerUser},
+		Unlimited: true,
 	}
 	_, err := s.transact(ctx, r, false, func(w *write) (Answer, error) {
 		_, live, err := w.live()

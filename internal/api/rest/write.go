@@ -38,6 +38,7 @@ type write struct {
 	// stored is set if the last change of the transaction stores the answer's object.
 	stored  bool
 	deletes []*deletion
+	need    state.Need
 
 	// The rest is admission's. Only the precedent outlives the attempt.
 	deleteOptions *metav1.DeleteOptions
@@ -75,7 +76,10 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 			Kind: r.Endpoint.Kind, Subresource: r.Endpoint.Subresource, Namespace: r.Namespace, Name: r.Name,
 			Context: ctx, User: r.User, DryRun: dryRun, Now: txn.Now, Apart: store.Apart(), Cluster: w,
 		}
-		if answer, err = attempt(w); dryRun {
+		if answer, err = attempt(w); err == nil {
+			err = w.limit()
+		}
+		if dryRun {
 			txn.Discard()
 		}
 		if !r.valid.IsZero() {

@@ -46,7 +46,9 @@ func (r *registrar) cleanUp(ctx context.Context, name string) error {
 	if len(left) > 0 {
 		r.doomed.Add(name)
 		if status, changed := crd.Waiting(def, time.Now()); changed {
-			return controller.IgnoreNotFound(r.SetStatus(ctx, pathOf(name), def.ResourceVersion, status))
+			if err := r.SetStatus(ctx, pathOf(name), def.ResourceVersion, status); !controller.IsFull(err) {
+				return controller.IgnoreNotFound(err)
+			}
 		}
 		return r.AwaitEmpty(ctx, resource.Path("", ""))
 	}

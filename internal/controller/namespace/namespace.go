@@ -69,9 +69,11 @@ func (s *sweeper) sweep(ctx context.Context, name string) error {
 	if err != nil || ns.DeletionTimestamp == nil || !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return controller.IgnoreNotFound(err)
 	}
-	left := s.empty(ctx, &ns)
+	left, before := s.empty(ctx, &ns), ns.Status.DeepCopy()
 	if left.report(&ns.Status) {
-		if err := s.Update(ctx, path+"/status", &ns); err != nil {
+		if err := s.Update(ctx, path+"/status", &ns); controller.IsFull(err) {
+			ns.Status = *before
+		} else if err != nil {
 			return controller.IgnoreNotFound(err)
 		}
 	}

@@ -7,6 +7,7 @@ import "github.com/keelson-io/keelson/kind"
 func Kinds() []*kind.Kind {
 	return []*kind.Kind{
 		Script(),
+		StorageQuota(),
 		Workspace(),
 	}
 }

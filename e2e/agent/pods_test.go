@@ -200,13 +200,13 @@ func confinement(t *testing.T, s *site) {
 		- name: c
 		  env: [{name: NODE, value: %s}, {name: GODEBUG, value: inittrace=1}]
 		  resources: {limits: {memory: 1Gi}}
-		  args: ["echo uid=$(id -u) setuid=$($NODE/../bait/id -u) groups=$(id -G). inherited=$OF_THE_AGENT.; ln -s $NODE/node.pem /shared/link;
+		  args: ["echo uid=$(id -u) setuid=$(${NODE%%/*}/bait/id -u) groups=$(id -G). inherited=$OF_THE_AGENT.; ln -s $NODE/node.pem /shared/link;
 		    cat $NODE/node.pem /shared/link /shared/../../../../node.pem /proc/1/cwd/../../node.pem /proc/1/root$NODE/node.pem;
-		    echo descriptors $(ls /proc/self/fd); kill -9 1; true"]`, node))
+		    ls -l /proc/self/fd; kill -9 1; true"]`, node))
 	s.await(t, "curious", "phase: Succeeded", "limits are not enforced")
 	output := s.sh(t, "kubectl logs curious")
-	wantIn(t, output, "uid=65534 setuid=65534 groups=65534. inherited=.", "descriptors 0 1 2 3\n", "not permitted")
-	if strings.Contains(output, "BEGIN") || strings.Count(output, "cat:") != 5 {
+	wantIn(t, output, "uid=65534 setuid=65534 groups=65534. inherited=.", "2 -> pipe", "not permitted")
+	if strings.Contains(output, "BEGIN") || strings.Contains(output, "left-open") || strings.Count(output, "cat:") != 5 {
 		t.Errorf("the Pod got further than it may:\n%s", output)
 	}
 

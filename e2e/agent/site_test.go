@@ -134,7 +134,7 @@ func (s *site) join(runtime string) *site {
 	}
 	steps := manual(s.t, "Joining", "sh")
 	s.sh(s.t, "%s", steps[0])
-	s.agent = s.node.start(s.command("exec %s %s --listen :10250", steps[1], s.flags))
+	s.agent = s.node.start(s.command("exec %s %s --listen :10250 7>left-open", steps[1], s.flags))
 	eventually(s.t, "the node is Ready", func() bool {
 		node, _ := s.client.CoreV1().Nodes().Get(s.t.Context(), "edge", metav1.GetOptions{})
 		return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
@@ -202,17 +202,18 @@ func (s *site) create(t *testing.T, name, spec string) {
 // await returns a Pod once the YAML of its status has all the parts.
 func (s *site) await(t *testing.T, name string, parts ...string) (pod *corev1.Pod) {
 	t.Helper()
-	var status []byte
+	flat, shown := "", false
 	defer func() {
-		if t.Failed() {
-			t.Logf("the status of %s:\n%s", name, status)
+		if !shown {
+			t.Logf("the status of %s: %s", name, flat)
 		}
 	}()
 	eventually(t, fmt.Sprintf("%s shows %q", name, parts), func() bool {
 		pod, _ = s.client.CoreV1().Pods("default").Get(t.Context(), name, metav1.GetOptions{})
-		status, _ = yaml.Marshal(pod.Status)
-		flat := strings.Join(strings.Fields(string(status)), " ")
-		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(flat, part) })
+		status, _ := yaml.Marshal(pod.Status)
+		flat = strings.Join(strings.Fields(string(status)), " ")
+		shown = !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(flat, part) })
+		return shown
 	})
 	return pod
 }

@@ -55,7 +55,7 @@ func (s *State) Apply(pod *corev1.Pod, e Event) {
 	case e.Verb == Start:
 		s.began(pod, all, m, e)
 	case m.Running() && e.Attempt == m.Runs-1:
-		s.befell(pod, m, e)
+		m.befell(pod, e)
 	}
 	s.settle(pod, all, e.At)
 }
@@ -110,7 +110,7 @@ func (s *State) unprepare(pod *corev1.Pod, all []member) {
 }
 
 // befell takes an event about the run that is current.
-func (s *State) befell(pod *corev1.Pod, m member, e Event) {
+func (m member) befell(pod *corev1.Pod, e Event) {
 	switch run := m.Current; e.Verb {
 	case PostStart:
 		if run.hooking = false; e.Err == nil {
@@ -125,20 +125,20 @@ func (s *State) befell(pod *corev1.Pod, m member, e Event) {
 			run.stopping, run.stopAgain = time.Time{}, e.At.Add(firstRetry)
 		}
 	case Exited:
-		s.exited(pod, m, e.Exit)
+		m.exited(pod, e.Exit)
 	default:
 		m.probed(pod, e)
 	}
 }
 
-func (s *State) exited(pod *corev1.Pod, m member, exit engine.Exit) {
+func (m member) exited(pod *corev1.Pod, exit engine.Exit) {
 	run := m.Current
 	run.Exit, run.Started, run.Ready = &exit, false, false
 	if run.Ending != nil {
 		exit.Message = cmp.Or(exit.Message, run.Ending.Message)
 	}
 	replaced := run.Ending != nil && run.Ending.Reason == imageChanged
-	if m.Again = s.Ending == nil && (replaced || m.restarts(pod, exit.Code, exit.Code != 0 || run.Ending != nil)); !m.Again {
+	if m.Again = replaced || m.restarts(pod, exit.Code, exit.Code != 0 || run.Ending != nil); !m.Again {
 		return
 	}
 	if replaced || exit.At.Sub(run.Began) >= longRun {

@@ -215,9 +215,6 @@ func (s *State) end(e Ending) {
 	} else if e.Deadline.Before(s.Ending.Deadline) {
 		s.Ending.Deadline = e.Deadline
 	}
-	for _, c := range s.Containers {
-		c.Again = false
-	}
 }
 
 func grace(pod *corev1.Pod, own *int64) time.Duration {
@@ -252,5 +249,9 @@ func (s *State) settle(pod *corev1.Pod, all []member, now time.Time) {
 		s.End(pod, now, nil)
 	case limit != nil && !now.Before(s.Accepted.Add(seconds(*limit))):
 		s.end(Ending{now.Add(grace(pod, nil)), "DeadlineExceeded", "The Pod was active for longer than its activeDeadlineSeconds."})
+	}
+	for _, m := range all {
+		// A restart that is under way may yet succeed, so its container cannot be shown as ended for good.
+		m.Again = m.Again && (s.Ending == nil || m.starting)
 	}
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
 	goruntime "runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -43,6 +45,7 @@ func newLauncher(o *order) (_ *launcher, processes *os.Root, err error) {
 	if processes, err = os.OpenRoot("/proc"); err != nil {
 		return nil, nil, err
 	}
+	closeInherited(processes)
 	go func() {
 		goruntime.LockOSThread()
 		for job := range l.jobs {
@@ -52,6 +55,17 @@ func newLauncher(o *order) (_ *launcher, processes *os.Root, err error) {
 	return l, processes, l.onThread(func() error {
 		return errors.Join(enterView(o.Mounts, o.Hidden), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 	})
+}
+
+// closeInherited keeps from the Pod what the agent's own parent left open. All that Go opens is marked close-on-exec.
+func closeInherited(processes *os.Root) {
+	descriptors, _ := fs.ReadDir(processes.FS(), "1/fd")
+	for _, entry := range descriptors {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 func (l *launcher) onThread(job func() error) error {

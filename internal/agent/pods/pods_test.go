@@ -1,0 +1,120 @@
+package pods
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthapi "google.golang.org/grpc/health/grpc_health_v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/keelson-io/keelson/internal/agent/engine/simulated"
+)
+
+// diary is a sink that notes what it is told.
+type diary struct {
+	began   time.Time
+	mu      sync.Mutex
+	fault   error
+	entries []string
+}
+
+func (d *diary) fail(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.fault = err
+}
+
+func (*diary) Await(ctx context.Context, failures int) error {
+	sleep(ctx, time.Duration(min(failures, 1))*time.Minute)
+	return ctx.Err()
+}
+
+func (d *diary) SetStatus(_ context.Context, _ *corev1.Pod, status *corev1.PodStatus, since time.Time) (string, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if c := status.ContainerStatuses[0]; d.fault == nil {
+		d.entries = append(d.entries, fmt.Sprint(since.Sub(d.began), " ", c.RestartCount, " ", c.Ready))
+	}
+	return "", d.fault
+}
+
+func (*diary) Stopped(context.Context, *corev1.Pod) error { return nil }
+
+// withPod runs a test on a simulated node with one Pod, which is just starting.
+func withPod(t *testing.T, test func(t *testing.T, d *diary, runtime *simulated.Runtime)) {
+	synctest.Test(t, func(t *testing.T) {
+		d, runtime := &diary{began: time.Now()}, simulated.New(0)
+		set, err := Open(Config{Runtime: runtime, Sink: d, Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		go set.Run(t.Context())
+		set.Put(&corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "c"}}}})
+		test(t, d, runtime)
+	})
+}
+
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func TestABurstIsOneReportAndAnOutageIsToldInOrderWithItsTimes(t *testing.T) {
+	withPod(t, func(t *testing.T, d *diary, runtime *simulated.Runtime) {
+		pass(5 * time.Second)
+		d.fail(errors.New("no route"))
+		for range 2 {
+			runtime.Fail()
+			pass(20 * time.Second)
+		}
+		d.fail(nil)
+		pass(time.Hour)
+		if want := []string{"0s 0 true", "5s 1 true", "25s 1 false", "35s 2 true"}; !slices.Equal(d.entries, want) {
+			t.Errorf("got %q, want %q", d.entries, want)
+		}
+	})
+}
+
+func TestALongOutageKeepsTheNewestReports(t *testing.T) {
+	withPod(t, func(t *testing.T, d *diary, runtime *simulated.Runtime) {
+		d.fail(errors.New("no route"))
+		for range 2 * maxReports {
+			pass(time.Hour)
+			runtime.Fail()
+		}
+		pass(time.Second)
+		d.fail(nil)
+		if pass(time.Hour); len(d.entries) != maxReports || d.entries[maxReports-1] != "200h0m0s 200 true" {
+			t.Errorf("got %q", d.entries)
+		}
+	})
+}
+
+func TestAGRPCProbeAsksForItsService(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, states := grpc.NewServer(), health.NewServer()
+	states.SetServingStatus("down", healthapi.HealthCheckResponse_NOT_SERVING)
+	healthapi.RegisterHealthServer(server, states)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	probing := task{pod: &corev1.Pod{Status: corev1.PodStatus{PodIP: "127.0.0.1"}}}
+	for service, good := range map[string]bool{"": true, "down": false, "unknown": false} {
+		err := probing.askHealth(t.Context(), &corev1.GRPCAction{Port: int32(listener.Addr().(*net.TCPAddr).Port), Service: &service})
+		if (err == nil) != good {
+			t.Errorf("the service %q gave %v", service, err)
+		}
+	}
+}

@@ -112,6 +112,8 @@ func TestANamespaceIsRevertedInPlaceAndPurgedObjectsAreLeftAlone(t *testing.T) {
 	s.Must(201, "POST", configMaps, `{"metadata":{"name":"adopted"}}`)
 	s.Must(201, "POST", configMaps, `{"metadata":{"name":"lost"}}`)
 	then := tick()
+	s.defineWidgets()
+	s.Must(201, "POST", widgets, `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"new"}}`)
 	late := s.Must(201, "POST", configMaps, `{"metadata":{"name":"late"},"data":{"k":"\u001b[2J"}}`)
 	s.Must(200, "PATCH", configMaps+"/adopted", `{"metadata":{`+ownedBy(late)+"}}", mergePatch)
 	s.Must(200, "DELETE", configMaps+"/lost", "")
@@ -121,7 +123,8 @@ func TestANamespaceIsRevertedInPlaceAndPurgedObjectsAreLeftAlone(t *testing.T) {
 	s.Must(200, "POST", change.PurgePath+ofTheSecret, "")
 
 	wantWords(t, s.apply(s.plan(history.Selection{Namespace: "default"}, then)), "delete configmaps/late", "create configmaps/lost",
-		"update secrets/other in default: data.password", "(hidden, changed)", "purged: secrets/key", "!b2xk", "!bmV3", "!\x1b", "!error")
+		"update secrets/other in default: data.password", "(hidden, changed)", "purged: secrets/key", "!b2xk", "!bmV3", "!\x1b", "!error",
+		"cannot tell whether it existed: widgets.example.com/new")
 	s.collected()
 	s.Must(200, "GET", configMaps+"/adopted", "")
 	s.Must(200, "GET", configMaps+"/lost", "")
@@ -155,6 +158,23 @@ func TestARevertOfOneObjectMindsOwnersManagersAndOtherWriters(t *testing.T) {
 	wantWords(t, s.apply(s.plan(one("configmap", "child"), then)), "without its owner, Secret gone", "created")
 	s.collected()
 	wantWords(t, s.Must(200, "GET", configMaps+"/child", "").At("metadata.ownerReferences"), again.At("metadata.uid"), "!gone")
+}
+
+func TestARevertLeavesWhatOthersHaveWrittenSinceItsPlan(t *testing.T) {
+	s := start(t, keelson.Config{})
+	s.Must(201, "POST", configMaps, `{"metadata":{"name":"lost"}}`)
+	then := tick()
+	s.Must(200, "DELETE", configMaps+"/lost", "")
+	for _, name := range []string{"late", "later"} {
+		s.Must(201, "POST", configMaps, `{"metadata":{"name":"`+name+`"}}`)
+	}
+	plan := s.plan(history.Selection{Namespace: "default"}, then)
+	s.Must(201, "POST", configMaps, `{"metadata":{"name":"lost"},"data":{"k":"theirs"}}`)
+	s.Must(200, "PATCH", configMaps+"/late", `{"data":{"k":"theirs"}}`, mergePatch)
+	wantWords(t, s.apply(plan), "error: 2 of 3", "configmaps/later in default deleted")
+	for _, name := range []string{"lost", "late"} {
+		wantWords(t, s.Must(200, "GET", configMaps+"/"+name, "").Body, "theirs")
+	}
 }
 
 func TestARevertHasOnlyItsUsersRights(t *testing.T) {

@@ -59,17 +59,30 @@ func TestBadQuestionsAreRefusedWithTheirCause(t *testing.T) {
 
 func TestATableCountsAgesFromItsMoment(t *testing.T) {
 	log := &slowClock{Log: memory.New()}
+	log.behind.Store(int64(5 * time.Hour))
 	s := start(t, keelson.Config{Storage: log})
-	created := s.Must(201, "POST", configMaps, `{"metadata":{"name":"young"}}`, validFrom(time.Now().Add(-time.Hour)))
-	const table = "Accept: application/json;as=Table;v=v1;g=meta.k8s.io"
-	wantWords(t, s.Must(200, "GET", "/at/now/valid/"+stamp(time.Now().Add(-time.Minute))+configMaps+"/young", "", table).At("rows.0.cells.2"), "invalid")
+	const events, table = namespaces + "/default/events", "Accept: application/json;as=Table;v=v1;g=meta.k8s.io"
+	seen := time.Now().Add(-15*time.Hour - 30*time.Minute).Format(time.RFC3339)
+	then := s.Must(201, "POST", events, `{"metadata":{"name":"e"},"involvedObject":{"namespace":"default"},"lastTimestamp":"`+seen+`"}`)
+	wantWords(t, s.Must(200, "GET", events, "", table).At("rows.0.cells.0"), "15h")
+	wantWords(t, s.Must(200, "GET", "/at/"+then.At("metadata.resourceVersion")+events, "", table).At("rows.0.cells.0"), "10h")
+}
 
-	log.behind.Store(int64(time.Hour))
-	s.Must(200, "DELETE", configMaps+"/young", "")
-	wantWords(t, s.Must(200, "GET", "/at/"+created.At("metadata.resourceVersion")+configMaps, "", table).Body, `"cells":["young",0,"`)
-	if c := s.changes("resource=configmaps&namespace=default&name=young").Items; c[1].Recorded.Before(c[0].Recorded) {
-		t.Errorf("a clock that is behind has made recorded time run backwards: %v", c)
+func TestRecordedTimeNeverRunsBackwards(t *testing.T) {
+	log := &slowClock{Log: memory.New()}
+	s := start(t, keelson.Config{Storage: log})
+	var moments []string
+	for i, behind := range []time.Duration{-time.Hour, time.Hour} {
+		log.behind.Store(int64(behind))
+		s.Must(201, "POST", configMaps, fmt.Sprintf(`{"metadata":{"name":"c%d"}}`, i))
+		moments = append(moments, stamp(s.changes(fmt.Sprint("resource=configmaps&namespace=default&name=c", i)).Items[0].Recorded))
 	}
+	first, second := must(time.Parse(time.RFC3339, moments[0])), must(time.Parse(time.RFC3339, moments[1]))
+	if second.Before(first) {
+		t.Errorf("the changes were recorded at %v", moments)
+	}
+	// That time is ahead of this server's clock, and yet in its past.
+	s.Must(200, "GET", at(second)+configMaps+"/c1", "")
 }
 
 func TestAnObjectsHistoryBeginsWithItsEarliestVersionThatIsKept(t *testing.T) {

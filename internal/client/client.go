@@ -89,8 +89,11 @@ func (c *Client) Apply(ctx context.Context, path string, object []byte) error {
 const methodApply = "APPLY"
 
 func (c *Client) exchange(ctx context.Context, method, path, accept string, body []byte, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+	if _, limited := ctx.Deadline(); !limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+	}
 	answer, err := c.open(ctx, method, path, accept, body)
 	if err != nil {
 		return err
@@ -171,7 +174,8 @@ func IsRefusal(err error) bool {
 
 // ExplainRoute words the answer of a server that lacks one of Keelson's own routes. Other errors stay as they are.
 func (c *Client) ExplainRoute(err error) error {
-	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+	// An answer in other words is about something else, such as a workspace that does not exist.
+	if (apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err)) && strings.HasPrefix(err.Error(), "the server ") {
 		return fmt.Errorf("%s is not a Keelson server; check --kubeconfig and --context", c.url)
 	}
 	return err

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -133,6 +134,9 @@ func advise(s *Step, err error) string {
 
 // perform makes a step's write, and reports whether nothing is left to do for it.
 func (p *Plan) perform(ctx context.Context, s *Step) (whole bool, err error) {
+	if s.moved {
+		return false, errMoved
+	}
 	if !s.then.exists() {
 		return true, p.remove(ctx, s)
 	}
@@ -161,23 +165,30 @@ func (p *Plan) perform(ctx context.Context, s *Step) (whole bool, err error) {
 	return false, err
 }
 
-// lookAgain takes up an object's latest version, unless someone has changed what the plan showed. One that the plan
-// lacked has most likely been made by a controller, in answer to an earlier step.
+// lookAgain takes up an object's latest version, unless someone has changed what the plan showed. One that a
+// controller has made in answer to an earlier step is no such change, and neither is the step's own write.
 func (p *Plan) lookAgain(ctx context.Context, s *Step) error {
-	latest, err := p.present.get(ctx, s.then.resource, s.Namespace, s.Name)
+	latest, err := p.present.get(ctx, cmp.Or(s.now.resource, s.then.resource), s.Namespace, s.Name)
 	if err != nil {
 		return err
 	}
-	if s.Type != change.Created {
-		if !latest.exists() {
-			return errMoved
-		}
-		seen := settable(s.now)
-		if adapt(seen, latest, true); differ(key{}, seen, settable(latest)) != nil {
-			return errMoved
-		}
+	if !latest.exists() {
+		return errMoved
 	}
-	s.now = latest
+	same := func(o object) bool {
+		o = settable(o)
+		adapt(o, latest, true)
+		return differ(key{}, o, settable(latest)) == nil
+	}
+	unchanged := s.now.exists() && s.now.GetUID() == latest.GetUID() && same(s.now) || s.Type == change.Created && madeByController(latest)
+	if s.now = latest; !unchanged && s.then.exists() {
+		want, _ := p.wanted(s, false)
+		unchanged = same(want)
+	}
+	if !unchanged {
+		s.moved = true
+		return errMoved
+	}
 	return nil
 }
 
@@ -213,7 +224,7 @@ func (p *Plan) restoreManagers(ctx context.Context, s *Step) {
 		if err = p.write(ctx, s, want); !apierrors.IsConflict(err) {
 			break
 		}
-		if err = p.lookAgain(ctx, s); err != nil || !s.now.exists() {
+		if err = p.lookAgain(ctx, s); err != nil {
 			break
 		}
 	}
@@ -222,15 +233,21 @@ func (p *Plan) restoreManagers(ctx context.Context, s *Step) {
 	}
 }
 
-func (p *Plan) remove(ctx context.Context, s *Step) error {
-	options := &metav1.DeleteOptions{
-		Preconditions: metav1.NewUIDPreconditions(string(s.now.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground),
-	}
-	err := client.Retry(ctx, func() error { return p.present.api.Send(ctx, http.MethodDelete, s.now.path(), options, nil) })
-	if apierrors.IsConflict(err) {
-		return errMoved
-	} else if apierrors.IsNotFound(err) {
-		return nil
+func (p *Plan) remove(ctx context.Context, s *Step) (err error) {
+	for range writeAttempts {
+		options := &metav1.DeleteOptions{
+			Preconditions:     &metav1.Preconditions{ResourceVersion: new(s.now.GetResourceVersion())},
+			PropagationPolicy: new(metav1.DeletePropagationBackground),
+		}
+		err = client.Retry(ctx, func() error { return p.present.api.Send(ctx, http.MethodDelete, s.now.path(), options, nil) })
+		if apierrors.IsNotFound(err) {
+			return nil
+		} else if !apierrors.IsConflict(err) {
+			break
+		}
+		if err := p.lookAgain(ctx, s); err != nil {
+			return err
+		}
 	}
 	return err
 }

@@ -94,21 +94,13 @@ func Changes(ctx context.Context, api *client.Client, q Query, visit func(*chang
 			}
 		}
 		if err != nil {
-			return explain(api, err)
+			return api.ExplainRoute(err)
 		}
 		if err := visit(&page); err != nil || page.Metadata.Continue == "" {
 			return err
 		}
 		query.Set("continue", page.Metadata.Continue)
 	}
-}
-
-// explain tells a server without the route from one that lacks what was asked for, and says so itself.
-func explain(api *client.Client, err error) error {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind != "" {
-		return err
-	}
-	return api.ExplainRoute(err)
 }
 
 // Purge erases the past of one object, if confirm lets it.
@@ -119,7 +111,10 @@ func Purge(ctx context.Context, api *client.Client, s Selection, confirm func(ob
 	}
 	var answer change.Purged
 	send := func(suffix string) error {
-		return explain(api, api.Send(ctx, http.MethodPost, change.PurgePath+"?"+query.Encode()+suffix, nil, &answer))
+		// The store may have to rewrite its files.
+		ctx, cancel := context.WithTimeout(ctx, time.Hour)
+		defer cancel()
+		return api.ExplainRoute(api.Send(ctx, http.MethodPost, change.PurgePath+"?"+query.Encode()+suffix, nil, &answer))
 	}
 	if err := send("&dryRun=All"); err != nil {
 		return nil, err

@@ -57,6 +57,11 @@ func (p *Plan) whyLeft(s *Step) string {
 	return ""
 }
 
+func madeByController(o object) bool {
+	k := o.key()
+	return metav1.GetControllerOf(o) != nil || k.resource == "endpoints" || k.resource == "serviceaccounts" && k.name == "default"
+}
+
 func finished(o object) bool {
 	switch o.resource.String() {
 	case "pods":

@@ -38,6 +38,8 @@ type Step struct {
 
 	// then is what the object is to be, and now what it was last seen to be.
 	then, now object
+	// moved is set once someone else has changed the object, which is then left alone.
+	moved bool
 	// planned counts the Notes that the plan has shown.
 	planned int
 }
@@ -73,7 +75,7 @@ func NewPlan(ctx context.Context, api *client.Client, s Selection, to Moment) (*
 		if step.then.exists() && step.now.exists() && step.now.GetDeletionTimestamp() == nil {
 			p.heirs[step.then.GetUID()] = step.now.GetUID()
 		}
-		reason := p.obstacle(step)
+		reason := sides.obstacle(step)
 		if reason != "" && !whole {
 			return nil, fmt.Errorf("%s cannot be reverted: %s", k, reason)
 		}
@@ -129,18 +131,24 @@ func (p *pair) readNamespace(ctx context.Context, name string) error {
 	return nil
 }
 
-// obstacle returns why no write can make an object what it was, or "".
-func (p *Plan) obstacle(s *Step) string {
-	switch {
-	case !s.then.exists():
-	case s.now.exists() && s.now.GetDeletionTimestamp() != nil:
-		return "it is being deleted, and can be brought back once it is gone"
-	case !slices.ContainsFunc(p.present.served.Resources, func(r *client.Resource) bool {
-		return r.GroupVersionKind == s.then.resource.GroupVersionKind
-	}):
-		return fmt.Sprintf("%s is no longer served in %s; revert crd/%[1]s first", s.then.resource, s.then.resource.Version)
+// obstacle returns why no write can make an object what it was, or "". It binds the earlier version to today's resource.
+func (p *pair) obstacle(s *Step) string {
+	if !s.then.exists() {
+		if p.from.served.Versions(s.now.resource.GroupKind()) == nil {
+			return "its kind was not served then, so the past cannot tell whether it existed"
+		}
+		return ""
 	}
-	return ""
+	if s.now.exists() && s.now.GetDeletionTimestamp() != nil {
+		return "it is being deleted, and can be brought back once it is gone"
+	}
+	for _, r := range p.to.served.Versions(s.then.resource.GroupKind()) {
+		if r.Version == s.then.resource.Version {
+			s.then.resource = r
+			return ""
+		}
+	}
+	return fmt.Sprintf("%s is no longer served in %s; revert crd/%[1]s first", s.then.resource, s.then.resource.Version)
 }
 
 // ownerOf returns the present object with the kind and name in a reference, if it has been read.

@@ -149,39 +149,54 @@ func readPair(ctx context.Context, api *client.Client, s Selection, from, to Mom
 	}
 	p := &pair{from: sides[0], to: sides[1]}
 	both := &client.Catalog{Resources: slices.Concat(p.to.served.Resources, p.from.served.Resources)}
+	// What another server keeps is served today, and at no moment.
+	latest, err := api.Under(Now.Prefix()).Discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hasPast := func(r *client.Resource) bool {
+		return latest.Versions(r.GroupKind()) != nil || p.from.served.Versions(r.GroupKind()) != nil || to != ""
+	}
 	if s.Resource != "" {
 		r, err := both.Resolve(s.Resource)
 		if err != nil {
 			return nil, err
 		}
-		if !r.Keeps() {
-			return nil, fmt.Errorf("the server keeps no %s, so they have no past", r)
+		if !r.Keeps() || !hasPast(r) {
+			return nil, fmt.Errorf("the server itself keeps no %s, so they have no past", r)
 		}
 		if r.Namespaced && s.Namespace == "" && s.Name != "" {
 			return nil, errors.New("an object is in one namespace; name that with -n")
 		}
 		return p, p.read(ctx, r, s.Namespace, s.Name)
 	}
+	return p, p.readAll(ctx, both.Kept(), s.Namespace, hasPast)
+}
+
+// readAll reads the resources that the user may, and fails if there is none.
+func (p *pair) readAll(ctx context.Context, resources []*client.Resource, namespace string, hasPast func(*client.Resource) bool) error {
 	var forbidden []string
 	var refusal error
 	readable := false
-	for _, r := range both.Kept() {
-		if change.Fleeting(r.String()) || s.Namespace != "" && !r.Namespaced {
+	for _, r := range resources {
+		if change.Fleeting(r.String()) || namespace != "" && !r.Namespaced {
 			continue
 		}
-		if err := p.read(ctx, r, s.Namespace, ""); apierrors.IsForbidden(err) {
+		if !hasPast(r) {
+			p.notes = append(p.notes, "Left out, as another server keeps them: "+r.String())
+		} else if err := p.read(ctx, r, namespace, ""); apierrors.IsForbidden(err) {
 			forbidden, refusal = append(forbidden, r.String()), cmp.Or(refusal, err)
 		} else if readable = true; err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if !readable {
-		return nil, refusal
+		return refusal
 	}
 	if len(forbidden) > 0 {
 		p.notes = append(p.notes, "Left out, as you may not read them or their past: "+strings.Join(forbidden, ", "))
 	}
-	return p, nil
+	return nil
 }
 
 // read adds a resource to both sides, or to neither.

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -101,8 +100,7 @@ func (x *exchange) preparePast() error {
 		return rest.Failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
 			"the past has only objects, and no "+x.Subresource+"; use a kubeconfig for the present")
 	}
-	m := &x.past.moment
-	x.request.Past, x.renderer.Now = m, cmp.Or(m.Valid, m.Time)
+	x.request.Past, x.renderer.Now = &x.past.moment, x.past.moment.Time
 	return nil
 }
 

@@ -27,6 +27,9 @@ func (s *Service) CatalogFor(ctx context.Context, now *catalog.Reader, m state.M
 		return nil, err
 	}
 	if obj, found := definitions[name]; found && obj == nil {
+		if now.Catalog.Resource(name) != nil {
+			return now.Catalog, nil // The objects' past is there, though their definition's is not.
+		}
 		return nil, &state.PurgedError{Key: now.Key(crd.Resource, "", name)}
 	}
 	return s.catalogOf(now.Workspace, definitions), nil
@@ -46,8 +49,8 @@ func (s *Service) CatalogAt(ctx context.Context, now *catalog.Reader, m state.Mo
 	}
 	same := true
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(then)), maps.Keys(shown)) {
-		was, is := then[name], shown[name]
-		if was == is || was != nil && is != nil && was.Revision == is.Revision {
+		was, existed := then[name]
+		if is := shown[name]; was == is || existed && was == nil || was != nil && is != nil && was.Revision == is.Revision {
 			continue
 		}
 		r := schema.ParseGroupResource(name)

@@ -187,3 +187,27 @@ clusters:
 		}
 	}
 }
+
+func TestALoneServerIsSparedItsChecksUntilANodeLearnsOfAnother(t *testing.T) {
+	var published atomic.Value
+	var reads atomic.Int64
+	published.Store(`{}`)
+	f := newFleet(t, func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "endpointslices") {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		reads.Add(1)
+		_, _ = io.WriteString(w, published.Load().(string))
+	})
+	first, second := f.servers[0], f.add(says("second"), "kubernetes.default.svc")
+	b := f.balancer(balance.Options{Endpoints: []string{first.url()}, Discover: true, SpareLoneServer: true, Patience: 100 * time.Millisecond})
+	run(t, b)
+	eventually(t, "the Endpoints have been read twice", func() bool { return reads.Load() > 1 })
+	if checks := first.checks.Load(); checks > 0 {
+		t.Errorf("the only server was checked %d times", checks)
+	}
+	host, port, _ := net.SplitHostPort(second.Address)
+	published.Store(fmt.Sprintf(`{"subsets":[{"ports":[{"name":"https","port":%s}],"addresses":[{"ip":%q}]}]}`, port, host))
+	eventually(t, "both are checked", func() bool { return first.checks.Load() > 0 && second.checks.Load() > 0 })
+}

@@ -28,6 +28,8 @@ type server struct {
 	*launch.Proxy
 	unready  atomic.Bool
 	requests atomic.Int64
+	// checks counts the requests for /readyz.
+	checks atomic.Int64
 }
 
 func (s *server) url() string { return "https://" + s.Address }
@@ -65,7 +67,7 @@ func (f *fleet) add(handler http.HandlerFunc, names ...string) *server {
 		if r.URL.Path != "/readyz" {
 			s.requests.Add(1)
 			handler(w, r)
-		} else if s.unready.Load() {
+		} else if s.checks.Add(1); s.unready.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))

@@ -102,7 +102,7 @@ func TestPodsOutliveTheLinkAndTheAgentAndTheirPastIsReportedWithItsTimes(t *test
 		// The times of the exit, of the restart and of the report are to be clearly apart.
 		time.Sleep(2 * time.Second)
 		agentBack := time.Now()
-		s.restartAgent()
+		s.restartAgent(serverURL)
 		eventually(t, "the container has restarted with its Secret", func() bool { return s.read(crash, "runs") == "sesame\nsesame\n" })
 		time.Sleep(2 * time.Second)
 		// What has not been reported yet outlasts a restart too.
@@ -110,7 +110,7 @@ func TestPodsOutliveTheLinkAndTheAgentAndTheirPastIsReportedWithItsTimes(t *test
 			t.Errorf("the agent ended with %d", code)
 		}
 		healed := time.Now()
-		s.restartAgent()
+		s.restartAgent(serverURL)
 		s.heal()
 
 		job = s.await(t, "job", "phase: Failed", "exitCode: 42")
@@ -134,18 +134,22 @@ func TestPodsOutliveTheLinkAndTheAgentAndTheirPastIsReportedWithItsTimes(t *test
 	})
 }
 
-func TestPodsComeBackAfterAPowerCut(t *testing.T) {
+func TestPodsComeBackAfterAPowerCutAndTheAgentFindsAServerThatItHasLearntOf(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		s.create(t, "always", `containers: [{name: c, args: ["echo began >>/shared/runs; exec sleep 1000"]}]`)
 		s.create(t, "never", `{restartPolicy: Never, containers: [{name: c, args: ["echo began >>/shared/runs; exec sleep 1000"]}]}`)
 		always, never := s.await(t, "always", ready), s.await(t, "never", ready)
 		eventually(t, "both have begun", func() bool { return s.read(always, "runs")+s.read(never, "runs") == "began\nbegan\n" })
+		eventually(t, "the agent has saved the server's address", func() bool {
+			text, _ := os.ReadFile(filepath.Join(s.dir, "node", "endpoints.json"))
+			return strings.Contains(string(text), serverIP+":6443")
+		})
 		s.agent.stop(syscall.SIGKILL)
 		if s.node.killAll(); s.containerd != nil {
 			s.containerd.stop(syscall.SIGKILL)
 			s.containerd.boot()
 		}
-		s.restartAgent()
+		s.restartAgent("https://" + serverIP + ":1")
 		s.await(t, "always", ready, "restartCount: 1")
 		s.await(t, "never", "phase: Failed")
 		eventually(t, "only the one has run again", func() bool {

@@ -145,8 +145,8 @@ func (s *site) join(runtime string) *site {
 }
 
 // restartAgent gives no token.
-func (s *site) restartAgent() {
-	s.agent = s.node.start(s.command("exec keelson agent --server %s %s", serverURL, s.flags))
+func (s *site) restartAgent(server string) {
+	s.agent = s.node.start(s.command("exec keelson agent --server %s %s", server, s.flags))
 }
 
 // drain deletes all Pods, and requires that the node removes all that they had.

@@ -101,7 +101,7 @@ func (t task) prepare(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.predecessor != nil && !t.predecessor.removed.Load() {
+	if t.set.hasNamesake(t.worker) {
 		return nil, &engine.Failure{Reason: "ContainerCreating", Err: errors.New("an earlier Pod of this name is still stopping")}
 	}
 	if t.inputs != nil {

@@ -107,13 +107,13 @@ func (s *Set) simulated() bool { return s.config.Dir == "" }
 func (s *Set) Put(pod *corev1.Pod) {
 	pod.ManagedFields = nil
 	s.mu.Lock()
-	w := s.byUID[pod.UID]
+	w, namesake := s.byUID[pod.UID], s.byName[nameOf(pod)]
 	s.mu.Unlock()
 	if w == nil {
-		w = s.add(record{Pod: pod, State: lifecycle.New(pod, time.Now())})
-		if w.predecessor != nil {
-			w.predecessor.drop()
+		if namesake != nil {
+			namesake.drop()
 		}
+		w = s.add(record{Pod: pod, State: lifecycle.New(pod, time.Now())})
 	}
 	w.step(func() { w.update(pod) })
 }
@@ -141,9 +141,17 @@ func (s *Set) add(r record) *worker {
 	w := newWorker(s, r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w.predecessor = s.byName[w.name]
 	s.byUID[w.uid], s.byName[w.name] = w, w
 	return w
+}
+
+func nameOf(pod *corev1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+}
+
+// hasNamesake reports whether another Pod of a worker's name is still here. All but the newest are on their way out.
+func (s *Set) hasNamesake(w *worker) bool {
+	return slices.ContainsFunc(s.workers(), func(other *worker) bool { return other != w && other.name == w.name })
 }
 
 func (s *Set) forget(w *worker) {

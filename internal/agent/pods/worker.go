@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,13 +25,11 @@ type worker struct {
 	// dir and inputs are unset on a simulated node.
 	dir    string
 	inputs *inputs.Store
-	// predecessor is an earlier Pod of the same name, which must have gone before this one starts.
-	predecessor *worker
-	removed     atomic.Bool
 
 	mu sync.Mutex
 	record
-	gaps engine.Gaps
+	removed bool
+	gaps    engine.Gaps
 	// status is the newest. Like the Pod it is replaced, never changed.
 	status *corev1.PodStatus
 	timer  *time.Timer
@@ -44,7 +41,7 @@ type worker struct {
 }
 
 func newWorker(s *Set, r record) *worker {
-	w := &worker{set: s, uid: r.Pod.UID, name: types.NamespacedName{Namespace: r.Pod.Namespace, Name: r.Pod.Name}, record: r}
+	w := &worker{set: s, uid: r.Pod.UID, name: nameOf(r.Pod), record: r}
 	if !s.simulated() {
 		w.dir = filepath.Join(s.config.Dir, folderOf(w.uid))
 		w.inputs = inputs.NewStore(&s.config.Node, w.dir)
@@ -76,7 +73,7 @@ func (w *worker) resume() {
 		for _, e := range missed {
 			w.apply(e)
 		}
-		// A reboot may have come between writing the files and their reaching the disk.
+		// Tokens may have expired while no agent ran.
 		w.refresh()
 	})
 }
@@ -85,7 +82,7 @@ func (w *worker) resume() {
 func (w *worker) step(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.set.ctx.Err() != nil || w.removed.Load() {
+	if w.set.ctx.Err() != nil || w.removed {
 		return
 	}
 	change()
@@ -156,7 +153,7 @@ func (w *worker) remove() {
 			w.warn("cannot remove a Pod's folder", err)
 		}
 	}
-	w.removed.Store(true)
+	w.removed = true
 	w.set.forget(w)
 }
 

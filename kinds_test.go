@@ -215,6 +215,24 @@ func TestAGoKindIsAFullAPI(t *testing.T) {
 		`"com.example.v1.Pump.valve":`, `"io.k8s.apimachinery.pkg.api.resource.Quantity":`, "/pumps/{name}/flush")
 }
 
+func TestAdmissionAndOwnershipSeeIntoAGoKind(t *testing.T) {
+	t.Parallel()
+	kinds, same := pumpKinds(), func(p *pump) *pump { return p }
+	s := servertest.Start(t, keelson.Config{
+		Kinds: append(kinds, kind.Converted(pumpNames("v2"), kind.Rules[*pump]{}, kinds[0], same, same)), Controllers: []string{"none"},
+	})
+	const policies = "/apis/admissionregistration.k8s.io/v1/"
+	s.Must(201, "POST", policies+"mutatingadmissionpolicies", `{metadata: {name: fill}, spec: {reinvocationPolicy: IfNeeded,
+		matchConstraints: {resourceRules: [{apiGroups: [example.com], apiVersions: [v1], resources: [pumps], operations: ["*"]}]},
+		mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{spec: Object.spec{litres: size(object.spec.fluid)}}"}}]}}`, inYAML)
+	s.Must(201, "POST", policies+"mutatingadmissionpolicybindings", `{metadata: {name: fill}, spec: {policyName: fill}}`, inYAML)
+	newPumps := strings.Replace(pumps, "v1", "v2", 1)
+	wantAt(t, s.Must(201, "POST", newPumps+"?dryRun=All", `{metadata: {name: a}}`, inYAML), "apiVersion", "example.com/v2", "spec.litres", "5")
+	s.Must(201, "POST", pumps, `{metadata: {name: a}, spec: {serviced: "2030-01-02T03:04:05Z", power: 1}}`, inYAML)
+	changed := s.Must(200, "PATCH", pumps+"/a?fieldManager=zed", `{"spec":{"serviced":"2031-01-02T03:04:05Z","power":"1000m"}}`, merging)
+	wantAt(t, changed, "spec.litres", "5", "metadata.managedFields.1.fieldsV1", `{"f:spec":{"f:serviced":{}}}`)
+}
+
 func TestAPanicInARuleFailsOneRequest(t *testing.T) {
 	t.Parallel()
 	var log strings.Builder
@@ -283,7 +301,9 @@ func TestAGoKindTakesOverADefinitionsObjectsAndGivesThemBack(t *testing.T) {
 	waitUntil(t, "the definition to go", func() bool { return s.Do("GET", allDefinitions+"/"+pumpResource, "").Code == http.StatusNotFound })
 	s.Must(422, "POST", allDefinitions, strings.Replace(pumpDefinition("v1"), "Namespaced", "Cluster", 1), inYAML)
 	wantWords(t, s.Must(201, "POST", allDefinitions, pumpDefinition("v1"), inYAML).Header.Get("Warning"), "in Go")
-	plain = s.Must(200, "PATCH", pumps+"/plain", `{"spec":{"litres":3}}`, merging)
+	s.Must(200, "PATCH", pumps+"/plain", `{"spec":{"litres":3}}`, merging)
+	t.Log("its history reaches back to the time of the definition")
+	wantAt(t, s.Must(200, "GET", "/at/"+plain.At("metadata.resourceVersion")+pumps+"/plain", ""), "spec", `{"fluid":"water"}`)
 	stop(s)
 	wantWords(t, log.String(), "fields that their Go type lacks", "colour")
 
@@ -388,6 +408,9 @@ func TestStartRefusesMistakesInAKind(t *testing.T) {
 		"Spec is a func":                        around[func()](),
 		`has the patchMergeKey "id"`: around[struct {
 			Valves []valve `json:"valves" patchMergeKey:"id"`
+		}](),
+		`has the patchStrategy "merge"`: around[struct {
+			Valves []valve `json:"valves" patchStrategy:"merge"`
 		}](),
 		`the part "seal" needs a Prepare`:     with(rules{Parts: []kind.Part[*pump]{{Name: "seal"}}}),
 		"its Scale needs Get and Set":         with(rules{Scale: &kind.Scale[*pump]{}}),

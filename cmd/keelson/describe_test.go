@@ -142,6 +142,9 @@ error: secret/db in the namespace default: it does not exist`)
 			t.Errorf("%s is %s", n.ID, n.State)
 		}
 	}
+	d.add("apps/v1", "replicasets", "{metadata: {name: old}, "+strings.NewReplacer("{selector", "{replicas: 0, selector",
+		"{containers", "{serviceAccountName: gone, containers").Replace(workload)+"}")
+	d.want("", "rs/old", "replicaset/old\n└─ serviceaccount/gone  DANGLING: it does not exist  (spec.template.spec.serviceAccountName)")
 	d.want("", "rolebinding/ann", "rolebinding/ann\n└─ role/ann  (roleRef)")
 }
 

@@ -63,6 +63,10 @@ func keepingMetadata(convert func(object) object) func(object) object {
 			return nil
 		}
 		out := convert(in)
+		if out == in {
+			// Two versions may share a type. The server still needs an object of its own, to name its version in.
+			out = in.DeepCopyObject().(object)
+		}
 		if reflect.ValueOf(metadata(out)).Elem().IsZero() {
 			*metadata(out) = *metadata(in)
 		}

@@ -104,13 +104,21 @@ func (c *checker) fields(parent string, t reflect.Type, seen map[reflect.Type]bo
 func (c *checker) listKeys(at string, f reflect.StructField) {
 	keys := f.Tag.Get("patchMergeKey")
 	if keys == "" {
+		if f.Tag.Get("patchStrategy") == "merge" && (f.Type.Kind() != reflect.Slice || !isScalar(typeAt(f.Type.Elem(), nil))) &&
+			f.Type != reflect.TypeFor[[]metav1.Condition]() {
+			c.refuse(`%s has the patchStrategy "merge", so it must be a slice of strings or numbers, or have a patchMergeKey`, at)
+		}
 		return
 	}
 	for key := range strings.SplitSeq(keys, ",") {
-		if t := typeAt(f.Type, fieldpath.Path{{Index: fieldpath.Each}, {Member: key}}); t == nil || f.Type.Kind() != reflect.Slice {
-			c.refuse("%s has the patchMergeKey %q, so it must be a slice of structs with that JSON field", at, key)
+		if t := typeAt(f.Type, fieldpath.Path{{Index: fieldpath.Each}, {Member: key}}); !isScalar(t) || f.Type.Kind() != reflect.Slice {
+			c.refuse("%s has the patchMergeKey %q, so it must be a slice of structs with that string or number", at, key)
 		}
 	}
+}
+
+func isScalar(t reflect.Type) bool {
+	return t != nil && (t.Kind() == reflect.String || reflect.Bool <= t.Kind() && t.Kind() <= reflect.Float64)
 }
 
 // typeAt returns the type of the values at a path, or nil. It stops at a type that encodes itself.

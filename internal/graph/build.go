@@ -45,7 +45,7 @@ type vertex struct {
 	place
 	// object is nil unless the node is present.
 	object *object
-	// required is set once something that is not optional leads here.
+	// required is set once something that needs it leads here.
 	required bool
 }
 
@@ -195,7 +195,7 @@ func (b *builder) join(s step) *vertex {
 			far.UID, far.State, far.Reason = s.uid, Dangling, "another object has taken its name"
 		}
 	}
-	far.required = far.required || !s.optional
+	far.required = far.required || !s.optional && !s.idle
 	key := edgeKey{s.from.ID, far.ID, s.relation}
 	if !s.from.down {
 		key.from, key.to = key.to, key.from

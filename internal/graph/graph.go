@@ -49,7 +49,7 @@ type Node struct {
 	State State `json:"state"`
 	// Reason explains a state other than Present.
 	Reason string `json:"reason,omitempty"`
-	// Broken is set for an object that has failed or has a failing condition, or that dangles and is not optional.
+	// Broken is set for an object that has failed or has a failing condition, or that dangles and is needed.
 	Broken     bool        `json:"broken,omitempty"`
 	Phase      string      `json:"phase,omitempty"`
 	Deleting   bool        `json:"deleting,omitempty"`

@@ -40,7 +40,8 @@ type link struct {
 	uid      string
 	relation Relation
 	field    string
-	optional bool
+	// idle is set if the near end has no use for the far one at present.
+	optional, idle bool
 }
 
 // object is what the graph reads of any object, besides its references.
@@ -144,7 +145,19 @@ func (a *atlas) decode(r *client.Resource, text json.RawMessage) (*object, error
 		if found.Kind != "" && len(found.Declaration.To) > 0 && (far.resource == nil || !found.Allows(groupResource(far.resource))) {
 			continue
 		}
-		o.targets = append(o.targets, link{far: far, uid: found.UID, relation: Refers, field: found.Field, optional: found.Optional})
+		o.targets = append(o.targets, link{
+			far: far, uid: found.UID, relation: Refers, field: found.Field, optional: found.Optional, idle: isIdle(members, found.Field),
+		})
 	}
 	return o, nil
+}
+
+// isIdle keeps what is harmless from looking broken, such as the old ReplicaSets of a Deployment that has been mended.
+func isIdle(members map[string]any, field string) bool {
+	spec, _ := members["spec"].(map[string]any)
+	status, _ := members["status"].(map[string]any)
+	phase, _ := status["phase"].(string)
+	replicas, scaled := spec["replicas"].(float64)
+	// For a volume that has been made by hand, the name of a class is only a label.
+	return scaled && replicas == 0 || phase == "Succeeded" || field == "spec.storageClassName" && (phase == "Bound" || phase == "Available")
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/managedfields"
@@ -223,7 +222,7 @@ func (w *write) passedBefore(rule string, obj kind.Object) bool {
 		return false
 	}
 	earlier, passed := w.precedent.passed[rule]
-	if !passed || !equality.Semantic.DeepEqual(earlier.obj, obj) {
+	if !passed || !match.Same(w.Body(), earlier.obj, obj) {
 		return false
 	}
 	w.warnAll(earlier.warnings)

@@ -15,15 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Go type that has no generated definition is described by reflection. These struct tags count:
-//
-//	json           the field's name, as for encoding/json
-//	doc            its description
-//	patchStrategy  "merge" makes apply treat a list as a set
-//	patchMergeKey  the members, with commas between them, that tell the items of a list apart for apply
-
-// DocTag is the struct tag that describes a field. On the embedded TypeMeta it describes the kind.
-const DocTag = "doc"
+// A Go type that has no generated definition is described by reflection. Package kind lists the struct tags that count.
 
 type object = map[string]any
 
@@ -164,8 +156,10 @@ func (d *describer) record(t reflect.Type) object {
 	for name, f := range Fields(t) {
 		properties[name] = d.field(f)
 	}
-	if meta, ok := t.FieldByName("TypeMeta"); ok && d.withDocs && meta.Tag.Get(DocTag) != "" {
-		record["description"] = meta.Tag.Get(DocTag)
+	if meta, ok := t.FieldByName("TypeMeta"); ok && d.withDocs && meta.Anonymous {
+		record["description"] = meta.Tag.Get("doc")
+		properties["apiVersion"] = object{"type": "string", "description": "The group and version that the object is written in."}
+		properties["kind"] = object{"type": "string", "description": "The type of the object."}
 	}
 	return record
 }
@@ -183,7 +177,7 @@ func (d *describer) field(f reflect.StructField) object {
 			s["x-kubernetes-list-type"] = "set"
 		}
 	}
-	doc := f.Tag.Get(DocTag)
+	doc := f.Tag.Get("doc")
 	if doc == "" || !d.withDocs {
 		return s
 	}

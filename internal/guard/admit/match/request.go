@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -88,7 +87,7 @@ func (r *Request) Due(id any) bool {
 		return true
 	}
 	left, asked := round.left[id]
-	return asked && !equality.Semantic.DeepEqual(left, r.object)
+	return asked && !Same(r.Host.Body(), left, r.object)
 }
 
 // Reinvoke asks that a mutator which has just run get another turn if the object changes.

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -66,7 +65,7 @@ func (r *Request) show(obj kind.Object, version *kind.Kind) (kind.Object, error)
 // Replace makes obj, which is of the subject's kind, the object of the write. If that is a change, the subject
 // is spent: ask the request for it again.
 func (s *Subject) Replace(obj kind.Object) (changed bool, err error) {
-	if equality.Semantic.DeepEqual(obj, s.Object) {
+	if Same(s.Body, obj, s.Object) {
 		return false, nil
 	}
 	if obj, err = kind.Convert(s.Context, obj, s.Body, s.Host.Body()); err != nil {
@@ -77,7 +76,7 @@ func (s *Subject) Replace(obj kind.Object) (changed bool, err error) {
 		if _, err := s.Kind.Definition.Prune(custom); err != nil {
 			return false, apierrors.NewInternalError(err)
 		}
-		if equality.Semantic.DeepEqual(obj, s.object) {
+		if Same(s.Kind, obj, s.object) {
 			return false, nil
 		}
 	}

@@ -43,7 +43,7 @@ func (s *specimen) version(namespace string, i, n int, at time.Time) storage.Cha
 		{serial(0), serial(i)},
 		{`"namespace":"` + mainNamespace + `"`, `"namespace":"` + namespace + `"`},
 		{s.uid, fmt.Sprintf("%x-%x-%x-%x-%x", own[:4], own[4:6], own[6:8], own[8:10], own[10:16])},
-		{"10.128.0.0", fmt.Sprintf("10.%d.%d.%d", own[16], own[17], own[18])},
+		{"10.128.0.0", podIP(i)},
 		{containerID(0), fmt.Sprintf("containerd://%x", report)},
 		{"2026-01-02T03:04:05Z", at.UTC().Format(time.RFC3339)},
 		{`"restartCount":0`, fmt.Sprint(`"restartCount":`, n)},

@@ -315,11 +315,12 @@ func (h *historyTrial) measureReads(ctx context.Context) error {
 	versions := (h.changes - (h.changes+briefShare-1)/briefShare) / h.past.staying
 	return h.full.serve(ctx, h.options, func(s *session) error {
 		time.Sleep(h.rest)
+		saveProfile := s.startProfileNamed(ctx, "past-reads")
 		took, err := latencies(ctx, s, max(h.lone, 1), getPod(now), getPod(h.moment),
 			history(loneNamespace, h.past.staying, max(h.past.brief/2, 1), 4, ""),
 			history(mainNamespace, 0, h.past.staying, 10, "&limit=10"),
 			history(mainNamespace, 0, h.past.staying, versions, "&limit="+fmt.Sprint(versions)))
-		if err != nil {
+		if err = errors.Join(err, saveProfile()); err != nil {
 			return err
 		}
 		h.row("Get in the past, µs, beside a live get", took[1], took[0], limit)
@@ -367,10 +368,12 @@ func (h *historyTrial) measureWrites(ctx context.Context) error {
 		}
 		time.Sleep(h.rest / 2)
 		cpu := func() time.Duration { return familyCPU(append(store.pids(), s.server.PIDs...)) }
+		saveProfile := s.startProfileNamed(ctx, "past-writes")
 		before := cpu()
 		_, err := s.client.doAll(ctx, requests, min(h.callers, h.past.staying))
 		time.Sleep(aftermath)
-		return []float64{1000 * milliseconds(cpu()-before) / float64(len(requests))}, err
+		used := cpu() - before
+		return []float64{1000 * milliseconds(used) / float64(len(requests))}, errors.Join(err, saveProfile())
 	})
 	if err == nil {
 		h.row("CPU for a status patch, µs, beside no past", full[0], bare[0], 1.15)

@@ -26,6 +26,8 @@ func objectName(i int) string  { return fmt.Sprintf("web-%07d", i) }
 func shard(i int) string       { return fmt.Sprintf("shard-%03d", i%shards) }
 func containerID(i int) string { return fmt.Sprintf("containerd://%064d", i) }
 
+func podIP(i int) string { return fmt.Sprintf("10.%d.%d.%d", 128+i>>16, byte(i>>8), byte(i)) }
+
 func core(kind string) metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: kind} }
 
 func namespaceWithAccount(name string) (*corev1.Namespace, *corev1.ServiceAccount) {
@@ -89,5 +91,5 @@ func statusPatch(i int, container string) []byte {
 		`"conditions":[{"type":"Ready","status":"True","lastTransitionTime":`+at+`}],`+
 		`"containerStatuses":[{"name":"web","ready":true,"restartCount":0,"image":"registry.example.com/shop/web:1.42.0",`+
 		`"imageID":"","containerID":%[2]q,"state":{"running":{"startedAt":`+at+`}}}]}}`,
-		fmt.Sprintf("10.%d.%d.%d", 128+i>>16, byte(i>>8), byte(i)), container)
+		podIP(i), container)
 }

@@ -73,6 +73,7 @@ func (l *Log) publish(rows []stored) {
 	changes := make([]storage.Change, len(rows))
 	for i := range rows {
 		l.summary.add(&rows[i].Change)
+		l.recent.add(rows[i].Row)
 		changes[i] = rows[i].Change
 	}
 	l.tail.Push(changes)

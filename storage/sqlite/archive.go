@@ -104,6 +104,10 @@ func (s store) Get(spans []archive.Span) ([][]archive.Pair, error) {
 func (s store) Rows(revisions []int64) ([]archive.Row, error) {
 	rows := make([]archive.Row, len(revisions))
 	for i, revision := range revisions {
+		if known := s.recentRows(revision, 1); known != nil {
+			rows[i] = known[0]
+			continue
+		}
 		r, err := s.read(revision)
 		if err != nil {
 			return nil, err
@@ -115,6 +119,9 @@ func (s store) Rows(revisions []int64) ([]archive.Row, error) {
 
 // RowsAfter stops at the head, since the file has a commit a moment before memory does.
 func (s store) RowsAfter(revision int64, limit int) (rows []archive.Row, err error) {
+	if rows = s.recentRows(revision+1, limit); rows != nil {
+		return rows, nil
+	}
 	var bytes int64
 	err = s.scan(func(r row) (bool, error) {
 		decoded, err := decodeStored(r)

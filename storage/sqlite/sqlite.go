@@ -45,6 +45,7 @@ type Log struct {
 	closed  bool
 	summary summary
 	tail    tail.Tail
+	recent  recent
 	moved   chan struct{} // closed, and replaced, when the head moves
 }
 

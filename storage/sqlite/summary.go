@@ -63,6 +63,7 @@ func (l *Log) rewrite(ctx context.Context, mark string, change func(*summary) er
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.summary, l.recorded = next, next.head.Revision
+	l.recent.cut(next.horizon)
 	l.wake()
 	return true, nil
 }

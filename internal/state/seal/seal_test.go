@@ -324,6 +324,31 @@ func TestARotationCarriesThePastAndLeavesTheOldKeyNothingNew(t *testing.T) {
 	}
 }
 
+func TestACompressedPastStaysSealedAndOutlastsRotations(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := memory.New()
+		r, x := startReplica(t, "a", inner), key("secrets", "x")
+		written := map[int64]string{}
+		for i := range 21 {
+			value := fmt.Sprint("the secret of shift ", i)
+			if err := r.put(t, "x", value); err != nil {
+				t.Fatal(err)
+			}
+			if written[live(t, inner)[x].Revision] = value; i%7 == 3 {
+				r.setKeys("bcd"[i/7 : i/7+1])
+			}
+			must(0, inner.Tidy(t.Context(), must(inner.Head(t.Context())), time.Time{}))
+		}
+		reopened := must(open(t, "d", inner)).Log(0)
+		for revision, value := range written {
+			stored, read := must(inner.At(t.Context(), x, revision))[0], must(reopened.At(t.Context(), x, revision))[0]
+			if !isSealed(&stored) || string(must(state.JSONOf(&read))) != value {
+				t.Errorf("%q is not sealed, or reads as %q", value, read.Body)
+			}
+		}
+	})
+}
+
 func TestReplicasRotateWhateverTheOrderOfTheirFilesAndWrites(t *testing.T) {
 	for seed := range uint64(5) {
 		synctest.Test(t, func(t *testing.T) {

@@ -126,7 +126,7 @@ func (r *reader) undo(searches []*search) error {
 		if entries[i].Key != s.key || s.found == nil && !entries[i].anchor {
 			return damaged("revision %d is out of place", s.next)
 		}
-		v, err := entries[i].version(s.found)
+		v, err := entries[i].version(&r.archive.codec, s.found)
 		if err != nil {
 			return err
 		}

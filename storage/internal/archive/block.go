@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/keelson-io/keelson/storage"
@@ -15,19 +16,25 @@ import (
 const (
 	blockBytes   = 12 << 10
 	blockEntries = 128
+	// An undo above this size is part of the bulk.
+	mostInline = 400
 )
 
 const (
 	flagDeleted = 1 << iota
 	flagAnchor
 	flagReplaces
+	flagBulk
 )
 
-// block is consecutive entries of a shelf, at least one.
+// block is consecutive entries of a shelf, at least one. It is stored in two parts, since most steps of a walk need
+// only the first: the entries, compressed for speed, and the bulk of their large undos, compressed for size.
 type block struct {
 	// follows is the revision of the shelf's entry before them, by which a missing block shows.
 	follows int64
 	entries []entry
+	// bulk is that part as it is stored, until load has handed it out to the entries.
+	bulk []byte
 }
 
 func (b *block) last() int64 { return b.entries[len(b.entries)-1].revision }
@@ -64,21 +71,28 @@ func split(follows int64, entries []entry) (all []*block) {
 	return all
 }
 
-func (b *block) encode() []byte {
-	data := record.AppendInts(make([]byte, 0, 1<<10), b.follows, int64(len(b.entries)))
+// encode returns the two parts before compression. The block must have been loaded.
+func (b *block) encode() (data, bulk []byte) {
+	data = record.AppendInts(make([]byte, 0, 1<<10), b.follows, int64(len(b.entries)))
 	last := &entry{revision: b.follows}
 	for i := range b.entries {
 		e := &b.entries[i]
-		flags := flag(e.deleted, flagDeleted) | flag(e.anchor, flagAnchor) | flag(e.previous != 0, flagReplaces)
+		flags := flag(e.deleted, flagDeleted) | flag(e.anchor, flagAnchor) | flag(e.previous != 0, flagReplaces) |
+			flag(len(e.undo) > mostInline, flagBulk)
 		data = record.AppendInts(data, flags, e.revision-last.revision, e.recorded-last.recorded, e.recorded-e.valid)
 		if data = record.AppendBytes(data, e.Name); e.previous != 0 {
-			data = record.AppendBytes(record.AppendInts(data, e.revision-e.previous, e.pastBytes), e.undo)
+			data = record.AppendInts(data, e.revision-e.previous, e.pastBytes)
+			if flags&flagBulk != 0 {
+				bulk = record.AppendBytes(bulk, e.undo)
+			} else {
+				data = record.AppendBytes(data, e.undo)
+			}
 		}
 		if last = e; e.deleted {
 			data = record.AppendInts(data, e.revision-e.born)
 		}
 	}
-	return data
+	return data, bulk
 }
 
 func decodeBlock(shelf storage.Shelf, data []byte) (_ *block, ok bool) {
@@ -95,12 +109,16 @@ func decodeBlock(shelf storage.Shelf, data []byte) (_ *block, ok bool) {
 		e.revision, e.recorded = last.revision+d.Int(), last.recorded+d.Int()
 		e.valid, e.Key = e.recorded-d.Int(), storage.Key{Scope: shelf.Scope, Namespace: shelf.Namespace, Name: string(d.Bytes())}
 		if flags&flagReplaces != 0 {
-			e.previous, e.pastBytes, e.undo = e.revision-d.Int(), d.Int(), d.Bytes()
+			if e.previous, e.pastBytes = e.revision-d.Int(), d.Int(); flags&flagBulk != 0 {
+				e.holder = b
+			} else {
+				e.undo = d.Bytes()
+			}
 		}
 		if e.deleted {
 			e.born = e.revision - d.Int()
 		}
-		if e.revision <= last.revision || e.previous >= e.revision || e.anchor && e.previous == 0 {
+		if e.revision <= last.revision || e.previous >= e.revision || flags&flagReplaces != 0 && e.previous == 0 || e.anchor && e.previous == 0 {
 			return nil, false
 		}
 		last = e
@@ -112,6 +130,11 @@ func decodeBlock(shelf storage.Shelf, data []byte) (_ *block, ok bool) {
 type codec struct{ encoders, decoders sync.Pool }
 
 func (c *codec) pack(b *block) []byte {
+	data, bulk := b.encode()
+	packed := record.AppendBytes(make([]byte, 0, len(data)+len(bulk)/4+16), s2.Encode(nil, data))
+	if bulk == nil {
+		return packed
+	}
 	encoder, ok := c.encoders.Get().(*zstd.Encoder)
 	if !ok {
 		// The options are valid ones.
@@ -119,20 +142,49 @@ func (c *codec) pack(b *block) []byte {
 			zstd.WithWindowSize(128<<10), zstd.WithLowerEncoderMem(true))
 	}
 	defer c.encoders.Put(encoder)
-	data := b.encode()
-	return encoder.EncodeAll(data, make([]byte, 0, len(data)/4+64))
+	return encoder.EncodeAll(bulk, packed)
 }
 
-func (c *codec) unpack(shelf storage.Shelf, pair Pair) (*block, error) {
+func unpack(shelf storage.Shelf, pair Pair) (*block, error) {
+	d := record.Decode(pair.Value)
+	packed := d.Bytes()
+	if size, err := s2.DecodedLen(packed); err == nil && size <= maxContent {
+		data, err := s2.Decode(nil, packed)
+		if b, ok := decodeBlock(shelf, data); err == nil && ok && b.last() == lastNumber(pair.Key) {
+			b.bulk = d.Rest()
+			return b, nil
+		}
+	}
+	return nil, unreadable(shelf, lastNumber(pair.Key))
+}
+
+// load gives the entries of a block the undos that are in its bulk. The block may be nil.
+func (c *codec) load(b *block) error {
+	if b == nil || len(b.bulk) == 0 {
+		return nil
+	}
 	decoder, ok := c.decoders.Get().(*zstd.Decoder)
 	if !ok {
 		decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxContent))
 	}
 	defer c.decoders.Put(decoder)
-	if data, err := decoder.DecodeAll(pair.Value, nil); err == nil {
-		if b, ok := decodeBlock(shelf, data); ok && b.last() == lastNumber(pair.Key) {
-			return b, nil
+	bulk, err := decoder.DecodeAll(b.bulk, nil)
+	if b.bulk = nil; err != nil || !b.handOut(bulk) {
+		return unreadable(b.entries[0].Shelf(), b.last())
+	}
+	return nil
+}
+
+func (b *block) handOut(bulk []byte) (ok bool) {
+	d := record.Decode(bulk)
+	for i := range b.entries {
+		if e := &b.entries[i]; e.holder != nil {
+			e.undo, e.holder = d.Bytes(), nil
 		}
 	}
-	return nil, damaged("the block of %s up to revision %d cannot be read", shelf.Resource, lastNumber(pair.Key))
+	return d.Done()
+}
+
+func unreadable(shelf storage.Shelf, last int64) error {
+	return damaged("the block of %s up to revision %d cannot be read", shelf.Resource, last)
 }

@@ -118,6 +118,9 @@ func (e *editor) trim(s *shelf, keep storage.Retention, budget *int) error {
 		return err
 	}
 	if rest := (block{follows: s.Horizon.Revision, entries: cut[0].after(s.Horizon.Revision)}); len(rest.entries) > 0 {
+		if err := e.archive.codec.load(cut[0]); err != nil {
+			return err
+		}
 		e.put(rest.key(), e.archive.codec.pack(&rest))
 	}
 	e.delete(kind(blocks).shelf(s.Shelf).through(s.Horizon.Revision))
@@ -174,6 +177,9 @@ func (e *editor) erase(entries []*entry) error {
 	for i, b := range holders {
 		if first := changed[b.last()]; first != nil {
 			b = first // The cache may have been emptied in between.
+		}
+		if err := e.archive.codec.load(b); err != nil {
+			return err
 		}
 		if b.after(places[i].revision - 1)[0].erase() {
 			changed[b.last()] = b

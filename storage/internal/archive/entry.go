@@ -18,6 +18,8 @@ type entry struct {
 	// undo is the author, if this is a deletion, and then the previous version: its times, its author, and its index
 	// and body as deltas. A creation and a pending entry have none.
 	undo []byte
+	// holder is the block to load for undo, if that is still to do.
+	holder *block
 }
 
 func entryOf(r *Row) entry {
@@ -62,9 +64,12 @@ func (e *entry) heading() (v storage.Version, rest record.Decoder) {
 }
 
 // version returns the change together with what it replaced. For an anchor, made may be nil.
-func (e *entry) version(made *storage.Change) (storage.Version, error) {
+func (e *entry) version(c *codec, made *storage.Change) (storage.Version, error) {
 	if e.previous == 0 {
 		return storage.Version{Change: *made}, nil
+	}
+	if err := c.load(e.holder); err != nil {
+		return storage.Version{}, err
 	}
 	v, d := e.heading()
 	if made != nil {
@@ -79,7 +84,7 @@ func (e *entry) version(made *storage.Change) (storage.Version, error) {
 	return v, nil
 }
 
-// erase takes the content out of the undo, and reports whether that has changed it.
+// erase takes the content out of the undo, and reports whether that has changed it. Its block must have been loaded.
 func (e *entry) erase() bool {
 	if e.previous == 0 {
 		return false

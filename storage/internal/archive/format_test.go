@@ -54,17 +54,20 @@ func FuzzDelta(f *testing.F) {
 func FuzzBlock(f *testing.F) {
 	deletion := entry{revision: 9, recorded: 5, valid: 4, previous: 7, born: 7, pastBytes: 3, deleted: true, anchor: true}
 	deletion.setUndo(new(differ), &storage.Change{User: "bob"}, &storage.Change{Body: []byte("body")})
-	f.Add((&block{follows: 3, entries: []entry{{revision: 7}, deletion}}).encode())
+	large := entry{revision: 12, previous: 11, undo: bytes.Repeat([]byte("x"), 2*mostInline)}
+	f.Add(new(codec).pack(&block{follows: 3, entries: []entry{{revision: 7}, deletion, large}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		first, ok := decodeBlock(storage.Shelf{}, data)
-		if !ok {
+		c, at := new(codec), string(kind(blocks).number(12))
+		first, err := unpack(storage.Shelf{}, Pair{Key: at, Value: data})
+		if err != nil || c.load(first) != nil || slices.ContainsFunc(first.entries, func(e entry) bool { return e.holder != nil }) {
 			return
 		}
-		if second, ok := decodeBlock(storage.Shelf{}, first.encode()); !ok || !reflect.DeepEqual(first, second) {
-			t.Fatalf("%+v came back as %+v", first, second)
+		second, err := unpack(storage.Shelf{}, Pair{Key: at, Value: c.pack(first)})
+		if err != nil || c.load(second) != nil || !reflect.DeepEqual(first.entries, second.entries) {
+			t.Fatalf("%+v came back as %+v, %v", first, second, err)
 		}
 		for _, e := range first.entries {
-			_, _ = e.version(&storage.Change{}) // It must not panic.
+			_, _ = e.version(c, &storage.Change{}) // It must not panic.
 		}
 	})
 }

@@ -215,11 +215,11 @@ func (r *reader) unpack(shelf storage.Shelf, pair Pair) (*block, error) {
 	if b != nil {
 		return b, nil
 	}
-	b, err := r.archive.codec.unpack(shelf, pair)
+	b, err := unpack(shelf, pair)
 	if err != nil {
 		return nil, err
 	}
-	if r.cachedBytes += max(blockBytes, len(b.entries[0].undo)); r.cachedBytes > maxCachedBytes {
+	if r.cachedBytes += max(blockBytes, int(b.entries[0].pastBytes)); r.cachedBytes > maxCachedBytes {
 		clear(r.cached)
 		i, r.cachedBytes = 0, 0
 	}

@@ -232,7 +232,7 @@ func (r *reader) versions(entries []*entry) ([]storage.Version, error) {
 		case made == nil && !e.deleted:
 			return nil, damaged("revision %d is missing", e.revision)
 		default:
-			if versions[i], err = e.version(made); err != nil {
+			if versions[i], err = e.version(&r.archive.codec, made); err != nil {
 				return nil, err
 			}
 			known[e.previous] = versions[i].Previous

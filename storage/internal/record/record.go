@@ -60,6 +60,11 @@ func Decode(record []byte) Decoder { return Decoder{rest: record, sound: true} }
 
 // Int returns the next number.
 func (d *Decoder) Int() int64 {
+	if len(d.rest) > 0 && d.rest[0] < 0x80 {
+		small := int64(d.rest[0])
+		d.rest = d.rest[1:]
+		return small>>1 ^ -(small & 1)
+	}
 	value, n := binary.Varint(d.rest)
 	if n <= 0 {
 		*d = Decoder{}
@@ -98,6 +103,9 @@ func (d *Decoder) Change(revision, recorded int64) storage.Change {
 	c.Index, c.Body = d.Bytes(), d.Bytes()
 	return c
 }
+
+// Rest returns what is left to read.
+func (d *Decoder) Rest() []byte { return d.rest }
 
 // More reports whether there is something left to read.
 func (d *Decoder) More() bool { return len(d.rest) > 0 }

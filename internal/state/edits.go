@@ -65,6 +65,8 @@ type Trail struct {
 	After, Through  Cursor
 	// AsKept moves After up to the horizon, where that would otherwise be a *HorizonError.
 	AsKept bool
+	// Wanted, if set, is how many changes the walk will most likely take, so that it reads no more at once.
+	Wanted int
 }
 
 // Changed returns the resources that may have changes in a trail, whichever it names.
@@ -156,6 +158,9 @@ func (s *Store) strand(ctx context.Context, t *Trail, resource string) (st *stra
 	query := storage.Query{
 		Scope: storage.Scope{Workspace: t.Workspace, Resource: resource}, Namespace: t.Namespace, Name: t.Name,
 		After: t.After[st.home.cursorKey()], Through: t.Through[st.home.cursorKey()], Limit: max(eventsPerRead/len(t.Resources), 16),
+	}
+	if t.Wanted > 0 {
+		query.Limit = min(query.Limit, t.Wanted+1) // One more tells whether any are left.
 	}
 	if view := st.home.View(); t.Name != "" && view.Revision >= query.Through {
 		st.last = revisionOf(view.stored(storage.Key{Scope: query.Scope, Namespace: t.Namespace, Name: t.Name}))

@@ -182,6 +182,9 @@ func (s *Service) Changes(ctx context.Context, now *catalog.Reader, who user.Inf
 		return nil, failure
 	}
 	trail := &state.Trail{Workspace: now.Workspace, Resources: []string{sub.resource}, Namespace: sub.namespace, Name: sub.name}
+	if h.user == "" {
+		trail.Wanted = h.limit
+	}
 	err := s.span(ctx, h, trail, readable)
 	if err == nil && sub.resource == "" {
 		trail.Resources, err = s.Store.Changed(ctx, trail)

@@ -26,7 +26,7 @@ type trail struct {
 func (h *Handler) Audit(log *audit.Log) { h.audit = log }
 
 func (h *Handler) beginAudit(x *exchange, v verdict) {
-	id, attributes := audit.ID(x.r), x.AttributesRecord
+	id, attributes := audit.ID(x.r), x.audited()
 	x.w.Header().Set(auditv1.HeaderAuditID, id)
 	attributes.User = v.caller
 	record := h.audit.Begin(x.r, id, attributes, x.began)
@@ -34,6 +34,9 @@ func (h *Handler) beginAudit(x *exchange, v verdict) {
 		return
 	}
 	x.noteCode()
+	if x.past != nil {
+		record.InPast(x.past.prefix)
+	}
 	if x.workspaceName != "" {
 		record.InWorkspace(x.workspaceName, v.caller != nil && v.issuer == 0)
 	}

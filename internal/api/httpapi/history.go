@@ -8,7 +8,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/change"
@@ -34,6 +36,22 @@ func (h *Handler) historyPaths() []path {
 func (x *exchange) guardsItself() bool {
 	return !x.ResourceRequest && (x.Path == change.HistoryPath || x.Path == change.PurgePath) &&
 		slices.Contains(x.User.GetGroups(), user.AllAuthenticated)
+}
+
+// audited returns what the audit policy judges. A rule for a resource also covers the history and the purge of that.
+func (x *exchange) audited() authorizer.AttributesRecord {
+	a := x.AttributesRecord
+	if a.ResourceRequest || a.Path != change.HistoryPath && a.Path != change.PurgePath || x.query.Get("resource") == "" {
+		return a
+	}
+	resource := schema.ParseGroupResource(x.query.Get("resource"))
+	a.ResourceRequest, a.APIGroup, a.Resource = true, resource.Group, resource.Resource
+	if a.Namespace, a.Name = x.query.Get("namespace"), x.query.Get("name"); a.Path == change.PurgePath {
+		a.Verb = rest.PurgeVerb
+	} else if a.Name == "" {
+		a.Verb = "list"
+	}
+	return a
 }
 
 func (x *exchange) checkQuery() error {

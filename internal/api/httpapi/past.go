@@ -16,8 +16,8 @@ import (
 
 // past is what a request under /at/ has in its path. The texts are read only once it has been authorized.
 type past struct {
-	at, valid string
-	hasValid  bool
+	prefix, at, valid string
+	hasValid          bool
 
 	moment state.Moment
 	// catalog is what was served then, as far as the request needs it.
@@ -35,6 +35,7 @@ func (x *exchange) enterPast() {
 	if below, x.past.hasValid = strings.CutPrefix(below, "valid/"); x.past.hasValid {
 		x.past.valid, below, _ = strings.Cut(below, "/")
 	}
+	x.past.prefix = strings.TrimSuffix(x.r.URL.Path[:len(x.r.URL.Path)-len(below)], "/")
 	inner, address := *x.r, *x.r.URL
 	address.Path, address.RawPath = "/"+below, ""
 	inner.URL = &address

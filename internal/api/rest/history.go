@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,7 +71,7 @@ func (s *Service) mayRecall(ctx context.Context, now *catalog.Reader, who user.I
 
 // isPrivate holds for what the server keeps for itself, such as its keys.
 func isPrivate(now *catalog.Reader, resource string) bool {
-	return schema.ParseGroupResource(resource).Group == keelsonv1.GroupName && now.Catalog.Resource(resource) == nil
+	return strings.HasSuffix(resource, "."+keelsonv1.GroupName) && now.Catalog.Resource(resource) == nil
 }
 
 // locate authorizes a request about one resource, and returns its subject as it is stored. Whether a kind once existed
@@ -327,6 +328,9 @@ func describeEdit(e *state.Edit) change.Change {
 	return c
 }
 
+// PurgeVerb is the right to erase the past of a resource's objects.
+const PurgeVerb = "purge"
+
 // Purge erases the past of the object that a query names.
 func (s *Service) Purge(ctx context.Context, now *catalog.Reader, who user.Info, query url.Values) (*change.Purged, error) {
 	sub, err := readSubject(query, "dryRun")
@@ -336,7 +340,7 @@ func (s *Service) Purge(ctx context.Context, now *catalog.Reader, who user.Info,
 	if sub.name == "" || query.Has("dryRun") && query.Get("dryRun") != "All" {
 		return nil, badRequest("a purge takes the resource, namespace and name of one object, and perhaps dryRun=All")
 	}
-	if sub, err = s.locate(ctx, now, who, sub, "purge"); err != nil {
+	if sub, err = s.locate(ctx, now, who, sub, PurgeVerb); err != nil {
 		return nil, err
 	}
 	if err := s.Store.SyncFor(ctx, sub.resource); err != nil {

@@ -140,6 +140,9 @@ func (r *Record) Annotated(annotations map[string]string) {
 	}
 }
 
+// InPast notes the part of the request's path that names a moment. It comes before InWorkspace.
+func (r *Record) InPast(prefix string) { r.event.RequestURI = r.clip(prefix + r.event.RequestURI) }
+
 // InWorkspace notes that the request is for a workspace below the root, and whether the caller's credential is the root's.
 // Whoever administers a workspace can go by any name there.
 func (r *Record) InWorkspace(name string, visitor bool) {

@@ -3,12 +3,17 @@ package history
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/change"
+	"github.com/keelson-io/keelson/internal/state/seal"
+	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
+	"github.com/keelson-io/keelson/storage/sqlite"
 )
 
 const (
@@ -142,6 +147,39 @@ func TestAPurgedVersionIsGoneFromEveryAnswer(t *testing.T) {
 	wantWords(t, s.Must(200, "GET", change.HistoryPath+ofTheSecret+"&objects=true", "").Body, `"purged":true`, "!"+leaked)
 	wantWords(t, s.Must(200, "GET", "/at/"+old+secrets+"?fieldSelector=metadata.name!=key", "").Body, "another")
 	s.Must(200, "GET", secrets+"/key", "")
+}
+
+func TestTheFilesHaveNothingOfASealedOrPurgedVersion(t *testing.T) {
+	dir, keys := t.TempDir(), filepath.Join(t.TempDir(), "keys")
+	must(seal.AddKey(keys, time.Now()))
+	open := reopening(t, func() storage.Log { return must(sqlite.OpenUnsynced(t.Context(), filepath.Join(dir, "db"))) })
+	s := start(t, keelson.Config{Storage: open(), EncryptionKeyFile: keys})
+	files := func() (all []byte) {
+		for _, entry := range must(os.ReadDir(dir)) {
+			all = append(all, must(os.ReadFile(filepath.Join(dir, entry.Name())))...)
+		}
+		return all
+	}
+	wantWords(t, s.Must(200, "GET", "/at/"+s.leak()+secrets+"/key", "").Body, leaked)
+	s.Must(201, "POST", configMaps, `{"metadata":{"name":"open"},"data":{"k":"in-plain-text"}}`)
+	s.Must(200, "DELETE", configMaps+"/open", "")
+	wantWords(t, files(), "in-plain-text", "!"+leaked)
+	s.Must(200, "POST", change.PurgePath+"?resource=configmaps&namespace=default&name=open", "")
+	wantWords(t, files(), "!in-plain-text")
+}
+
+func TestAnAuditRuleForAResourceCoversItsPast(t *testing.T) {
+	dir := t.TempDir()
+	audit := keelson.Audit{PolicyFile: filepath.Join(dir, "policy"), Path: filepath.Join(dir, "log")}
+	must(0, os.WriteFile(audit.PolicyFile, []byte(`{"apiVersion":"audit.k8s.io/v1","kind":"Policy",
+		"rules":[{"level":"Metadata","resources":[{"group":"","resources":["secrets"]}]}]}`), 0o600))
+	s := start(t, keelson.Config{Audit: audit})
+	then := "/at/" + s.leak() + "/valid/now" + secrets + "/key"
+	s.Must(200, "GET", then, "")
+	s.Must(200, "GET", change.HistoryPath+ofTheSecret+"&objects=true", "")
+	s.Must(200, "POST", change.PurgePath+ofTheSecret, "")
+	must(0, s.Stop())
+	wantWords(t, must(os.ReadFile(audit.Path)), `"requestURI":"`+then+`"`, change.HistoryPath, `"verb":"purge"`, "!"+leaked)
 }
 
 func TestBackdatingNeedsItsVerbWhichANodeHasForItsOwnStatuses(t *testing.T) {

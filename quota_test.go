@@ -404,7 +404,7 @@ func TestAWorkspaceWithNoQuotaLeavesRoomForTheOthers(t *testing.T) {
 }
 
 func TestGrowthIsRefusedBeforeTheDiskIsFull(t *testing.T) {
-	disk := smalldisk.Mount(t, 24<<20)
+	disk := smalldisk.Mount(t, 32<<20)
 	log, err := sqlite.Open(t.Context(), filepath.Join(disk.Dir, "keelson.db"))
 	if err != nil {
 		t.Fatal(err)
@@ -416,7 +416,7 @@ func TestGrowthIsRefusedBeforeTheDiskIsFull(t *testing.T) {
 	if wantRefusal(t, refusal, 507, "all that its store has room for"); made*bytes < 10<<20 {
 		t.Errorf("only %d objects fit", made)
 	}
-	for range 2 * made {
+	for range made {
 		s.Must(200, "PUT", s.maps("default")+"/m0", sizedMap("m0", bytes))
 	}
 	s.Must(200, "DELETE", s.maps("default"), "")

@@ -50,6 +50,7 @@ func TestTheManualsCommandsGiveAServerThatKeepsItsData(t *testing.T) {
 		here := strings.NewReplacer("db.example.com", server.Address, "/etc/keelson/password", file)
 		wantKept(t, binary, here.Replace(inManual(t, "postgres.md", serve)[0]), func(err error) bool { return err == nil })
 	})
+	t.Run("a shared etcd", func(t *testing.T) { wantWithinItsShare(t, binary) })
 	t.Run("etcd", func(t *testing.T) {
 		cluster, err := launch.StartEtcd(t.Context(), launch.EtcdOptions{TLS: true})
 		testenv.Must(t, err)

@@ -34,6 +34,15 @@ func (s *Store) TrimOldest(ctx context.Context, pasts []storage.Past, keep int64
 	return s.Trim(ctx, shelves)
 }
 
+// Tidy frees now the room that the main store would free in a while. Until then it holds twice what is trimmed.
+func (s *Store) Tidy(ctx context.Context) error {
+	if s.Shared() {
+		notify(s.untidy) // Only the compactor knows how far the other servers may be behind.
+		return nil
+	}
+	return s.log.Tidy(ctx, s.revision(), time.Now().Add(-s.policy.longestAge))
+}
+
 // loss is what dropping the past of one change frees.
 type loss struct {
 	recorded time.Time

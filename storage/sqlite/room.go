@@ -25,6 +25,6 @@ func (l *Log) Space(ctx context.Context) (storage.Space, error) {
 		return storage.Space{}, fmt.Errorf("%w: measure the disk: %w", storage.ErrUnavailable, err)
 	}
 	used := pages.number * pageSize
-	free := disk + sizeOfFile(l.path) - used - max(checkpointBytes-sizeOfFile(l.path+walSuffix), 0)
+	free := disk + sizeOfFile(l.path) - used - max(maxWALBytes-sizeOfFile(l.path+walSuffix), 0)
 	return storage.Space{Used: used, Free: max(free, 0)}, nil
 }

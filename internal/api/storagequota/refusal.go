@@ -66,3 +66,8 @@ func serverNearlyFull(limit bound, own int64) error {
 		"the server is close to its storage limit of %s, and keeps the last tenth for workspaces that hold less than a tenth; "+
 			"used by this one: %s; delete or shrink objects", inBytes(limit.bytes), inBytes(own)))
 }
+
+func storeCramped() error {
+	return rest.Failure(http.StatusInsufficientStorage, "InsufficientStorage",
+		"the server's store is almost out of room, and takes only small writes and those that free some; give it more room, or try later")
+}

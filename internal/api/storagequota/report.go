@@ -88,8 +88,8 @@ func (k *Keeper) reportServer(ctx context.Context, report *Report) error {
 	}
 	SortRows(report.Workspaces)
 	// A store that cannot say how much room it has still has the other limits.
-	limit, _, _ := k.limits(ctx, whole.LiveBytes+whole.HistoryBytes)
-	whole.LimitBytes, whole.LimitCause, report.Server = limit.bytes, limit.cause, whole
+	limits, _ := k.limits(ctx, whole.LiveBytes+whole.HistoryBytes)
+	whole.LimitBytes, whole.LimitCause, report.Server = limits.live.bytes, limits.live.cause, whole
 	return nil
 }
 

@@ -18,9 +18,12 @@ const (
 	mostSpare = 256 << 20
 	// The server is measured again after at most mostUnmeasured bytes have been written, or upon a write after staleAfter.
 	// A refusal does not rest on a measurement that is older than freshFor.
-	mostUnmeasured = 64 << 20
-	staleAfter     = 10 * time.Second
-	freshFor       = time.Second
+	mostUnmeasured  = 64 << 20
+	leastUnmeasured = 64 << 10
+	staleAfter      = 10 * time.Second
+	freshFor        = time.Second
+	// A cramped store takes rewrites only of objects up to smallBytes, such as Leases.
+	smallBytes = 2 << 10
 	// lastPart of the limit is kept for the workspaces that hold less than that.
 	lastPart = 10
 )
@@ -38,14 +41,21 @@ func (b bound) or(other bound) bound {
 	return b
 }
 
+// limits are the server's.
+type limits struct {
+	// live is for live objects, and total for them and history together.
+	live, total bound
+	// cramped is set if the store has used up half of what was to be left, as by versions that it has yet to drop.
+	cramped bool
+}
+
 // server is the account of the whole server.
 type server struct {
 	keeper *Keeper
 	wake   chan struct{}
 
 	mu sync.Mutex
-	// live is the limit on live objects.
-	live     bound
+	limits
 	reserved int64
 	// The server is measured again once written reaches step. Both are 0 at first, so the first write waits for that.
 	written, step int64
@@ -63,16 +73,20 @@ func (s *server) reserve(r *reservation, waited bool) (wait <-chan struct{}, mea
 		used, grows, age := store.LiveBytes(), d.shown.Bytes > 0, time.Since(s.measuredAt)
 		limit := r.stretch(s.live.bytes)
 		full := grows && used+d.stored.Bytes > limit
+		cramped := s.cramped && d.shown.Bytes >= 0 && d.written > smallBytes
 		if age > staleAfter {
 			notify(s.wake)
 		}
 		switch {
-		case !waited && (s.written >= 2*s.step || full && age > freshFor):
+		case !waited && (s.written >= 2*s.step || (full || cramped) && age > freshFor):
 			notify(s.wake)
 			return s.measured.await(), true, nil
 		case full:
 			s.keeper.refused.server.Add(1)
 			return nil, false, serverFull(s.live, used, d.stored.Bytes)
+		case cramped:
+			s.keeper.refused.server.Add(1)
+			return nil, false, storeCramped()
 		case grows && used+s.reserved+d.stored.Bytes > limit:
 			return s.settled.await(), false, nil
 		case grows && r.workspace != 0 && used+s.reserved+d.stored.Bytes > limit-s.live.bytes/lastPart:
@@ -137,7 +151,12 @@ func (s *server) measure(ctx context.Context) error {
 	k := s.keeper
 	pasts, err := k.store.Pasts(ctx, storage.AllWorkspaces)
 	live, past := k.store.LiveBytes(), sum(pasts)
-	liveLimit, total, spaceErr := k.limits(ctx, live+past)
+	limits, spaceErr := k.limits(ctx, live+past)
+	if live+past+mostUnmeasured/overshoot > limits.total.bytes && k.options.Space != nil {
+		spaceErr = k.store.Tidy(ctx)
+		limits, _ = k.limits(ctx, live+past)
+	}
+	total := limits.total
 	if allowed := max(total.bytes-live, 0); err == nil && past > allowed {
 		past = allowed - allowed/overshoot
 		err = k.trimLargest(ctx, pasts, past)
@@ -145,16 +164,16 @@ func (s *server) measure(ctx context.Context) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.live, s.measuredAt, s.written = liveLimit, time.Now(), s.written-written
-	s.step = min(max((total.bytes-live-past)/4, total.bytes/(4*overshoot), 1), mostUnmeasured)
+	s.limits, s.measuredAt, s.written = limits, time.Now(), s.written-written
+	s.step = min(max((total.bytes-live-past)/4, total.bytes/(4*overshoot), leastUnmeasured), mostUnmeasured)
 	s.measured.fire()
 	return cmp.Or(err, spaceErr)
 }
 
-// limits returns the limit on live objects, and that on them and history together, which now take so many bytes.
-func (k *Keeper) limits(ctx context.Context, stored int64) (live, total bound, err error) {
+// limits works them out, given how many bytes live objects and history now take.
+func (k *Keeper) limits(ctx context.Context, stored int64) (_ limits, err error) {
 	const raise = "raise --storage-limit"
-	live, total = bound{bytes: unlimited}, bound{bytes: unlimited}
+	live, total, cramped := bound{bytes: unlimited}, bound{bytes: unlimited}, false
 	if k.options.Limit > 0 {
 		total = bound{k.options.Limit, "as configured", raise}
 	} else if live = (bound{k.memory() / memoryPart, "a quarter of its memory", "add memory, or " + raise}); k.options.InMemory {
@@ -168,10 +187,11 @@ func (k *Keeper) limits(ctx context.Context, stored int64) (live, total bound, e
 			}
 			// A byte may take more than a byte there. Each measurement gives out half of what is left, and so comes closer.
 			spare := min((space.Used+space.Free)/4, mostSpare)
+			cramped = space.Free < spare/2
 			total = total.or(bound{max(stored+(space.Free-spare)/2, 0), "all that its store has room for", "give the store more room"})
 		}
 	}
-	return live.or(total), total, err
+	return limits{live.or(total), total, cramped}, err
 }
 
 // trimLargest brings the history down to so many bytes. It takes from the workspaces that have the most, down to one

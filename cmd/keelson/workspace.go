@@ -18,6 +18,7 @@ import (
 
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/client"
+	"github.com/keelson-io/keelson/internal/history"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -76,8 +77,13 @@ func workspaceCreateCommand(flags *clientFlags) *cobra.Command {
 func parseSource(text string) (*keelsonv1.WorkspaceSource, error) {
 	name, at, timed := strings.Cut(text, "@")
 	err := client.CheckWorkspaceName(name)
-	if err == nil && timed && at == "" {
-		err = errors.New("give a time after the @")
+	if err == nil && timed {
+		var moment history.Moment
+		moment, err = history.ParseMoment(at, time.Now())
+		at = string(moment)
+	}
+	if at == "now" {
+		at = ""
 	}
 	return &keelsonv1.WorkspaceSource{Name: name, At: at}, err
 }

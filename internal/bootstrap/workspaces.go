@@ -146,12 +146,11 @@ func (w *Workspaces) hire(name string, id int64, chore func(ctx context.Context,
 
 // erase removes the data of a workspace that has been closed, and last its id, which lets the Workspace go.
 func (w *Workspaces) erase(ctx context.Context, name string, id int64) error {
-	if err := w.Service.Store.FenceAll(ctx); err != nil {
+	if err := w.Service.Store.Empty(ctx, id); err != nil {
+		return err
+	}
+	if err := w.Service.Store.Erase(ctx, id); err != nil {
 		return err
 	}
 	return w.Service.SettleWorkspace(ctx, name, id, func(status *keelsonv1.WorkspaceStatus) { status.ID = 0 })
-}
-
-func (w *Workspaces) fill(ctx context.Context, name string, id int64) error {
-	return errors.ErrUnsupported
 }

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -66,6 +67,12 @@ func (t *Txn) Require(key storage.Key) {
 func (t *Txn) Put(key storage.Key, content Content) {
 	body, index := content.pack()
 	t.change(storage.Change{Key: key, Body: body, Index: index})
+}
+
+// Copy stores under a key what an object has, and shares its bytes.
+func (t *Txn) Copy(key storage.Key, obj *Object) {
+	index := append(append(binary.AppendUvarint(nil, uint64(len(obj.labels))), obj.labels...), obj.fields...)
+	t.change(storage.Change{Key: key, Body: obj.body, Index: index})
 }
 
 // Delete removes a key, if View has it.

@@ -126,14 +126,41 @@ func (s *Store) OnClose(workspace int64, closed func()) (release func()) {
 	return release
 }
 
-// FenceAll returns once no write can land in any store that was decided before what the main store has now.
-func (s *Store) FenceAll(ctx context.Context) error {
-	for _, other := range s.others {
-		if err := other.Fence(ctx, s.revision()); err != nil {
-			return err
+// Empty deletes all that a workspace has stored, in all stores. The view must show that it is closed.
+func (s *Store) Empty(ctx context.Context, workspace int64) error {
+	for _, store := range s.everyStore() {
+		if store.apart != nil {
+			if err := store.Fence(ctx, s.revision()); err != nil {
+				return err
+			}
+		}
+		for revision := int64(-1); revision != 0; {
+			var err error
+			if _, revision, err = store.Update(ctx, Author{Verb: "erase"}, func(t *Txn) error {
+				t.deleteSome(workspace)
+				return nil
+			}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// deleteSome removes a batch of a workspace's records from the transaction's own store, whiteouts too.
+func (t *Txn) deleteSome(workspace int64) {
+	const batch = 200
+	t.exempt = workspace
+	t.View.scopes.Ascend(Collection{scope: storage.Scope{Workspace: workspace}}, func(c Collection) bool {
+		// What a store of its own hides in the main store is beyond any transaction.
+		if c.scope.Workspace == workspace && t.View.holder(c.scope.Resource) == nil {
+			c.objects.Scan(func(obj *Object) bool {
+				t.change(storage.Change{Key: storage.Key{Scope: c.scope, Namespace: obj.Namespace, Name: obj.Name}, Deleted: true})
+				return len(t.txn.Changes) < batch
+			})
+		}
+		return c.scope.Workspace == workspace && len(t.txn.Changes) < batch
+	})
 }
 
 // Workspaces yields, in order, the ids of the workspaces that have stored objects of a resource. The root may be one.

@@ -54,14 +54,8 @@ const (
 
 // WorkspaceStatus is what the server says about a workspace.
 type WorkspaceStatus struct {
-	Phase   WorkspacePhase   `json:"phase,omitempty" doc:"Copying, Ready, Failed or Terminating."`
-	Message string           `json:"message,omitempty" doc:"Why the copy has failed."`
-	ID      int64            `json:"id,omitempty" doc:"What the workspace's data and credentials go by. No other ever has it. It goes with the data."`
-	Origin  *WorkspaceOrigin `json:"origin,omitempty" doc:"What spec.from meant when the workspace was created."`
-}
-
-// WorkspaceOrigin is what a workspace is a copy of.
-type WorkspaceOrigin struct {
-	ID       int64 `json:"id" doc:"The id of the workspace that is copied."`
-	Revision int64 `json:"revision" doc:"The revision as of which it is copied."`
+	Phase    WorkspacePhase `json:"phase,omitempty" doc:"Copying, Ready, Failed or Terminating."`
+	Message  string         `json:"message,omitempty" doc:"Why the copy has failed."`
+	ID       int64          `json:"id,omitempty" doc:"What the workspace's data and credentials go by. No other ever has it. It goes with the data."`
+	SourceID int64          `json:"sourceID,omitempty" doc:"The id of the workspace that spec.from named when this one was created."`
 }

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -68,7 +69,7 @@ func (w *write) keepWorkspace(obj *keelsonv1.Workspace) (err error) {
 	}
 	if obj.Status.Phase = keelsonv1.WorkspaceReady; obj.Spec.From != nil {
 		obj.Status.Phase = keelsonv1.WorkspaceCopying
-		if obj.Status.Origin, err = w.originOf(obj); err != nil {
+		if obj.Status.SourceID, err = w.sourceOf(obj); err != nil {
 			return err
 		}
 	}
@@ -80,8 +81,8 @@ func (w *write) keepWorkspace(obj *keelsonv1.Workspace) (err error) {
 	return inside.Put(w.service.Furnisher.Own(obj.Status.ID))
 }
 
-// originOf settles what a new workspace is to be a copy of.
-func (w *write) originOf(obj *keelsonv1.Workspace) (*keelsonv1.WorkspaceOrigin, error) {
+// sourceOf returns the id of the workspace that a new one is to be a copy of.
+func (w *write) sourceOf(obj *keelsonv1.Workspace) (int64, error) {
 	from := obj.Spec.From
 	// A copy has every Secret of its source, also of its past.
 	admin := &authorizer.AttributesRecord{
@@ -89,7 +90,7 @@ func (w *write) originOf(obj *keelsonv1.Workspace) (*keelsonv1.WorkspaceOrigin, 
 		APIGroup: keelsonv1.GroupName, APIVersion: "v1", Resource: "workspaces", Name: from.Name,
 	}
 	if err := w.authorize(admin).Refusal(admin); err != nil {
-		return nil, err
+		return 0, err
 	}
 	refuse := func(member, value, why string) error {
 		return invalid(w.call.Kind.GroupVersionKind().GroupKind(), obj.Name,
@@ -99,15 +100,18 @@ func (w *write) originOf(obj *keelsonv1.Workspace) (*keelsonv1.WorkspaceOrigin, 
 	switch phase {
 	case keelsonv1.WorkspaceReady:
 	case "":
-		return nil, refuse("name", from.Name, "there is no such workspace")
+		return 0, refuse("name", from.Name, "there is no such workspace")
 	default:
-		return nil, refuse("name", from.Name, fmt.Sprintf("its phase is %s, and only a workspace that is Ready can be copied", phase))
+		return 0, refuse("name", from.Name, fmt.Sprintf("its phase is %s, and only a workspace that is Ready can be copied", phase))
 	}
-	origin := &keelsonv1.WorkspaceOrigin{ID: id, Revision: w.View.Revision}
 	if from.At == "" {
-		return origin, nil
+		return id, nil
 	}
-	return nil, refuse("at", from.At, "the past cannot be read")
+	_, err := w.service.Store.Moment(w.call.Context, id, from.At)
+	if errors.Is(err, state.ErrNoMoment) || errors.As(err, new(*state.HorizonError)) {
+		return 0, refuse("at", from.At, err.Error())
+	}
+	return id, err
 }
 
 // SettleWorkspace changes the status of the Workspace that has a name and an id, if there still is one. One that is being

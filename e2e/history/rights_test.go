@@ -99,11 +99,10 @@ func TestARemovedKindIsDiscoveredOnlyByThoseWhoMayReadItsPast(t *testing.T) {
 func TestAnOldResourceVersionIsNoWayAroundTheVerb(t *testing.T) {
 	log := &slowClock{Log: memory.New()}
 	log.behind.Store(int64(2 * time.Hour))
-	s := start(t, keelson.Config{Storage: log})
+	s := start(t, keelson.Config{Storage: log, Controllers: []string{"none"}})
 	s.bind("ClusterRole", "edit")
 	s.Must(201, "POST", configMaps, `{"metadata":{"name":"idle"}}`)
 	old := s.leak()
-	s.awaitCode(200, configMaps+"/kube-root-ca.crt")
 	idle := s.Must(200, "PATCH", configMaps+"/idle", `{"data":{"a":"1"}}`, mergePatch).At("metadata.resourceVersion")
 	s.Must(201, "POST", namespaces+"/kube-public/configmaps", `{"metadata":{"name":"elsewhere"}}`)
 	log.behind.Store(0)
@@ -119,7 +118,7 @@ func TestAnOldResourceVersionIsNoWayAroundTheVerb(t *testing.T) {
 	}
 	wantWords(t, s.Must(410, "DELETE", secrets+ways[0]+"&dryRun=All", "", asAnn).Body, "!password")
 	// What held until a moment ago is no secret, however old its revision.
-	wantWords(t, s.Must(200, "GET", configMaps+"?watch=true&timeoutSeconds=-1&resourceVersion="+idle, "", asAnn).Body, `"a":"2"`, "!410")
+	wantWords(t, s.Must(200, "GET", configMaps+"?watch=true&timeoutSeconds=-1&resourceVersion="+idle, "", asAnn).Body, `"a":"2"`, `!"code":410`)
 
 	s.grant("history", "secrets")
 	for _, way := range ways {

@@ -88,7 +88,7 @@ func TestRecordedTimeNeverRunsBackwards(t *testing.T) {
 func TestAnObjectsHistoryBeginsWithItsEarliestVersionThatIsKept(t *testing.T) {
 	log := memory.New()
 	s := start(t, keelson.Config{Storage: log})
-	s.leak()
+	old := s.leak()
 	shelf := storage.Shelf{Scope: storage.Scope{Resource: "secrets"}, Namespace: "default"}
 	must(0, log.Compact(t.Context(), map[storage.Shelf]storage.Retention{shelf: {Since: tick(), Bytes: math.MaxInt64}}))
 	s.Must(200, "DELETE", secrets+"/key", "")
@@ -97,7 +97,9 @@ func TestAnObjectsHistoryBeginsWithItsEarliestVersionThatIsKept(t *testing.T) {
 		list.Horizon == nil || list.Horizon.Revision != c[0].Revision {
 		t.Errorf("got %+v", list)
 	}
-	wantWords(t, s.Must(410, "GET", change.HistoryPath+ofTheSecret+"&since=2001-01-01T00:00:00Z", "").Body, "horizon")
+	for _, early := range []string{"&since=2001-01-01T00:00:00Z", "&since=" + old, "&until=" + old} {
+		wantWords(t, s.Must(410, "GET", change.HistoryPath+ofTheSecret+early, "").Body, "horizon")
+	}
 }
 
 func TestEachWorkspaceHasAPastOfItsOwn(t *testing.T) {

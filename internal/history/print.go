@@ -71,6 +71,7 @@ func summary(d *change.Difference) string {
 
 // Table writes a row for each change, and the first time a heading. It has columns for what the selection leaves open.
 func (p *Printer) Table(changes []change.Change, s Selection) {
+	const widest = 56 // One long name is not to push all rows apart.
 	var rows [][]string
 	add := func(revision, recorded, valid, user, verb, namespace, object, what string) {
 		row := []string{revision, recorded, valid, user, verb}
@@ -105,7 +106,7 @@ func (p *Printer) Table(changes []change.Change, s Selection) {
 	for _, row := range rows {
 		for i := range row {
 			row[i] = client.Printable(row[i])
-			p.widths[i] = max(p.widths[i], utf8.RuneCountInString(row[i]))
+			p.widths[i] = min(max(p.widths[i], utf8.RuneCountInString(row[i])), widest)
 		}
 	}
 	for _, row := range rows {

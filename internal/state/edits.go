@@ -69,6 +69,11 @@ type Trail struct {
 	Wanted int
 }
 
+// mayBeginAt reports whether the trail can do with what comes after a horizon in one store.
+func (t *Trail) mayBeginAt(key string, lost *beyond) bool {
+	return lost.own.Revision > t.After[key] && (lost.Start || t.AsKept && lost.own.Revision <= t.Through[key])
+}
+
 // Changed returns the resources that may have changes in a trail, whichever it names.
 func (s *Store) Changed(ctx context.Context, t *Trail) ([]string, error) {
 	shelves, err := s.Pasts(ctx, t.Workspace)
@@ -108,11 +113,12 @@ func (s *Store) Walk(ctx context.Context, t *Trail, visit func(*Edit) bool) (mor
 		st, stop := s.strand(ctx, t, t.Resources[i])
 		defer stop()
 		err := st.advance()
-		if lost, ok := errors.AsType[*beyond](err); ok && (t.AsKept || lost.Start) && lost.own.Revision > t.After[st.home.cursorKey()] {
+		key := st.home.cursorKey()
+		if lost, ok := errors.AsType[*beyond](err); ok && t.mayBeginAt(key, lost) {
 			if !lost.Start && (horizon == nil || !lost.own.Recorded.Before(horizon.Recorded)) {
 				horizon = &lost.Horizon
 			}
-			t.After[st.home.cursorKey()] = lost.own.Revision
+			t.After[key] = lost.own.Revision
 			i--
 		} else if err != nil {
 			return false, nil, err
@@ -173,9 +179,6 @@ func (s *Store) strand(ctx context.Context, t *Trail, resource string) (st *stra
 func (s *Store) earliest(ctx context.Context, t *Trail) (*Edit, error) {
 	home := s.For(t.Resources[0])
 	key := storage.Key{Scope: storage.Scope{Workspace: t.Workspace, Resource: t.Resources[0]}, Namespace: t.Namespace, Name: t.Name}
-	if t.After[home.cursorKey()] > t.Through[home.cursorKey()] {
-		return nil, nil
-	}
 	live, err := asking(ctx, home, func(ctx context.Context) ([]storage.Change, error) {
 		return home.log.At(ctx, key, t.After[home.cursorKey()])
 	})

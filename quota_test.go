@@ -2,6 +2,8 @@ package keelson_test
 
 import (
 	"cmp"
+	cryptorand "crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -57,17 +59,15 @@ func (l limited) maps(namespace string) string {
 	return l.prefix + "/api/v1/namespaces/" + namespace + "/configmaps"
 }
 
-// noise does not compress to less than about two thirds.
+// noise does not compress to less than three quarters.
 func noise(bytes int) string {
-	text := make([]byte, bytes)
-	for i := range text {
-		text[i] = 'A' + byte(rand.IntN(26)) + 32*byte(rand.IntN(2))
-	}
-	return string(text)
+	data := make([]byte, bytes)
+	_, _ = cryptorand.Read(data) // It never fails.
+	return base64.RawURLEncoding.EncodeToString(data)[:bytes]
 }
 
 func sizedMap(name string, bytes int) string {
-	return fmt.Sprintf(`{"metadata":{"name":%q},"data":{"k":%q}}`, name, noise(bytes))
+	return fmt.Sprintf(`{"metadata":{"name":%q},"data":{"k":"%s"}}`, name, noise(bytes))
 }
 
 // fill creates objects until one is refused, and returns how many it has made and the refusal.

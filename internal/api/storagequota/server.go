@@ -17,7 +17,7 @@ const (
 	// A quarter of the store's room, and at most mostSpare, is left for what cannot be refused.
 	mostSpare = 256 << 20
 	// The server is measured again after at most mostUnmeasured bytes have been written, or upon a write after staleAfter.
-	// A refusal does not rest on a measurement that is older than freshFor.
+	// A refusal does not rest on a measurement that is older than freshFor, nor on an earlier one of the store's room.
 	mostUnmeasured  = 64 << 20
 	leastUnmeasured = 64 << 10
 	staleAfter      = 10 * time.Second
@@ -26,6 +26,8 @@ const (
 	smallBytes = 2 << 10
 	// lastPart of the limit is kept for the workspaces that hold less than that.
 	lastPart = 10
+
+	noRoom = "all that its store has room for"
 )
 
 // bound is a limit, with what sets it and how to raise it.
@@ -78,7 +80,7 @@ func (s *server) reserve(r *reservation, waited bool) (wait <-chan struct{}, mea
 			notify(s.wake)
 		}
 		switch {
-		case !waited && (s.written >= 2*s.step || (full || cramped) && age > freshFor):
+		case !waited && (s.written >= 2*s.step || cramped || full && (age > freshFor || s.live.cause == noRoom)):
 			notify(s.wake)
 			return s.measured.await(), true, nil
 		case full:
@@ -131,11 +133,13 @@ func (s *server) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		began := time.Now()
 		err := s.measure(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			s.keeper.logger.Warn("cannot keep the history within the storage limit", "error", err)
 		}
 		failing = err != nil
+		pause(ctx, min(time.Since(began), freshFor/10)) // Refusals are not to keep a core busy.
 	}
 }
 
@@ -188,7 +192,7 @@ func (k *Keeper) limits(ctx context.Context, stored int64) (_ limits, err error)
 			// A byte may take more than a byte there. Each measurement gives out half of what is left, and so comes closer.
 			spare := min((space.Used+space.Free)/4, mostSpare)
 			cramped = space.Free < spare/2
-			total = total.or(bound{max(stored+(space.Free-spare)/2, 0), "all that its store has room for", "give the store more room"})
+			total = total.or(bound{max(stored+(space.Free-spare)/2, 0), noRoom, "give the store more room"})
 		}
 	}
 	return limits{live.or(total), total, cramped}, err

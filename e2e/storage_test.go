@@ -146,8 +146,10 @@ func (u *storeUser) wantDiskFull() {
 	for i := 0; err == nil && i < 1000; i++ {
 		err = u.put(fmt.Sprint("filler-", len(u.live)), 100<<10)
 	}
-	if !apierrors.IsServiceUnavailable(err) || !strings.Contains(err.Error(), "the disk is full") {
-		u.Fatalf("got %v, want a 503 that says that the disk is full", err)
+	// Which it is depends on whether the server has looked at the disk since it was filled.
+	foreseen := apierrors.ReasonForError(err) == "InsufficientStorage"
+	if !foreseen && (!apierrors.IsServiceUnavailable(err) || !strings.Contains(err.Error(), "the disk is full")) {
+		u.Fatalf("got %v, want a 507, or a 503 that says that the disk is full", err)
 	}
 }
 

@@ -98,7 +98,7 @@ func (f *filler) flush(ctx context.Context) error {
 
 // fill has write add changes, and meanwhile tidies the log as a server would. It calls upkeep now and then.
 func (f *filler) fill(ctx context.Context, upkeep func(context.Context) error, write func(add func(storage.Change) error) error) error {
-	const tidyChanges, tidiesPerUpkeep = 1024, 32
+	const tidyChanges, tidiesPerUpkeep = 1024, 12
 	due := make(chan struct{}, 8)
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error {

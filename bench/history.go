@@ -26,7 +26,8 @@ type pastStore struct {
 	dir, flag string
 	open      func(context.Context) (storage.Log, error)
 	size      func(context.Context) (int64, error)
-	// upkeep does what the store would have had days for.
+	// hurry turns off, or on again, what only slows the filling. upkeep does what the store would have had days for.
+	hurry  func(ctx context.Context, on bool) error
 	upkeep func(context.Context) error
 	pids   func() []int
 }
@@ -44,6 +45,7 @@ func newSQLiteStore(o *options) (*pastStore, error) {
 			}
 			return info.Size(), nil
 		},
+		hurry:  func(context.Context, bool) error { return nil },
 		upkeep: func(context.Context) error { return nil },
 		pids:   func() []int { return nil },
 	}, err
@@ -69,11 +71,37 @@ func newPostgresStore(ctx context.Context, o *options, server *launch.Postgres) 
 			size, parseErr := strconv.ParseInt(text, 10, 64)
 			return size, errors.Join(err, parseErr)
 		},
+		hurry: func(ctx context.Context, on bool) error {
+			statement := `ALTER TABLE changes SET LOGGED; ANALYZE`
+			if on {
+				statement = `ALTER TABLE changes SET UNLOGGED`
+			}
+			_, err := server.SQL(ctx, database, statement)
+			return err
+		},
 		upkeep: func(ctx context.Context) error {
-			_, err := server.SQL(ctx, database, `VACUUM ANALYZE changes, live, archive`)
+			_, err := server.SQL(ctx, database, `VACUUM (TRUNCATE false) changes, live, archive`)
 			return err
 		},
 	}, nil
+}
+
+// fill calls write with a function that adds a change, and returns the live versions that result.
+func (p *pastStore) fill(ctx context.Context, write func(add func(storage.Change) error) error) (live []storage.Change, err error) {
+	err = p.with(ctx, func(log storage.Log) error {
+		if err := p.hurry(ctx, true); err != nil {
+			return err
+		}
+		if err := errors.Join(newFiller(log).fill(ctx, p.upkeep, write), p.hurry(ctx, false)); err != nil {
+			return err
+		}
+		_, err := log.Snapshot(ctx, func(c storage.Change) error {
+			live = append(live, c)
+			return nil
+		})
+		return err
+	})
+	return live, err
 }
 
 func (p *pastStore) with(ctx context.Context, use func(storage.Log) error) error {
@@ -195,27 +223,17 @@ func (h *historyTrial) row(name string, figure, beside, limit float64) {
 }
 
 func (h *historyTrial) fill(ctx context.Context, s *specimen) error {
-	var live []storage.Change
-	if err := h.full.with(ctx, func(log storage.Log) error {
-		err := newFiller(log).fill(ctx, h.full.upkeep, func(add func(storage.Change) error) error { return h.past.write(s, add) })
-		if err == nil {
-			_, err = log.Snapshot(ctx, func(c storage.Change) error {
-				live = append(live, c)
-				return nil
-			})
-		}
-		return err
-	}); err != nil {
+	live, err := h.full.fill(ctx, func(add func(storage.Change) error) error { return h.past.write(s, add) })
+	if err != nil {
 		return err
 	}
-	return h.bare.with(ctx, func(log storage.Log) error {
-		return newFiller(log).fill(ctx, h.bare.upkeep, func(add func(storage.Change) error) (err error) {
-			for i := 0; err == nil && i < len(live); i++ {
-				err = add(live[i])
-			}
-			return err
-		})
+	_, err = h.bare.fill(ctx, func(add func(storage.Change) error) (err error) {
+		for i := 0; err == nil && i < len(live); i++ {
+			err = add(live[i])
+		}
+		return err
 	})
+	return err
 }
 
 func (h *historyTrial) bytesPerChange(ctx context.Context, name string) error {

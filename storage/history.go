@@ -126,11 +126,13 @@ type Past struct {
 // Retention says how much of a shelf's past to keep. It is dropped in the order in which it became past, until
 // both limits hold.
 type Retention struct {
-	// Since drops what became past by a change that was recorded before this time. A shelf that holds nothing and
-	// has had no change since is forgotten, so that namespaces which come and go leave nothing behind.
+	// Since drops what became past by a change that was recorded before this time.
 	Since time.Time
 	// Bytes is the most that the past may take, counted by Size.
 	Bytes int64
+	// Forget gives a shelf that then holds nothing, and has had no change since that time, over to Forgotten. So
+	// namespaces that come and go leave nothing behind. The scope's other shelves must have no need of anything older.
+	Forget bool
 	// Erase removes a shelf that then holds nothing together with its horizon, as if it had never been. It is
 	// for a workspace that nobody will ask about again.
 	Erase bool
@@ -141,7 +143,7 @@ func (p *Past) Exceeds(keep Retention) bool {
 	if p.Bytes > 0 {
 		return p.Bytes > keep.Bytes || p.Oldest.Before(keep.Since)
 	}
-	return p.Live == 0 && (keep.Erase || p.Namespace != Forgotten && p.Horizon.Recorded.Before(keep.Since))
+	return p.Live == 0 && (keep.Erase || keep.Forget && p.Namespace != Forgotten && p.Horizon.Recorded.Before(keep.Since))
 }
 
 // Scarce reports whether a log has little room, so that a server should keep little of its past. Such a log has

@@ -101,8 +101,11 @@ func (c *capture) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	floors := map[storage.Scope]storage.Moment{}
 	for _, past := range pasts {
-		delete(unseen, past.Shelf)
+		if delete(unseen, past.Shelf); past.Namespace == storage.Forgotten {
+			floors[past.Scope] = past.Horizon
+		}
 	}
 	for shelf := range unseen {
 		pasts = append(pasts, storage.Past{Shelf: shelf, Horizon: c.end()}) // It has been emptied and removed since.
@@ -114,16 +117,15 @@ func (c *capture) run(ctx context.Context) (err error) {
 		if past.Resource == state.RestoreResource {
 			continue
 		}
-		if past.Namespace == "" && highest[past.Scope].Revision > past.Horizon.Revision {
-			past.Horizon = highest[past.Scope]
+		if past.Horizon = later(past.Horizon, floors[past.Scope]); past.Namespace == "" {
+			past.Horizon = later(past.Horizon, highest[past.Scope])
 		}
 		from, err := c.copyPast(ctx, past, live)
 		if err != nil {
 			return err
 		}
-		if c.addHorizon(past.Shelf, from); from.Revision > highest[past.Scope].Revision {
-			highest[past.Scope] = from
-		}
+		c.addHorizon(past.Shelf, from)
+		highest[past.Scope] = later(highest[past.Scope], from)
 	}
 	slices.SortFunc(c.index, byRevision)
 	// The start of the log is no horizon to keep, unless there are changes from before it, as after a rollback.
@@ -137,6 +139,13 @@ func (c *capture) run(ctx context.Context) (err error) {
 	return nil
 }
 
+func later(a, b storage.Moment) storage.Moment {
+	if b.Revision > a.Revision {
+		return b
+	}
+	return a
+}
+
 func (c *capture) end() storage.Moment { return storage.Moment{Revision: c.head} }
 
 func (c *capture) addHorizon(shelf storage.Shelf, at storage.Moment) {
@@ -147,7 +156,7 @@ func (c *capture) addHorizon(shelf storage.Shelf, at storage.Moment) {
 // copyPast copies the past of a shelf, and returns the moment from which that is whole. If compaction
 // overtakes it, it starts again from the new horizon. That ends, at the latest when the horizon passes the head.
 func (c *capture) copyPast(ctx context.Context, past storage.Past, live []slot) (storage.Moment, error) {
-	if past.Namespace == storage.Forgotten {
+	if past.Bytes == 0 {
 		return past.Horizon, nil
 	}
 	for start, from := len(c.index), past.Horizon; ; c.index = c.index[:start] {
@@ -166,7 +175,6 @@ func (c *capture) copyPast(ctx context.Context, past storage.Past, live []slot) 
 // copyVersions copies the changes after a horizon that are no longer live, and the versions from before it that they
 // replaced. It reports whether it found all that the shelf had.
 func (c *capture) copyVersions(ctx context.Context, past storage.Past, from int64, live []slot) (whole bool, _ error) {
-	// The first read is made in any case, since it also tells of a horizon that is higher than the shelf's own.
 	for query := (storage.Query{Scope: past.Scope, Namespace: past.Namespace, After: from, Through: past.Last, Limit: versionsPerRead}); ; {
 		versions, err := c.log.Versions(ctx, query)
 		if err != nil || len(versions) == 0 {

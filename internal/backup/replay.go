@@ -115,7 +115,7 @@ func (r *replay) setHorizons(ctx context.Context, shelves []storage.Shelf, at ti
 		for _, shelf := range shelves {
 			var keep storage.Retention
 			if shelf.Namespace == storage.Forgotten {
-				shelf.Namespace, keep.Since = horizonName, time.UnixMicro(math.MaxInt64)
+				shelf.Namespace, keep = horizonName, storage.Retention{Since: time.UnixMicro(math.MaxInt64), Forget: true}
 			}
 			change := bookkeeping(storage.Key{Scope: shelf.Scope, Namespace: shelf.Namespace, Name: horizonName})
 			change.Recorded, change.Deleted, doomed[shelf] = at, deleted, keep

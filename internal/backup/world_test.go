@@ -110,7 +110,7 @@ func (w *world) write() {
 }
 
 func (w *world) compact() {
-	keep := storage.Retention{Bytes: w.Int64N(1 << w.IntN(12)), Since: w.now.Add(-time.Duration(w.IntN(200)) * time.Second)}
+	keep := storage.Retention{Bytes: w.Int64N(1 << w.IntN(12)), Since: w.now.Add(-time.Duration(w.IntN(200)) * time.Second), Forget: true}
 	if key := w.key(); w.IntN(4) == 0 && w.purges {
 		must(0, w.log.Purge(context.Background(), key, math.MaxInt64))
 	} else {

@@ -74,7 +74,7 @@ func (p *policy) excess(pasts []storage.Past, now time.Time) map[storage.Shelf]s
 	keep := make(map[storage.Scope]storage.Retention, len(sizes))
 	for scope, all := range sizes {
 		limits := p.of(scope.Resource)
-		keep[scope] = storage.Retention{Since: now.Add(-limits.Age), Bytes: fairShare(all, limits.Bytes)}
+		keep[scope] = storage.Retention{Since: now.Add(-limits.Age), Bytes: fairShare(all, limits.Bytes), Forget: true}
 	}
 	excess := map[storage.Shelf]storage.Retention{}
 	for i := range pasts {

@@ -122,9 +122,10 @@ func forgottenShelves(s *subject) {
 	s.edit(stays, 1)
 	s.edit(brief, 2)
 	s.append(s.remove(brief))
-	s.compact(s.everywhere(storage.Retention{}))
-	s.checkAll()
 	s.compact(s.everywhere(storage.Retention{Since: epoch().Add(time.Hour)}))
+	s.compact(s.everywhere(storage.Retention{Forget: true}))
+	s.checkAll()
+	s.compact(s.everywhere(storage.Retention{Since: epoch().Add(time.Hour), Forget: true}))
 	if _, known := s.model.horizons[brief.Shelf()]; known {
 		s.Fatal("the model has not forgotten the shelf")
 	}
@@ -143,7 +144,7 @@ func erasedWorkspace(s *subject) {
 		s.edit(k, 2)
 	}
 	s.append(s.remove(first), s.remove(second))
-	s.compact(map[storage.Shelf]storage.Retention{first.Shelf(): {Since: epoch().Add(time.Hour)}})
+	s.compact(map[storage.Shelf]storage.Retention{first.Shelf(): {Since: epoch().Add(time.Hour), Forget: true}})
 	s.compact(map[storage.Shelf]storage.Retention{second.Shelf(): {Erase: true}, forgotten(first.Scope): {Erase: true}})
 	s.checkFiled()
 	if pasts, err := s.log.Shelves(s.Context(), storage.ShelfQuery{Workspace: 7}); err != nil || len(pasts) > 0 {

@@ -204,7 +204,7 @@ func (m *model) compact(retention map[storage.Shelf]storage.Retention) {
 		case !named || p.Live > 0 || p.Bytes > 0 || shelf == floor:
 		case keep.Erase:
 			delete(m.horizons, shelf)
-		case p.Horizon.Recorded.Before(keep.Since):
+		case keep.Forget && p.Horizon.Recorded.Before(keep.Since):
 			m.horizons[floor] = later(m.horizons[floor], p.Horizon)
 			delete(m.horizons, shelf)
 		}

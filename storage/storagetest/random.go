@@ -154,7 +154,7 @@ func (w *walk) compactSome() {
 	for range 12 {
 		retention[w.key().Shelf()] = storage.Retention{
 			Since: w.now.Add(-time.Duration(w.Int64N(1 << (32 + w.IntN(8))))),
-			Bytes: w.Int64N(1 << (8 + w.IntN(16))),
+			Bytes: w.Int64N(1 << (8 + w.IntN(16))), Forget: w.IntN(2) == 0,
 		}
 	}
 	w.compact(retention)

@@ -128,6 +128,10 @@ func pumpKinds() []*kind.Kind {
 			p.Spec.Litres = 0
 			return nil, c.Put(pumpResource, p)
 		})},
+		Streams: []kind.Stream{{Name: "hum", Verbs: []string{"get"}, Serve: func(w http.ResponseWriter, _ *http.Request, c *kind.Connection) error {
+			_, err := fmt.Fprint(w, c.Name, " hums")
+			return err
+		}}},
 		Fields:     map[string]func(*pump) string{"spec.fluid": func(p *pump) string { return trap(p, "field") }},
 		Columns:    []kind.Column[*pump]{{Name: "Fluid", Cell: func(p *pump, _ time.Time) any { return trap(p, "cell") }}},
 		References: []kind.Reference{{Field: "spec.key", To: []string{"secrets"}, MustExist: true}},
@@ -165,7 +169,9 @@ func wantWords(t *testing.T, got any, words ...string) {
 
 func TestAGoKindIsAFullAPI(t *testing.T) {
 	t.Parallel()
-	s := servertest.Start(t, keelson.Config{Kinds: pumpKinds(), Controllers: []string{"none"}})
+	echo := kind.Acting(kind.Names{GroupVersion: pumpNames("v1").GroupVersion, Kind: "Echo", Plural: "echoes"},
+		func(_ *kind.Call, in *flush) (runtime.Object, error) { return in, nil })
+	s := servertest.Start(t, keelson.Config{Kinds: append(pumpKinds(), echo), Controllers: []string{"none"}})
 	created := s.Must(201, "POST", pumps, `{metadata: {name: a}, spec: {litres: 9007199254740993, sealed: true, colour: red,
 		power: 1500m, serviced: "2030-01-02T03:04:05Z", extra: {big: 9007199254740993}}, status: {conditions: [{type: X}]}}`, inYAML)
 	wantAt(t, created, "spec.fluid", "water", "spec.litres", "9007199254740993", "spec.extra.big", "9007199254740993",
@@ -197,6 +203,8 @@ func TestAGoKindIsAFullAPI(t *testing.T) {
 	wantAt(t, s.Must(201, "POST", oldPumps+"/a/flush", `{}`), "status", "Success")
 	wantAt(t, s.Must(200, "GET", pumps+"/a", ""), "spec.litres", "")
 	s.Must(404, "POST", pumps+"/none/flush", `{}`)
+	wantWords(t, s.Must(200, "GET", oldPumps+"/a/hum", "").Body, "a hums")
+	wantAt(t, s.Must(201, "POST", "/apis/example.com/v1/echoes", `{"metadata":{"name":"hello"}}`), "kind", "Echo", "metadata.name", "hello")
 
 	t.Log("no version is a way around the rules")
 	s.Must(422, "POST", oldPumps, `{metadata: {name: b}, liquid: lava}`, inYAML)

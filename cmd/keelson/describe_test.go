@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -185,6 +187,47 @@ digraph keelson {
 	} {
 		if out, err := d.run("", line); out != "" || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("describe %s: got %q and %v, want %q", line, out, err, want)
+		}
+	}
+}
+
+func TestAGraphHasWhatLiesAboveAndBelowItsRoot(t *testing.T) {
+	d, random := newDescriber(t), rand.New(rand.NewPCG(1, 2))
+	const size = 16
+	var names, references [size]string
+	for i := range size {
+		names[i] = fmt.Sprint("m", i)
+		references[i] = d.add("v1", "configmaps", "{metadata: {name: "+names[i]+"}}")
+	}
+	var owns [size][size]bool
+	for i := range size {
+		var owners []string
+		for _, owner := range random.Perm(size)[:random.IntN(3)] {
+			owns[owner][i], owners = true, append(owners, references[owner])
+		}
+		d.patch("/api/v1/namespaces/default/configmaps/"+names[i], `{"metadata":{"ownerReferences":[`+strings.Join(owners, ",")+`]}}`)
+	}
+	for via := range size {
+		for i := range size * size {
+			owns[i/size][i%size] = owns[i/size][i%size] || owns[i/size][via] && owns[via][i%size]
+		}
+	}
+	for root := range size / 2 {
+		want, limit := map[string]bool{}, 1+random.IntN(size)
+		for i := range size {
+			if i == root || owns[root][i] || owns[i][root] {
+				want[names[i]] = true
+			}
+		}
+		text, err := d.run("", fmt.Sprintf("cm/%s --depth %d --limit %d -o json", names[root], size, limit))
+		var g graph.Graph
+		if err := cmp.Or(err, json.Unmarshal([]byte(text), &g)); err != nil {
+			t.Fatal(err)
+		}
+		tree := string(g.Tree(time.Now()))
+		if len(g.Nodes) != min(len(want), limit) || (g.Notes != nil) != (limit < len(want)) ||
+			slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return !want[n.Name] || !strings.Contains(tree, "/"+n.Name) }) {
+			t.Errorf("want %d of %v, got:\n%s", limit, want, tree)
 		}
 	}
 }

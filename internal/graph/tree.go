@@ -179,13 +179,10 @@ func (e *Edge) words(down bool) string {
 	return text
 }
 
-// verdict names the broken objects with nothing broken below them, where a cause is most likely to be.
+// verdict names the broken objects that the others rest on.
 func (t *tree) verdict(g *Graph) {
 	heading := "\n"
-	for _, n := range g.Nodes {
-		if !n.Broken || t.restsOnBroken(n) {
-			continue
-		}
+	for _, n := range g.causes() {
 		why := cmp.Or(n.Reason, n.Phase)
 		if i := slices.IndexFunc(n.Conditions, func(c Condition) bool { return c.Failing }); i >= 0 {
 			why = n.Conditions[i].String()
@@ -193,27 +190,4 @@ func (t *tree) verdict(g *Graph) {
 		t.line(heading, "Broken: "+t.name(n)+": "+why)
 		heading = ""
 	}
-}
-
-// restsOnBroken passes over the others of a cycle, of which none is below another.
-func (t *tree) restsOnBroken(n *Node) bool {
-	for other := range t.reach(n) {
-		if other.Broken && !t.reach(other)[n] {
-			return true
-		}
-	}
-	return false
-}
-
-// reach returns a node and all below it.
-func (t *tree) reach(from *Node) map[*Node]bool {
-	reached := map[*Node]bool{from: true}
-	for queue := []*Node{from}; len(queue) > 0; queue = queue[1:] {
-		for _, e := range t.below[queue[0].ID] {
-			if n := t.nodes[e.To]; !reached[n] {
-				reached[n], queue = true, append(queue, n)
-			}
-		}
-	}
-	return reached
 }

@@ -95,7 +95,8 @@ func TestImportsPointDown(t *testing.T) {
 func TestHeavyPackagesAreNotLinked(t *testing.T) {
 	heavy := []string{"k8s.io/kubernetes", "k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", "k8s.io/apiserver/pkg/registry", "net/http/pprof"}
 	drivers := []string{"modernc.org", module + "/storage/sqlite", "github.com/jackc", "go.etcd.io"}
-	for program, unwanted := range map[string][]string{"./cmd/keelson": heavy, ".": drivers} {
+	server := []string{module + "/storage", module + "/internal/api", module + "/internal/guard", module + "/internal/kinds"}
+	for program, unwanted := range map[string][]string{"./reference": server, "./cmd/keelson": heavy, ".": drivers} {
 		for _, p := range goList(t, program) {
 			if under(p[0], unwanted...) {
 				t.Errorf("%s links %s", program, p[0])

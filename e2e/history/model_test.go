@@ -152,8 +152,8 @@ func runModel(t *testing.T, seed uint64, open func() storage.Log, apart storage.
 
 // record ends a step with a write to the main store, whose revision is then a moment for all stores.
 func (m *model) record(s step) {
-	s.clusterMoment = m.Must(201, "POST", namespaces+"/kube-system/configmaps", `{"metadata":{"generateName":"step"}}`).At("metadata.resourceVersion")
-	s.tick = tick()
+	mark := m.Must(201, "POST", namespaces+"/kube-system/configmaps", `{"metadata":{"generateName":"step"}}`)
+	s.clusterMoment, s.tick = mark.At("metadata.resourceVersion"), tick()
 	m.steps = append(m.steps, s)
 }
 

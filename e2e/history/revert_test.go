@@ -66,7 +66,8 @@ func TestADeletedNamespaceComesBackWithItsOwnersAndStays(t *testing.T) {
 	workload := `"spec":{"selector":{"matchLabels":{"a":"b"}},` + fmt.Sprintf(template, "Always") + "}}"
 	s.Must(201, "POST", namespaces, `{"metadata":{"name":"shop","labels":{"team":"red"}}}`)
 	s.awaitCode(200, shop+"/serviceaccounts/default")
-	widget := s.Must(201, "POST", shopWidgets, `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"w"},"spec":{"n":9007199254740993}}`)
+	widget := s.Must(201, "POST", shopWidgets,
+		`{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"name":"w"},"spec":{"n":9007199254740993}}`)
 	deployment := s.Must(201, "POST", apps+"deployments", `{"metadata":{"name":"web",`+ownedBy(widget)+"},"+workload)
 	set := s.Must(201, "POST", apps+"replicasets", `{"metadata":{"name":"web-1",`+ownedBy(deployment)+"},"+workload)
 	s.Must(201, "POST", shop+"/pods", `{"metadata":{"name":"web-1-a",`+ownedBy(set)+`},"spec":{"containers":[{"name":"c","image":"i"}]}}`)
@@ -95,7 +96,8 @@ func TestADeletedNamespaceComesBackWithItsOwnersAndStays(t *testing.T) {
 		{shop + "/pods/web-1-a", apps + "replicasets/web-1"},
 		{shop + "/configmaps/hen", shop + "/configmaps/egg"}, {shop + "/configmaps/egg", shop + "/configmaps/hen"},
 	} {
-		if got, want := s.Must(200, "GET", link[0], "").At("metadata.ownerReferences.0.uid"), s.Must(200, "GET", link[1], "").At("metadata.uid"); got != want {
+		got := s.Must(200, "GET", link[0], "").At("metadata.ownerReferences.0.uid")
+		if want := s.Must(200, "GET", link[1], "").At("metadata.uid"); got != want {
 			t.Errorf("%s is owned by %q, want %s", link[0], got, want)
 		}
 	}

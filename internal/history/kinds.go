@@ -37,7 +37,8 @@ func (p *Plan) whyLeft(s *Step) string {
 		o = s.now
 	}
 	switch k := o.key(); {
-	case k.resource == "configmaps" && k.name == "kube-root-ca.crt", k.resource == "serviceaccounts" && k.name == "default" && !s.then.exists(),
+	case k.resource == "configmaps" && k.name == "kube-root-ca.crt",
+		k.resource == "serviceaccounts" && k.name == "default" && !s.then.exists(),
 		k.resource == "endpoints" && o.GetLabels()["endpoints.kubernetes.io/managed-by"] != "",
 		!s.then.exists() && s.now.GetDeletionTimestamp() != nil:
 		return notWorthMention

@@ -187,7 +187,8 @@ func (p *Plan) findOwners(ctx context.Context, steps []*Step) error {
 			switch owner, err := p.present.get(ctx, r, s.then.GetNamespace(), ref.Name); {
 			case apierrors.IsForbidden(err):
 				p.heirs[ref.UID] = ref.UID
-				s.Notes = append(s.Notes, fmt.Sprintf("you may not read its owner, %s %s; if that is gone, this is collected again", ref.Kind, ref.Name))
+				s.Notes = append(s.Notes,
+					fmt.Sprintf("you may not read its owner, %s %s; if that is gone, this is collected again", ref.Kind, ref.Name))
 			case err != nil:
 				return fmt.Errorf("look for the owner of %s: %w", s.then.key(), err)
 			case owner.exists() && owner.GetDeletionTimestamp() == nil && !slices.ContainsFunc(steps, func(other *Step) bool {

@@ -43,7 +43,8 @@ func (s *Store) IsRecent(ctx context.Context, scope storage.Scope, namespace str
 	if floor, err := s.recentFloor(ctx, now, since); err != nil || revision >= floor {
 		return err == nil, err
 	}
-	for first, err := range s.versions(ctx, storage.Query{Scope: scope, Namespace: namespace, After: revision, Through: view.Revision, Limit: 1}) {
+	next := storage.Query{Scope: scope, Namespace: namespace, After: revision, Through: view.Revision, Limit: 1}
+	for first, err := range s.versions(ctx, next) {
 		if errors.Is(err, storage.ErrCompacted) {
 			return false, nil
 		}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,7 +126,7 @@ func (s *Store) assemble(selection storage.Key, versions map[[2]string]version, 
 	if selection.Workspace > Base {
 		for obj := range s.View().own(baseOf(selection.Scope)).From("", "") {
 			_, written := versions[[2]string{obj.Namespace, obj.Name}]
-			if !written && (selection.Namespace == "" || obj.Namespace == selection.Namespace) && (selection.Name == "" || obj.Name == selection.Name) {
+			if !written && cmp.Or(selection.Namespace, obj.Namespace) == obj.Namespace && cmp.Or(selection.Name, obj.Name) == obj.Name {
 				r.undone = append(r.undone, undo{obj, obj})
 			}
 		}

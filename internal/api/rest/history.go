@@ -148,7 +148,8 @@ func ParseHistory(query url.Values) (h *History, err error) {
 			return nil, badRequest("%s is true or false", name)
 		}
 	}
-	if h.limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(usualChanges))); err != nil || h.limit < 1 || h.limit > mostChanges {
+	h.limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(usualChanges)))
+	if err != nil || h.limit < 1 || h.limit > mostChanges {
 		return nil, badRequest("limit is a number from 1 to %d", mostChanges)
 	}
 	if h.recent, err = time.ParseDuration(cmp.Or(query.Get("recent"), "0")); err != nil || h.recent < 0 || h.recent > 0 && h.since != "" {

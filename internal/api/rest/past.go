@@ -106,7 +106,9 @@ func (s *Service) find(ctx context.Context, r *Request, atLeast int64) (*state.O
 }
 
 // listPast is list at a moment. A resourceVersion that is only a lower bound is of no account there.
-func (s *Service) listPast(ctx context.Context, options *internalversion.ListOptions, sel *selector, p page, limit int64) (*render.List, error) {
+func (s *Service) listPast(
+	ctx context.Context, options *internalversion.ListOptions, sel *selector, p page, limit int64,
+) (*render.List, error) {
 	if options.Continue == "" || p.Revision == 0 {
 		revision, err := s.recalledRevision(ctx, sel.request)
 		if err != nil {

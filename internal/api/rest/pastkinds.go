@@ -17,7 +17,9 @@ import (
 )
 
 // CatalogFor returns a catalog that has a resource as it was served at a moment, or lacks it if it was not.
-func (s *Service) CatalogFor(ctx context.Context, now *catalog.Reader, m state.Moment, resource schema.GroupResource) (*catalog.Catalog, error) {
+func (s *Service) CatalogFor(
+	ctx context.Context, now *catalog.Reader, m state.Moment, resource schema.GroupResource,
+) (*catalog.Catalog, error) {
 	name := resource.String()
 	if e := now.Catalog.Resource(name); e != nil && (e.Origin == nil || e.Origin.Revision <= m.Revision) {
 		return now.Catalog, nil

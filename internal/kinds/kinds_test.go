@@ -71,3 +71,4 @@ func (emptyCluster) Get(resource, _, name string) (kind.Object, error) {
 func (emptyCluster) List(_, _ string) ([]kind.Object, error) { return nil, nil }
 func (emptyCluster) Has(_, _, _ string) bool                 { return false }
 func (emptyCluster) WorkspaceID() int64                      { return 0 }
+func (emptyCluster) Warn(string)                             {}

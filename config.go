@@ -62,6 +62,8 @@ type Config struct {
 	// and AlwaysDeny. The default is Node, RBAC, and Webhook if AuthorizationWebhook has a file.
 	AuthorizationModes   []string
 	AuthorizationWebhook AuthorizationWebhook
+	// CORSOrigins are the sites, such as "https://app.example.com", whose pages may call the API with a token.
+	CORSOrigins []string
 	// Audit, if set, has requests written to an audit log.
 	Audit Audit
 

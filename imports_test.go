@@ -56,6 +56,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/span":       {},
 		"internal/metrics":    {"internal/build", "internal/state"},
 		"internal/install":    {"internal/client", "internal/manifest"},
+		"internal/console":    {"internal/change", "internal/client", "internal/graph", "internal/history"},
 		"internal/manifest":   {"internal/api/codec"},
 		"internal/transfer":   {"internal/client", "internal/manifest", "internal/api/codec"},
 		"internal/webhook":    {"kind", "balance"},

@@ -106,6 +106,10 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	origins, err := httpapi.ParseOrigins(config.CORSOrigins)
+	if err != nil {
+		return err
+	}
 	manifests, err := install.Read(config.Manifests)
 	if err != nil {
 		return fmt.Errorf("read the manifests: %w", err)
@@ -189,6 +193,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	handler.Offer(fleet.Metrics())
 	certificate := fleet.Present(s.present(config.Certificate, serving.GetCertificate))
 	handler.Audit(guards.audit)
+	handler.AllowOrigins(origins)
 	handler.Trace(config.TracerProvider)
 	s.figures.View, s.figures.AuthorityExpiry = store.View, func() time.Time { return authority.Current().Expiry() }
 	handler.Collect(s.figures)

@@ -30,7 +30,7 @@ func serveFlagGroups() []flagGroup {
 		{"Storage and history", []string{"storage", "abandon-storage", "encrypt", "history"}},
 		{"Replicas", []string{"advertise-address", "shutdown-delay"}},
 		{"Signing in", []string{"anonymous-auth", "authentication", "client-ca", "token-auth", "enable-bootstrap", "service-account", "api-audiences"}},
-		{"Rights and audit", []string{"authorization", "audit"}},
+		{"Rights and audit", []string{"authorization", "audit", "cors"}},
 		{"The API", []string{"controllers", "disable-admission", "service-", "workspace"}},
 		{"Nodes", []string{"kubelet", "disable-node"}},
 		{"Logs and traces", []string{"log-", "verbose", "tracing"}},

@@ -45,7 +45,7 @@ func main() {
 	}
 	root.SetFlagErrorFunc(explainFlagError)
 	addGroup(root, "Running", configurable(serveCommand(serve), os.Environ()), agentCommand(), proxyCommand(), etcdCommand())
-	addGroup(root, "Looking", describeCommand(), apisCommand(), nodesCommand(), usageCommand())
+	addGroup(root, "Looking", consoleCommand(), describeCommand(), apisCommand(), nodesCommand(), usageCommand())
 	addGroup(root, "The past", historyCommand(), diffCommand(), revertCommand(), purgeCommand())
 	addGroup(root, "Access and tenants", kubeconfigCommand(), tokenCommand(), certsCommand(), encryptionKeyCommand(), workspaceCommand())
 	addGroup(root, "Moving data", backupCommand(), restoreCommand(), migrateCommand(), importCommand(), exportCommand())

@@ -51,6 +51,7 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 	addKeyFlags(command, &config)
 	addNodeFlags(command, &config.Nodes)
 	flags.StringArrayVar(&config.Manifests, "manifests", nil, "`folder` or file of objects to apply before the server is ready; may be repeated")
+	flags.StringSliceVar(&config.CORSOrigins, "cors-origin", nil, "`origins` of the sites whose pages may call the API with a token")
 	observed := addObservationFlags(command)
 	command.SetUsageFunc(printGroupedUsage)
 

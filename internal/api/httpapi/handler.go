@@ -44,7 +44,8 @@ type Handler struct {
 	// gate is nil if the server has no flow control.
 	gate *flow.Gate
 	// tracer is nil unless the server traces.
-	tracer trace.Tracer
+	tracer  trace.Tracer
+	origins Origins
 	// servers is nil if the server passes no request on.
 	servers *aggregate.Servers
 	offers  []Offered
@@ -116,6 +117,9 @@ type exchange struct {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if h.origins != nil && h.origins.permit(w, r) {
+		return
+	}
 	x := &exchange{w: w, r: r, began: time.Now()}
 	if h.audit != nil {
 		defer h.endAudit(x)

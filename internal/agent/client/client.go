@@ -62,7 +62,7 @@ func ParseServers(urls []string) (servers Servers, err error) {
 		if i > 0 && prefix != servers.Prefix {
 			return servers, errors.New("the servers have different paths; a node is in one workspace")
 		}
-		servers.Endpoints, servers.Prefix = append(servers.Endpoints, "https://"+u.Host), prefix
+		servers.Endpoints, servers.Prefix = append(servers.Endpoints, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String()), prefix
 	}
 	return servers, nil
 }

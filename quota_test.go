@@ -222,6 +222,12 @@ func TestATenantCannotRaiseRemoveOrDodgeAQuotaFromAbove(t *testing.T) {
 	other.Must(201, "POST", other.maps("default"), sizedMap("fine", 5000))
 	root.Must(201, "POST", root.maps("default"), sizedMap("fine", 100_000))
 
+	root.quota("copy", `{"workspace":"copy","hard":{"bytes":"10Ki"}}`)
+	root.Must(201, "POST", "/apis/keelson.dev/v1/workspaces", `{"metadata":{"name":"copy"},"spec":{"from":{"name":"full"}}}`)
+	root.until("a copy that does not fit has failed", func() bool {
+		return strings.Contains(root.Must(200, "GET", "/apis/keelson.dev/v1/workspaces/copy", "").At("status.message"), `StorageQuota "copy"`)
+	})
+
 	root.until("the status shows the fullest workspace", func() bool {
 		status := root.Must(200, "GET", storageQuotas+"/every", "")
 		live, _ := strconv.Atoi(status.At("status.used.liveBytes"))

@@ -13,10 +13,32 @@ import (
 // trimPage is how many versions of a shelf are read at once to find where to cut.
 const trimPage = 64
 
+// Trimmable is Pasts for the shelves that have any past, and costs nothing for the others. It leaves out a store apart
+// that does not answer soon, which is to hold up no write to the others.
+func (s *Store) Trimmable(ctx context.Context, workspace int64) (all []storage.Past, _ error) {
+	for _, store := range s.everyStore() {
+		if store.attached() != nil {
+			continue
+		}
+		limit := callLimit
+		if store.Apart() {
+			limit = patience
+		}
+		err := store.bound(ctx, limit, func(ctx context.Context) error {
+			pasts, err := store.log.Shelves(ctx, storage.ShelfQuery{Workspace: workspace, Trimmable: true})
+			all = append(all, slices.DeleteFunc(pasts, func(p storage.Past) bool { return p.Bytes == 0 || s.For(p.Resource) != store })...)
+			return err
+		})
+		if err != nil && !store.Apart() {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
 // TrimOldest drops history from the shelves, the oldest first whichever shelf it is on, until at most so many bytes of
 // what the descriptions count are left.
 func (s *Store) TrimOldest(ctx context.Context, pasts []storage.Past, keep int64) error {
-	pasts = slices.DeleteFunc(slices.Clone(pasts), func(p storage.Past) bool { return p.Bytes == 0 })
 	retention := storage.Retention{Bytes: keep}
 	if len(pasts) > 1 && keep > 0 {
 		last, err := s.lastToDrop(ctx, pasts, keep)

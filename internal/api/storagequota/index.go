@@ -63,7 +63,7 @@ func (q *quota) regionFor(shelf storage.Shelf) (state.Region, bool) {
 	}
 	if q.spec.Namespace == v1.Each {
 		region.Namespace = shelf.Namespace
-		return region, shelf.Namespace != "" && shelf.Namespace != storage.Forgotten && region.Covers(shelf)
+		return region, shelf.Namespace != "" && region.Covers(shelf)
 	}
 	return region, region.Covers(shelf)
 }

@@ -215,7 +215,7 @@ func (k *Keeper) review(ctx context.Context, workspaces []int64, found findings)
 	var known map[int64][]storage.Past
 	var failure error
 	if len(workspaces) >= manyWorkspaces {
-		if pasts, err := k.store.Pasts(ctx, storage.AllWorkspaces); err == nil {
+		if pasts, err := k.store.Trimmable(ctx, storage.AllWorkspaces); err == nil {
 			known = byWorkspace(pasts)
 		}
 	}

@@ -70,7 +70,7 @@ func (k *Keeper) Report(ctx context.Context, workspace int64) (*Report, error) {
 }
 
 func (k *Keeper) reportServer(ctx context.Context, report *Report) error {
-	pasts, err := k.store.Pasts(ctx, storage.AllWorkspaces)
+	pasts, err := k.store.Trimmable(ctx, storage.AllWorkspaces)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ const (
 	// A refusal does not rest on a measurement that is older than freshFor, nor on an earlier one of the store's room.
 	mostUnmeasured  = 64 << 20
 	leastUnmeasured = 64 << 10
-	staleAfter      = 10 * time.Second
+	staleAfter      = 30 * time.Second
 	freshFor        = time.Second
 	// A cramped store takes rewrites only of objects up to smallBytes, such as Leases.
 	smallBytes = 2 << 10
@@ -153,7 +153,7 @@ func (s *server) measure(ctx context.Context) error {
 	s.mu.Unlock()
 
 	k := s.keeper
-	pasts, err := k.store.Pasts(ctx, storage.AllWorkspaces)
+	pasts, err := k.store.Trimmable(ctx, storage.AllWorkspaces)
 	live, past := k.store.LiveBytes(), sum(pasts)
 	limits, spaceErr := k.limits(ctx, live+past)
 	if live+past+mostUnmeasured/overshoot > limits.total.bytes && k.options.Space != nil {
@@ -227,9 +227,7 @@ func sum(pasts []storage.Past) (bytes int64) {
 func byWorkspace(pasts []storage.Past) map[int64][]storage.Past {
 	groups := map[int64][]storage.Past{}
 	for _, p := range pasts {
-		if p.Bytes > 0 {
-			groups[p.Workspace] = append(groups[p.Workspace], p)
-		}
+		groups[p.Workspace] = append(groups[p.Workspace], p)
 	}
 	return groups
 }

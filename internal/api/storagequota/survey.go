@@ -36,7 +36,7 @@ func (s *survey) measure(ctx context.Context, havePasts bool) (err error) {
 		}
 	})
 	if !havePasts {
-		if s.pasts, err = s.keeper.store.Pasts(ctx, s.workspace); err != nil {
+		if s.pasts, err = s.keeper.store.Trimmable(ctx, s.workspace); err != nil {
 			return err
 		}
 	}
@@ -48,10 +48,7 @@ func (s *survey) measure(ctx context.Context, havePasts bool) (err error) {
 		all[shelf] = v1.StorageUsage{Objects: u.Objects, LiveBytes: u.Bytes}
 	}
 	for _, p := range s.pasts {
-		if u := all[p.Shelf]; p.Bytes > 0 {
-			u.HistoryBytes += p.Bytes
-			all[p.Shelf] = u
-		}
+		all[p.Shelf] = plus(all[p.Shelf], v1.StorageUsage{HistoryBytes: p.Bytes})
 	}
 	s.shelves = map[string][]shelfUsage{}
 	for shelf, u := range all {

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/base64"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -220,4 +222,45 @@ func TestTheWebhooksOfAWorkspaceReachOnlyWhatTheOperatorAllows(t *testing.T) {
 	if got := call(tenantOf(root, "a"), hook.URL); !strings.Contains(got, "status 418") {
 		t.Errorf("at an address that is allowed: %s", got)
 	}
+}
+
+func TestOnlyTheRootsMastersReadAllWorkspaces(t *testing.T) {
+	root := controllertest.Start(t, "none")
+	const everywhere = "/clusters/*/keelson/v1/metadata"
+	root.Create(rbacV1+"/clusterrolebindings",
+		"{metadata: {name: ann}, roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: ann}]}")
+	root.Must(403, "GET", everywhere, "", "Impersonate-User: ann")
+	a := tenantOf(root, "a")
+	next := watchOf(t, root, everywhere)
+	wantText(t, "the beginning", next()+", "+next(), "ADDED extension-apiserver-authentication, SYNCED")
+	a.Create(inDefault+"/secrets", "{metadata: {name: s}}")
+	wantText(t, "a change", next(), "ADDED s")
+	root.Delete(workspaces + "/a")
+	wantText(t, "the end", next(), "CLOSED")
+}
+
+func TestTheAuditLogTellsATenantFromTheRootsUserOfTheSameName(t *testing.T) {
+	dir := t.TempDir()
+	audit := keelson.Audit{PolicyFile: filepath.Join(dir, "policy.yaml"), Path: filepath.Join(dir, "audit.log")}
+	const policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, verbs: [list], resources: [{resources: [secrets]}]}]}"
+	if err := os.WriteFile(audit.PolicyFile, []byte(policy), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	root := controllertest.StartWith(t, keelson.Config{Audit: audit, Controllers: []string{"none"}})
+	tenantOf(root, "a").Get("/api/v1/secrets?limit=1")
+	root.In("a").Must(200, "GET", "/api/v1/secrets?limit=2", "")
+	root.Stop()
+	var got []string
+	for line := range strings.Lines(string(ok(os.ReadFile(audit.Path))(t))) {
+		var event struct {
+			RequestURI  string
+			Annotations map[string]string
+		}
+		if err := json.Unmarshal([]byte(line), &event); err != nil {
+			t.Fatal(err)
+		}
+		got = append(got, event.RequestURI+" "+event.Annotations["keelson.dev/workspace"]+" "+event.Annotations["keelson.dev/credential"])
+	}
+	slices.Sort(got)
+	wantText(t, "the log", strings.Join(got, ", "), "/clusters/a/api/v1/secrets?limit=1 a , /clusters/a/api/v1/secrets?limit=2 a root")
 }

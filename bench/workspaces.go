@@ -131,6 +131,8 @@ func (s *session) loadWorkspaces(ctx context.Context, where string, few int) err
 	}
 	// A get is so cheap that one round of them would be lost in the noise.
 	for i, requests := range [][]request{creates, slices.Repeat(gets, 5), deletes} {
+		verb := [...]string{"create", "get", "delete"}[i]
+		saveProfile := s.startProfileNamed(ctx, strings.ReplaceAll(verb+" "+where, " ", "-"))
 		before, err := cpuTime(s.server.PIDs)
 		if err != nil {
 			return err
@@ -143,8 +145,10 @@ func (s *session) loadWorkspaces(ctx context.Context, where string, few int) err
 		if err != nil {
 			return err
 		}
-		title := "ConfigMap " + [...]string{"create", "get", "delete"}[i] + ", " + where
-		s.record(measure{cpuTable, title, "µs", 0}, milliseconds(after-before)*1000/float64(len(requests)))
+		s.record(measure{cpuTable, "ConfigMap " + verb + ", " + where, "µs", 0}, milliseconds(after-before)*1000/float64(len(requests)))
+		if err := saveProfile(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

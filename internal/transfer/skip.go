@@ -36,6 +36,10 @@ func whySkipped(o *object) string {
 		if o.hints().Metadata.Labels["ipaddress.kubernetes.io/managed-by"] == "ipallocator.k8s.io" {
 			return "the claims of Services on their addresses, which Keelson makes as each Service arrives"
 		}
+	case "Workspace.keelson.dev":
+		if o.Meta.UID != "" {
+			return "workspaces, which would arrive empty; create each, and copy it with its own kubeconfig"
+		}
 	case apiServiceKind:
 		if o.hints().Spec.Service == nil {
 			return "the list of the API groups that the source serves itself"

@@ -25,6 +25,9 @@ const (
 	maxReturn    = 20 * time.Second
 	maxWrite     = 10 * time.Second
 
+	// What all nodes together may do in a second, while the server has room.
+	heartbeats, writes, returns = 500, 1600, 300
+
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 8 * time.Second
 )
@@ -41,14 +44,13 @@ type Advice struct {
 
 // Advise shares what a server can bear among its nodes. busy goes from 0 to 1.
 func Advise(nodes int, busy float64) Advice {
-	// What all nodes together may do in a second, while the server has room.
-	const heartbeats, writes, returns = 500, 1600, 300
 	share := func(perSecond int) time.Duration {
 		// Up to half its capacity a server has room. From there the rates fall to a half.
 		slower := 1 + 2*min(max(busy-0.5, 0), 0.5)
 		return time.Duration(float64(nodes) * slower / float64(perSecond) * float64(time.Second)).Truncate(time.Millisecond)
 	}
-	return Advice{Heartbeat: max(share(heartbeats), time.Duration(float64(Heartbeat)*max(2*busy, 1))), Write: share(writes), Return: share(returns)}.bounded()
+	heartbeat := max(share(heartbeats), time.Duration(float64(Heartbeat)*max(2*busy, 1)))
+	return Advice{Heartbeat: heartbeat, Write: share(writes), Return: share(returns)}.bounded()
 }
 
 func (a Advice) bounded() Advice {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 
@@ -118,5 +119,5 @@ func (h *Handler) endAudit(x *exchange) {
 	if body := x.request.BodyJSON(); body != nil {
 		record.Received(body)
 	}
-	record.Completed(max(x.code, http.StatusOK))
+	record.Completed(cmp.Or(x.code, http.StatusOK))
 }

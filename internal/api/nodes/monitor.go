@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
+	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/tunnel"
 	"github.com/keelson-io/keelson/storage"
 )
@@ -89,26 +90,17 @@ func (m *monitor) sweep(ctx context.Context, now time.Time) bool {
 				continue
 			}
 			m.with(id, func(n *node) {
-				if lease != nil && lease.Revision != n.lease {
-					n.lease, n.heard = lease.Revision, now
-				}
-				if n.swept = now; away || n.heard.IsZero() {
-					n.heard = now
-				}
-				if n.polled.IsZero() {
-					n.polled = now.Add(-rand.N(interval))
-				}
+				n.note(lease, now, away, interval)
 				switch silent := now.Sub(n.heard); {
 				case n.attended:
 				case silent >= grace && n.mourned != stored.Revision:
-					m.attend(n, func() { m.mourn(ctx, id) })
+					m.attend(n, func() error { return m.mourn(ctx, id) })
 				case mode != keelsonv1.StatusPoll && mode != keelsonv1.StatusBoth || now.Sub(n.polled) < interval:
 				case silent >= pollAfter(mode, m.owns(id, replicas), interval):
 					n.polled = now
-					m.attend(n, func() {
-						if _, err := m.poll(ctx, id); err != nil {
-							m.Logger.Debug("a node could not be polled", "node", id.name, "error", err)
-						}
+					m.attend(n, func() error {
+						_, err := m.poll(ctx, id)
+						return err
 					})
 				}
 			})
@@ -117,13 +109,30 @@ func (m *monitor) sweep(ctx context.Context, now time.Time) bool {
 	if !m.forget(now) {
 		return false
 	}
-	// Without its store a server takes no heartbeats.
-	ctx, cancel := context.WithTimeout(ctx, absence)
-	defer cancel()
-	if m.Service.Store.For(leases).Ping(ctx) == nil && m.Service.Store.Sync(ctx) == nil {
+	if m.hasStore(ctx) {
 		m.swept = now
 	}
 	return true
+}
+
+// note takes in what a sweep sees of a node.
+func (n *node) note(lease *state.Object, now time.Time, away bool, interval time.Duration) {
+	if lease != nil && lease.Revision != n.lease {
+		n.lease, n.heard = lease.Revision, now
+	}
+	if n.swept = now; away || n.heard.IsZero() {
+		n.heard = now
+	}
+	if n.polled.IsZero() {
+		n.polled = now.Add(-rand.N(interval))
+	}
+}
+
+// hasStore reports whether the server can take heartbeats.
+func (f *Fleet) hasStore(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, absence)
+	defer cancel()
+	return f.Service.Store.For(leases).Ping(ctx) == nil && f.Service.Store.Sync(ctx) == nil
 }
 
 // pollAfter returns the silence after which a replica polls a node. The others stand in for an owner that fails.
@@ -148,10 +157,12 @@ func (f *Fleet) owns(id nodeID, replicas []netip.AddrPort) bool {
 }
 
 // attend is called with Fleet.mu held. A node has one errand at a time, and so a dead one delays no other.
-func (m *monitor) attend(n *node, errand func()) {
+func (m *monitor) attend(n *node, errand func() error) {
 	n.attended = true
 	m.errands.Go(func() {
-		errand()
+		if err := errand(); err != nil {
+			m.Logger.Debug("a node could not be polled, or marked as silent", "error", err)
+		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		n.attended = false
@@ -181,7 +192,7 @@ func (m *monitor) forget(now time.Time) bool {
 }
 
 // mourn marks a silent node Unknown, if an agent or a kubelet runs it. Tests and simulators make Nodes that no one does.
-func (m *monitor) mourn(ctx context.Context, id nodeID) {
+func (m *monitor) mourn(ctx context.Context, id nodeID) error {
 	m.writes <- struct{}{}
 	defer func() { <-m.writes }()
 	r := id.request("update")
@@ -198,11 +209,10 @@ func (m *monitor) mourn(ctx context.Context, id nodeID) {
 			}
 		}
 	})
-	if err != nil {
-		m.Logger.Debug("a silent node could not be marked", "node", id.name, "error", err)
-		return
+	if err == nil {
+		m.with(id, func(n *node) { n.mourned = revision })
 	}
-	m.with(id, func(n *node) { n.mourned = revision })
+	return err
 }
 
 func (f *Fleet) hasKubelet(id nodeID) bool {

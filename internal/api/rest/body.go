@@ -172,7 +172,12 @@ func prune(k *kind.Kind, versions []*kind.Kind, obj *untyped.Object) (unknown []
 
 // checkType refuses a body of another type than the path's. Only a custom object has to name its own.
 func checkType(k *kind.Kind, obj kind.Object) error {
-	given, optional := obj.GetObjectKind().(*metav1.TypeMeta), k.Definition == nil
+	given, typed := obj.GetObjectKind().(*metav1.TypeMeta)
+	if !typed { // The options of a stream are a map.
+		given = &metav1.TypeMeta{}
+		given.SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
+	}
+	optional := k.Definition == nil
 	if apiVersion := k.APIVersion(); given.APIVersion != apiVersion && (given.APIVersion != "" || !optional) {
 		return fmt.Errorf("its apiVersion is %q, and this path takes %q", given.APIVersion, apiVersion)
 	}

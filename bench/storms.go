@@ -70,12 +70,13 @@ func (f *fleet) weather(ctx context.Context, name string, other *client, cause f
 	if err := errors.Join(err, beforeErr, afterErr, agentsBeforeErr, agentsErr, finishProfile()); err != nil {
 		return err
 	}
-	peak := 0.0
-	for _, r := range s.rates {
-		peak = max(peak, r.perSecond)
+	var peak, total float64
+	for i, r := range s.rates[1:] {
+		peak, total = max(peak, r.perSecond), total+r.perSecond*(r.at-s.rates[i].at).Seconds()
 	}
 	f.storms = append(f.storms, s)
 	f.note(name+": time to settle, s", took.Seconds())
+	f.note(name+": requests", total)
 	f.note(name+": most requests in a second", peak)
 	f.note(name+": server's CPU, s", (after - before).Seconds())
 	f.note(name+": the simulation's CPU, s", (agentsAfter - agentsBefore).Seconds())

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Header carries Advice, as in "heartbeat=10s, write=2.5s, return=20s".
+// Header carries Advice, as in "heartbeat=10s, write=4s, return=17s".
 const Header = "Keelson-Pace"
 
 const (
@@ -26,7 +26,7 @@ const (
 	maxWrite     = 10 * time.Second
 
 	// What all nodes together may do in a second, while the server has room.
-	heartbeats, writes, returns = 500, 1600, 300
+	heartbeats, writes, returns = 500, 1250, 300
 
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 8 * time.Second

@@ -39,13 +39,21 @@ func (b backend) run(t *testing.T) {
 	}
 }
 
+// pause waits until the signal has reached every thread of the store.
+func pause(t *testing.T, service *launch.Service, log storage.Log) {
+	service.Pause()
+	for err := error(nil); err == nil; {
+		_, err = log.Head(t.Context())
+	}
+}
+
 func (b backend) outages(t *testing.T, store string) {
 	proxy := newProxy(t, b.service.Address)
 	log := open(t, b.url(store, proxy.Address)+"&timeout=1s")
 	for name, fault := range map[string]struct{ begin, end func() }{
 		"cut":         {proxy.Cut, proxy.Heal},
 		"black-holed": {proxy.Blackhole, proxy.Heal},
-		"paused":      {b.service.Pause, b.service.Resume},
+		"paused":      {func() { pause(t, b.service, log) }, b.service.Resume},
 		"killed":      {b.service.Kill, func() { testenv.Must(t, b.service.Restart(t.Context())) }},
 	} {
 		t.Log(name)

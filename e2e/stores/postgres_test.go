@@ -40,7 +40,7 @@ func TestPostgres(t *testing.T) {
 		url:     func(store, address string) string { return server.Via(address, url) + "&schema=" + store },
 		save: func(t *testing.T, store string) func() {
 			var restore string
-			for _, table := range []string{"head", "changes", "live", "scopes"} {
+			for _, table := range []string{"head", "changes", "live", "archive", "mark"} {
 				sql(t, fmt.Sprintf("CREATE TABLE %s_%s AS TABLE %[1]s.%[2]s", store, table))
 				restore += fmt.Sprintf("DELETE FROM %s.%s; INSERT INTO %[1]s.%[2]s TABLE %[1]s_%[2]s;", store, table)
 			}
@@ -53,7 +53,7 @@ func TestPostgres(t *testing.T) {
 		var sizes []int
 		for round := range 8 {
 			churn(t, log, round)
-			sql(t, "VACUUM (TRUNCATE false) churn.head, churn.changes, churn.live, churn.scopes") // as autovacuum would
+			sql(t, "VACUUM (TRUNCATE false) churn.head, churn.changes, churn.live, churn.archive, churn.mark") // as autovacuum would
 			size, err := strconv.Atoi(sql(t, "SELECT sum(pg_total_relation_size(oid)) FROM pg_class "+
 				"WHERE relkind = 'r' AND relnamespace = 'churn'::regnamespace"))
 			testenv.Must(t, err)

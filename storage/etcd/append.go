@@ -68,8 +68,7 @@ func (l *Log) appendCommit(ctx context.Context, txns []storage.Txn) ([]storage.R
 	var tooLarge bool
 	err := l.do(ctx, func(call *remote.Call) error {
 		err := l.transact(call, d.spans, func(v *view, got []found) ([]clientv3.Op, error) { return d.plan(v, got, token) })
-		// Only the server knows its limit. Far beyond it, its gRPC layer refuses the request first.
-		tooLarge = err != nil && (errors.Is(err, rpctypes.ErrRequestTooLarge) || strings.Contains(err.Error(), "message larger than max"))
+		tooLarge = isTooLarge(err)
 		return err
 	})
 	if err != nil {
@@ -80,6 +79,12 @@ func (l *Log) appendCommit(ctx context.Context, txns []storage.Txn) ([]storage.R
 			storage.ErrTooLarge)
 	}
 	return d.results, err
+}
+
+// isTooLarge reports whether a request was beyond the limit that only the server knows. Far beyond it, its gRPC layer
+// refuses the request first.
+func isTooLarge(err error) bool {
+	return err != nil && (errors.Is(err, rpctypes.ErrRequestTooLarge) || strings.Contains(err.Error(), "message larger than max"))
 }
 
 // draft works out one commit, afresh for each attempt.
@@ -130,7 +135,7 @@ func (d *draft) plan(v *view, got []found, token int64) ([]clientv3.Op, error) {
 			ops = append(ops, clientv3.OpDelete(d.spans[at].from))
 		}
 	}
-	if entry.bytes > editBytes {
+	if entry.bytes > 8*editOverhead {
 		// A version that etcd only just takes must still fit when the archive files it, with that edit's other keys.
 		ops = append(ops, clientv3.OpGet(v.keys.in(pairs, strings.Repeat(" ", editOverhead+2*len(rows[0].Name)))))
 	}

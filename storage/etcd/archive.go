@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"net/url"
 	"strings"
@@ -66,7 +67,10 @@ func (s store) Write(ctx context.Context, edit *archive.Edit) (written bool, err
 			return ops, nil
 		})
 	})
-	return written, err
+	if isTooLarge(err) {
+		err = fmt.Errorf("%w: %w", storage.ErrTooLarge, err)
+	}
+	return written && err == nil, err
 }
 
 func (p past) State() archive.State {

@@ -15,6 +15,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -54,7 +55,8 @@ func (r *Row) Pointer() Pointer {
 type Store interface {
 	// Read runs work on a view. It may do so again, on another.
 	Read(ctx context.Context, work func(View) error) error
-	// Write makes the edit durable, unless the store's mark is no longer its Before.
+	// Write makes the edit durable, unless the store's mark is no longer its Before. After an error that also
+	// matches storage.ErrTooLarge, the archive makes its edits smaller.
 	Write(ctx context.Context, edit *Edit) (written bool, _ error)
 }
 
@@ -111,11 +113,11 @@ type Limits struct {
 
 // Archive implements storage.History, but for Scrub.
 type Archive struct {
-	store  Store
-	limits Limits
-	codec  codec
+	store Store
+	codec codec
 	// editing is held for each edit, since those of one process could only defeat each other.
 	editing chan struct{}
+	limits  Limits // guarded by editing
 
 	mu      sync.Mutex
 	pending pending
@@ -153,6 +155,9 @@ func (a *Archive) editOnce(ctx context.Context, plan func(*editor) (bool, error)
 	}
 	e.After = e.mark.encode(rand.Int64())
 	written, err := a.store.Write(ctx, &e.Edit)
+	if errors.Is(err, storage.ErrTooLarge) && a.limits.Changes > 1 {
+		a.limits, err = Limits{Changes: a.limits.Changes / 2, Bytes: a.limits.Bytes / 2}, nil
+	}
 	return again || !written, err
 }
 

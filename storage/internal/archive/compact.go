@@ -12,6 +12,8 @@ import (
 // blocksPerEdit bounds how many blocks an edit writes again.
 const blocksPerEdit = 32
 
+func (e *editor) mostBlocks() int { return int(max(e.archive.limits.Bytes/blockBytes, 1)) }
+
 // Compact implements storage.History.
 func (a *Archive) Compact(ctx context.Context, retention map[storage.Shelf]storage.Retention) error {
 	if len(retention) == 0 {
@@ -50,6 +52,9 @@ func (e *editor) compact(names []storage.Shelf, retention map[storage.Shelf]stor
 		}
 		if s.place == 0 || !s.Exceeds(keep) {
 			continue
+		}
+		if more = len(e.Puts) >= 2*e.mostBlocks(); more {
+			break
 		}
 		if err := e.trim(s, keep, &budget); err != nil {
 			return false, err
@@ -153,6 +158,7 @@ func (a *Archive) Purge(ctx context.Context, k storage.Key, followed int64) erro
 		if entries = slices.DeleteFunc(entries, func(of *entry) bool { return of.revision > followed }); err != nil || len(entries) == 0 {
 			return false, err
 		}
+		entries = entries[:min(len(entries), e.mostBlocks())]
 		if err := e.erase(entries); err != nil {
 			return false, err
 		}

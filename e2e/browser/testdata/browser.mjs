@@ -112,7 +112,7 @@ test("the timeline says who changed what, and the slider moves all of the page",
   await row("prices").waitFor();
   await page.getByRole("button", { name: "Back to now" }).click();
   await row("prices").waitFor({ state: "detached" });
-  await page.getByRole("slider").fill("600");
+  await page.getByRole("slider").fill("300");
   await row("prices").waitFor();
   await visit("resource=configmaps&at=2001-01-01T00:00:00Z");
   await page.locator("main .problem, main .count").getByText(/horizon|^0/).waitFor();

@@ -34,8 +34,8 @@ func (h *Handler) historyPaths() []path {
 
 // guardsItself holds for the routes that ask for rights on the resources in question, and for none on their path.
 func (x *exchange) guardsItself() bool {
-	return !x.ResourceRequest && (x.Path == change.HistoryPath || x.Path == change.PurgePath) &&
-		slices.Contains(x.User.GetGroups(), user.AllAuthenticated)
+	own := x.Path == change.HistoryPath && x.Verb == "get" || x.Path == change.PurgePath && x.Verb == "post" && x.query.Has("resource")
+	return own && slices.Contains(x.User.GetGroups(), user.AllAuthenticated)
 }
 
 // audited returns what the audit policy judges. A rule for a resource also covers the history and the purge of that.

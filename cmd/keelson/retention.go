@@ -3,15 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/keelson-io/keelson"
+	"github.com/keelson-io/keelson/internal/bytesize"
 )
 
 func addRetentionFlags(command *cobra.Command, config *keelson.Config) {
@@ -76,12 +75,8 @@ func parseAge(text string) (time.Duration, error) {
 }
 
 func parseHistorySize(text string) (int64, error) {
-	text = strings.TrimSpace(text)
-	// To a quantity, 500m is half a byte. A long exponent would take long to work out.
-	if len(text) <= 20 && !strings.ContainsAny(text, "munEe") {
-		if size, err := resource.ParseQuantity(text); err == nil && size.Sign() >= 0 && size.CmpInt64(math.MaxInt64/2) < 0 {
-			return max(size.Value(), 1), nil
-		}
+	if size, err := bytesize.Parse(text); err == nil {
+		return max(size, 1), nil
 	}
 	return 0, errors.New("give a size such as 500Mi or 4Gi, or 0 to keep nothing")
 }

@@ -4,6 +4,7 @@ package bytesize
 import (
 	"errors"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -20,6 +21,17 @@ func Of(amount resource.Quantity) (int64, error) {
 		return 0, errors.New("must be a whole number of bytes: m stands for thousandths, and Mi for mebibytes")
 	}
 	return amount.Value(), nil
+}
+
+// Parse reads a quantity such as "500Mi".
+func Parse(text string) (int64, error) {
+	// A long exponent would take long to work out.
+	if text = strings.TrimSpace(text); len(text) <= 20 && !strings.ContainsAny(strings.TrimSuffix(text, "Ei"), "Ee") {
+		if amount, err := resource.ParseQuantity(text); err == nil {
+			return Of(amount)
+		}
+	}
+	return 0, errors.New("give a size such as 500Mi or 4Gi")
 }
 
 // Format rounds to a tenth of the largest unit that fits: "512", "1.5Ki", "20Mi".
@@ -39,11 +51,7 @@ type Flag int64
 
 // Set implements pflag.Value.
 func (f *Flag) Set(text string) error {
-	amount, err := resource.ParseQuantity(text)
-	if err != nil {
-		return errors.New("give a number of bytes, such as 500Mi or 2Gi")
-	}
-	bytes, err := Of(amount)
+	bytes, err := Parse(text)
 	*f = Flag(bytes)
 	return err
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/keelson-io/keelson/storage"
@@ -38,6 +37,8 @@ type Watcher struct {
 	// therefore moves with the view: an idle watcher never falls out of the ring.
 	cursor int64
 	behind bool
+	// place is the watcher's index in its bucket.
+	place int
 	// crowd is how many watchers were woken together with this one.
 	crowd atomic.Int32
 }
@@ -96,6 +97,7 @@ func (w *Watcher) join() {
 	if byField[w.interest.Field] == nil {
 		byField[w.interest.Field] = map[string][]*Watcher{}
 	}
+	w.place = len(byField[w.interest.Field][w.interest.Value])
 	byField[w.interest.Field][w.interest.Value] = append(byField[w.interest.Field][w.interest.Value], w)
 }
 
@@ -108,7 +110,12 @@ func (w *Watcher) Stop() {
 	defer f.tidy(r)
 	byField := r.watchers
 	buckets := byField[w.interest.Field]
-	buckets[w.interest.Value] = slices.DeleteFunc(buckets[w.interest.Value], func(other *Watcher) bool { return other == w })
+	// The last takes its place. Searching would hold up every write while a crowd of watchers leaves.
+	if bucket := buckets[w.interest.Value]; w.place < len(bucket) && bucket[w.place] == w {
+		last := len(bucket) - 1
+		bucket[last].place, bucket[w.place] = w.place, bucket[last]
+		bucket[last], buckets[w.interest.Value] = nil, bucket[:last]
+	}
 	if len(buckets[w.interest.Value]) == 0 {
 		delete(buckets, w.interest.Value)
 	}

@@ -182,7 +182,7 @@ func TestATokenTooLargeToBeAcceptedIsNotIssued(t *testing.T) {
 func TestAKnownConnectionCostsNoAllocation(t *testing.T) {
 	s := newSite()
 	r := request(s.certificate(), "Accept", "*/*")
-	allocations := testing.AllocsPerRun(10, func() { must(Impersonate(r, must(s.Authenticate(r, nil)).User, nil)) })
+	allocations := testing.AllocsPerRun(10, func() { must(Impersonate(r, must(s.Authenticate(r, s.cluster)).User, nil)) })
 	if allocations != 0 {
 		t.Errorf("%v allocations", allocations)
 	}

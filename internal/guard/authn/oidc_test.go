@@ -102,7 +102,7 @@ func TestEachIssuerHasItsOwnMappingsAndRules(t *testing.T) {
 	token := plain.signIn(t, staff())
 	s.expect(t, "plain", bearer(token), ann)
 	s.expect(t, "mapped", bearer(mapped.signIn(t, staff())), "corp:ann corp:staff system:authenticated")
-	who := must(s.Review(t.Context(), mapped.signIn(t, staff()), nil, nil)).User
+	who := must(s.Review(t.Context(), mapped.signIn(t, staff()), nil, s.cluster)).User
 	if who.GetUID() != "ann" || !slices.Equal(who.GetExtra()["example.com/mail"], []string{"ann@example.com"}) {
 		t.Errorf("got %v", who)
 	}
@@ -118,7 +118,7 @@ func TestEachIssuerHasItsOwnMappingsAndRules(t *testing.T) {
 		"no key of":         parts[0] + "." + other[1] + "." + parts[2],
 		"unsupported":       base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`)) + "." + parts[1] + ".",
 	} {
-		_, err := s.Review(t.Context(), token, nil, nil)
+		_, err := s.Review(t.Context(), token, nil, s.cluster)
 		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), strings.Split(token, ".")[1]) {
 			t.Errorf("got %v, want %s", err, cause)
 		}
@@ -134,7 +134,7 @@ func TestACachedIDTokenStillExpires(t *testing.T) {
 	p := newProvider(t)
 	s, _ := trustingIssuers(t, p.entry(bySubject))
 	token := p.signIn(t, staff())
-	expiry := must(s.Review(t.Context(), token, nil, nil)).Until
+	expiry := must(s.Review(t.Context(), token, nil, s.cluster)).Until
 	s.clock = expiry.Add(-time.Second)
 	s.expect(t, "just before", bearer(token), ann)
 	s.clock = expiry

@@ -86,7 +86,7 @@ func TestAGivenAuthorityIsTrustedForAsLongAsItIsInTheFile(t *testing.T) {
 	s.expect(t, "direct", direct, ann)
 	s.expect(t, "without its intermediate", chained, refused)
 	chained.TLS.PeerCertificates = append(chained.TLS.PeerCertificates, between.Certificate)
-	if got := must(s.Authenticate(chained, nil)); !got.Until.Equal(day) || got.User.GetUID() != "7" {
+	if got := must(s.Authenticate(chained, s.cluster)); !got.Until.Equal(day) || got.User.GetUID() != "7" {
 		t.Errorf("got %v until %s", got.User, got.Until)
 	}
 

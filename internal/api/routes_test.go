@@ -50,6 +50,7 @@ const (
 		/version GET`
 	openToUsers = openToAnyone + `
 		discovery GET
+		/openapi/references GET
 		/openapi/v2 GET
 		/openapi/v3 GET
 		/openapi/v3/ GET

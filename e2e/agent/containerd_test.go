@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -126,6 +127,17 @@ func (c *containerd) boot() {
 	command := exec.Command("sh", "-ec", `mount --make-rslave /; mount -t proc proc /proc; mount -t tmpfs run /run; mount -t tmpfs lib /var/lib
 		exec containerd --config "$0"`, filepath.Join(c.dir, "config.toml"))
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS}
-	c.daemon = c.machine.start(command)
+	started := c.machine.start(command)
+	c.daemon = started
+	t.Cleanup(func() {
+		// A real power cut would also take the cgroups of its containers.
+		started.stop(syscall.SIGKILL)
+		for _, id := range regexp.MustCompile("[0-9a-f]{64}").FindAllString(started.log(), -1) {
+			groups, _ := filepath.Glob("/sys/fs/cgroup/*/keelson/" + id)
+			for _, group := range append(groups, "/sys/fs/cgroup/keelson/"+id) {
+				_ = os.Remove(group)
+			}
+		}
+	})
 	eventually(t, "containerd is up", func() bool { return strings.Contains(c.log(), "Start streaming server") })
 }

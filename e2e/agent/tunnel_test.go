@@ -45,7 +45,7 @@ func useStreams(t *testing.T, s *site) {
 
 	for port, websockets := range map[int]bool{9001: true, 9002: false} {
 		use := fmt.Sprintf("export KUBECTL_REMOTE_COMMAND_WEBSOCKETS=%[1]t KUBECTL_PORT_FORWARD_WEBSOCKETS=%[1]t; ", websockets)
-		wantIn(t, s.sh(t, use+`echo in | kubectl exec -i web -- sh -c 'cat; echo err >&2; exit 3' 2>errors || echo code $?; cat errors
+		wantIn(t, s.sh(t, "%s", use+`echo in | kubectl exec -i web -- sh -c 'cat; echo err >&2; exit 3' 2>errors || echo code $?; cat errors
 			kubectl cp large web:/shared/large; kubectl cp web:/shared/large back; cmp large back`), "in\ncode 3\nerr\n")
 
 		follow := s.server.start(s.command("exec kubectl logs -f web"))

@@ -93,7 +93,7 @@ func TestTheUnitAndTheAlertsAreSoundAndNameWhatExists(t *testing.T) {
 	testenv.Must(t, err)
 	figures, err := client.RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
 	testenv.Must(t, err)
-	for _, name := range regexp.MustCompile(`\b(keelson|apiserver)_\w*[a-z]\b`).FindAllString(string(rules)+string(manual), -1) {
+	for _, name := range regexp.MustCompile(`\b(keelson|apiserver)_\w+`).FindAllString(string(rules)+string(manual), -1) {
 		// Those of webhooks appear with the first call, and are tested there.
 		if !strings.Contains(string(figures), "\n"+name) && !strings.Contains(name, "webhook") {
 			t.Errorf("the server has no %s", name)

@@ -34,6 +34,11 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: 'Requests take all the CPU, and wait for their turns.'}
+      - alert: KeelsonStorageNearlyFull
+        expr: keelson_storage_live_bytes{job="keelson"} / keelson_storage_limit_bytes > 0.85
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: 'Live objects take 85% of the limit, past which no workspace can grow.'}
       - alert: KeelsonWebhookFailing
         expr: rate(keelson_admission_webhook_failures_total{job="keelson", name!="workspaces"}[5m]) > 0
         for: 10m

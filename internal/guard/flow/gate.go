@@ -28,6 +28,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"github.com/keelson-io/keelson/internal/guard/authz"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -135,6 +136,12 @@ func (g *Gate) ring() {
 }
 
 func (g *Gate) rulesOf(workspace int64, cluster kind.Reader) (*rules, error) {
+	// Workspaces that have changed none of the standard objects share their rules.
+	if heir, ok := cluster.(authz.Heir); ok && workspace != 0 {
+		if owner := heir.Owner(schemaResource); owner == heir.Owner(levelResource) {
+			workspace = owner
+		}
+	}
 	schemas, levels := cluster.Revision(schemaResource), cluster.Revision(levelResource)
 	if kept, ok := g.rules.Load(workspace); ok {
 		if r := kept.(*rules); r.schemaRevision == schemas && r.levelRevision == levels {

@@ -8,12 +8,12 @@ import (
 	"net/http"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/keelson-io/keelson/internal/api/aggregate"
+	"github.com/keelson-io/keelson/internal/client"
 )
 
 func apisCommand() *cobra.Command {
@@ -47,7 +47,7 @@ func printAPIs(to io.Writer, apis []aggregate.API) error {
 		cells := []string{name, strings.Join(api.Versions, ","), api.Rung, cmp.Or(api.By, "-"), cmp.Or(api.Problem, "ok")}
 		for i, cell := range cells {
 			// Another server has chosen some of these words.
-			cells[i] = strings.Join(strings.FieldsFunc(cell, func(c rune) bool { return !unicode.IsPrint(c) }), " ")
+			cells[i] = client.Printable(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

@@ -1,6 +1,10 @@
 package state
 
-import "github.com/keelson-io/keelson/storage"
+import (
+	"cmp"
+
+	"github.com/keelson-io/keelson/storage"
+)
 
 // Content returns the object as it was given to Put, for another process that keeps a view of it.
 func (o *Object) Content() Content {
@@ -24,4 +28,19 @@ func (p *Pairs) unpack() map[string]string {
 		pairs[key], rest, _ = cutSized(rest)
 	}
 	return pairs
+}
+
+// WatchPurges is Watch for the events of which Purged tells, for another process that keeps recent changes.
+func (s *Store) WatchPurges(after int64) *Watcher {
+	return s.Watch(storage.Scope{Resource: placements}, Interest{}, after)
+}
+
+// Purged returns the key whose purge an event of WatchPurges begins or ends, if it does.
+func Purged(e *Event) (key storage.Key, purged bool) {
+	record := cmp.Or(e.New, e.Old)
+	if record.Namespace != orderNamespace {
+		return key, false
+	}
+	o, err := orderIn(record)
+	return o.Key, err == nil
 }

@@ -100,7 +100,9 @@ func (g *group) changes(ctx context.Context, q *Query) (*Batch, error) {
 	on := func(channel any) reflect.SelectCase {
 		return reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(channel)}
 	}
-	watchers, signals := make([]*state.Watcher, len(scopes)), []reflect.SelectCase{on(waiting.Done())}
+	purges := store.WatchPurges(q.After)
+	defer purges.Stop()
+	watchers, signals := make([]*state.Watcher, len(scopes)), []reflect.SelectCase{on(waiting.Done()), on(purges.Ready())}
 	for i, scope := range scopes {
 		watchers[i] = store.Watch(scope, state.Interest{}, q.After)
 		defer watchers[i].Stop()
@@ -109,16 +111,20 @@ func (g *group) changes(ctx context.Context, q *Query) (*Batch, error) {
 	for {
 		batch := &Batch{Head: store.View().Revision}
 		batch.Through = min(batch.Head, cmp.Or(q.Through, batch.Head))
-		for i, w := range watchers {
-			if err := batch.gather(ctx, q.Plurals[i], w, q.Through != 0); errors.Is(err, storage.ErrCompacted) {
-				return &Batch{Head: batch.Head, Compacted: true}, nil
-			} else if errors.Is(err, state.ErrStranded) {
-				return nil, state.ErrAway
-			} else if err != nil {
-				return nil, err
-			}
+		if q.Through == 0 {
+			err = checkPurges(ctx, purges, scopes, batch.Through)
 		}
-		if len(batch.Changes) > 0 || !q.Wait || waiting.Err() != nil {
+		for i := 0; i < len(watchers) && err == nil; i++ {
+			err = batch.gather(ctx, q.Plurals[i], watchers[i], q.Through != 0)
+		}
+		switch {
+		case errors.Is(err, storage.ErrCompacted):
+			return &Batch{Head: batch.Head, Compacted: true}, nil
+		case errors.Is(err, state.ErrStranded):
+			return nil, state.ErrAway
+		case err != nil:
+			return nil, err
+		case len(batch.Changes) > 0 || !q.Wait || q.Through != 0 || waiting.Err() != nil:
 			batch.Changes = slices.DeleteFunc(batch.Changes, func(c Change) bool { return c.Revision > batch.Through })
 			slices.SortFunc(batch.Changes, func(a, b Change) int { return cmp.Compare(a.Revision, b.Revision) })
 			return batch, nil
@@ -126,6 +132,21 @@ func (g *group) changes(ctx context.Context, q *Query) (*Batch, error) {
 		if reflect.Select(signals); ctx.Err() != nil {
 			// This server is stopping, or the client has gone. Either way there is no news.
 			return &Batch{Head: batch.Head, Through: batch.Through}, nil
+		}
+	}
+}
+
+// checkPurges has a follower load its objects anew after a purge among them, so that it forgets its recent changes.
+func checkPurges(ctx context.Context, purges *state.Watcher, scopes []storage.Scope, through int64) error {
+	for {
+		events, reached, err := purges.Next(ctx)
+		for _, e := range events {
+			if key, purged := state.Purged(e); purged && slices.Contains(scopes, key.Scope) {
+				return storage.ErrCompacted
+			}
+		}
+		if err != nil || reached >= through {
+			return err
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -48,11 +47,11 @@ func newLog(keelson *link, r *delegate.Registration) *groupLog {
 
 func (l *groupLog) change(c *delegate.Change) storage.Change {
 	key := storage.Key{Scope: storage.Scope{Resource: c.Plural + "." + l.keelson.group}, Namespace: c.Namespace, Name: c.Name}
-	change := storage.Change{Key: key, Deleted: true}
+	change := storage.Change{Key: key, Deleted: !c.Erased, Erased: c.Erased}
 	if c.Content != nil {
 		change = c.Content.Change(key)
 	}
-	change.Revision = c.Revision
+	change.Revision, change.Recorded = c.Revision, c.Recorded
 	return change
 }
 
@@ -151,27 +150,6 @@ func (l *groupLog) since(batch *delegate.Batch, after int64) (changes []storage.
 	return changes
 }
 
-func (l *groupLog) Versions(ctx context.Context, q storage.Query) (versions []storage.Version, _ error) {
-	plural := l.key(storage.Key{Scope: q.Scope}, 0).Plural
-	batch, err := l.changes(ctx, delegate.Query{Plurals: []string{plural}, After: q.After, Through: q.Through})
-	switch {
-	case err != nil:
-		return nil, err
-	case batch.Compacted:
-		return nil, storage.ErrCompacted
-	case batch.Through < q.Through && len(batch.Changes) == 0:
-		return nil, fmt.Errorf("%w: Keelson has not reached revision %d", storage.ErrUnavailable, q.Through)
-	}
-	for i := range batch.Changes[:min(len(batch.Changes), q.Limit)] {
-		v := storage.Version{Change: l.change(&batch.Changes[i])}
-		if previous := batch.Changes[i].Previous; previous != nil {
-			v.Previous = new(l.change(previous))
-		}
-		versions = append(versions, v)
-	}
-	return versions, nil
-}
-
 // Append may also give a transaction Keelson's refusal, such as a quota's, which is then the client's answer.
 func (l *groupLog) Append(ctx context.Context, batch []storage.Txn) ([]storage.Result, error) {
 	txns := make([]delegate.Txn, len(batch))
@@ -185,7 +163,7 @@ func (l *groupLog) Append(ctx context.Context, batch []storage.Txn) ([]storage.R
 				return nil, err
 			}
 			txns[i].Changes = append(txns[i].Changes, delegate.Change{Key: l.key(c.Key, 0), Content: content})
-			txns[i].User, txns[i].Verb, txns[i].Valid = c.User, c.Verb, c.Valid
+			txns[i].User, txns[i].Verb, txns[i].Subresource, txns[i].Valid = c.User, c.Verb, c.Subresource, c.Valid
 		}
 	}
 	var outcomes []delegate.Result
@@ -212,23 +190,3 @@ func (l *groupLog) Append(ctx context.Context, batch []storage.Txn) ([]storage.R
 
 func (*groupLog) Shared() bool { return true }
 func (*groupLog) Close() error { return nil }
-
-// The past's upkeep is Keelson's to do, and questions about it are Keelson's to answer.
-func (*groupLog) Compact(context.Context, map[storage.Shelf]storage.Retention) error { return nil }
-func (*groupLog) Tidy(context.Context, int64, time.Time) error                       { return nil }
-
-func (*groupLog) Shelves(context.Context, storage.ShelfQuery) ([]storage.Past, error) {
-	return nil, nil
-}
-
-func (*groupLog) At(context.Context, storage.Key, int64) ([]storage.Change, error) {
-	return nil, errors.ErrUnsupported
-}
-
-func (*groupLog) When(context.Context, storage.Moment) (storage.Moment, error) {
-	return storage.Moment{}, errors.ErrUnsupported
-}
-
-func (*groupLog) Purge(context.Context, storage.Key, int64) error { return errors.ErrUnsupported }
-func (*groupLog) Scrub(context.Context) error                     { return errors.ErrUnsupported }
-func (*groupLog) Rebase(context.Context, int64) error             { return errors.ErrUnsupported }

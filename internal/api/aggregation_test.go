@@ -37,7 +37,7 @@ func until(t *testing.T, s *servertest.Server, path, text string, headers ...str
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		if reply := s.Do("GET", path, "", headers...); strings.Contains(string(reply.Body), text) {
 			return reply
-		} else if time.Now().After(deadline) {
+		} else if time.Now().After(deadline) || t.Failed() {
 			t.Fatalf("%s never had %s: %.2000s", path, text, reply.Body)
 		}
 	}
@@ -71,13 +71,17 @@ func startMirrors(t *testing.T, s *servertest.Server, prefix string, count int) 
 
 func kill(server *httptest.Server) { _ = server.Config.Close() }
 
+// addEndpoint gives loopback as a name, since it is refused as an address.
+func addEndpoint(s *servertest.Server, prefix, service string, i int, at net.Addr) {
+	s.Must(201, "POST", prefix+"/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", fmt.Sprintf(
+		`{"metadata":{"name":"%s-%d","labels":{"kubernetes.io/service-name":%[1]q}},"addressType":"FQDN",`+
+			`"endpoints":[{"addresses":["127.0.0.1"]}],"ports":[{"port":%[3]d}]}`, service, i, at.(*net.TCPAddr).Port))
+}
+
 func (m *mirrors) register(s *servertest.Server, prefix string) {
 	s.Must(201, "POST", prefix+"/api/v1/namespaces/default/services", `{"metadata":{"name":"far"},"spec":{"ports":[{"port":443}]}}`)
 	for i, server := range m.servers {
-		// Only as a name may an endpoint be on loopback.
-		s.Must(201, "POST", prefix+"/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", fmt.Sprintf(
-			`{"metadata":{"name":"far-%d","labels":{"kubernetes.io/service-name":"far"}},"addressType":"FQDN",`+
-				`"endpoints":[{"addresses":["127.0.0.1"]}],"ports":[{"port":%d}]}`, i, server.Listener.Addr().(*net.TCPAddr).Port))
+		addEndpoint(s, prefix, "far", i, server.Listener.Addr())
 	}
 	s.Must(201, "POST", prefix+apiServices, fmt.Sprintf(`{"metadata":{"name":"v1.far.example"},"spec":{"group":"far.example","version":"v1",`+
 		`"groupPriorityMinimum":17900,"versionPriority":1,"service":{"namespace":"default","name":"far"},"caBundle":%q}}`,
@@ -249,5 +253,21 @@ func TestAWorkspaceHasAFrontProxyAndACollectorOfItsOwn(t *testing.T) {
 		if time.Now().After(deadline) {
 			t.Fatal("an aggregated object whose owner is gone was not collected")
 		}
+	}
+}
+
+func TestTheMetricsOfAnAPIServiceTakePrecedence(t *testing.T) {
+	s := start(t)
+	s.Must(201, "POST", "/api/v1/nodes", `{"metadata":{"name":"a","labels":{"keelson.dev/status-mode":"push"}}}`)
+	const metrics = "/apis/metrics.k8s.io/v1beta1"
+	expect(t, s.Must(200, "GET", metrics+"/nodes", ""), "kind", "NodeMetricsList")
+	startMirrors(t, s, "", 1).register(s, "")
+	until(t, s, farService, `"Passed"`) // By now the local APIServices have been made too.
+	far := s.Must(200, "GET", farService, "")
+	s.Must(201, "POST", apiServices, `{"metadata":{"name":"v1beta1.metrics.k8s.io"},"spec":{"group":"metrics.k8s.io","version":"v1beta1",`+
+		`"groupPriorityMinimum":100,"versionPriority":100,"insecureSkipTLSVerify":true,"service":`+far.At("spec.service")+`}}`)
+	until(t, s, metrics+"/nodes", `"uri":"`+metrics+`/nodes"`)
+	if listed := strings.Count(string(s.Must(200, "GET", "/apis", "").Body), `"name":"metrics.k8s.io"`); listed != 1 {
+		t.Errorf("discovery has the group %d times", listed)
 	}
 }

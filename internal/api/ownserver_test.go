@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
 
@@ -29,6 +31,11 @@ type tally struct {
 
 	Count  int    `json:"count"`
 	Secret string `json:"secret,omitempty"`
+	Status noted  `json:"status,omitzero"`
+}
+
+type noted struct {
+	Note string `json:"note,omitempty"`
 }
 
 func (t *tally) DeepCopyObject() runtime.Object { return kind.Copy(t) }
@@ -37,7 +44,8 @@ type dozens struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 
-	Dozens int `json:"dozens"`
+	Dozens int   `json:"dozens"`
+	Status noted `json:"status,omitzero"`
 }
 
 func (d *dozens) DeepCopyObject() runtime.Object { return kind.Copy(d) }
@@ -52,11 +60,13 @@ func tallyKinds() []*kind.Kind {
 			return errs
 		},
 		Columns:    []kind.Column[*tally]{{Name: "Twice", Type: "integer", Cell: func(obj *tally, _ time.Time) any { return 2 * obj.Count }}},
+		Parts:      []kind.Part[*tally]{{Name: "status"}},
 		References: []kind.Reference{{Field: "secret", To: []string{"secrets"}, MustExist: true}},
 	})
 	names.Version = "v1alpha1"
 	return []*kind.Kind{v1, kind.Converted(names, kind.Rules[*dozens]{}, v1,
-		func(d *dozens) *tally { return &tally{Count: 12 * d.Dozens} }, func(t *tally) *dozens { return &dozens{Dozens: t.Count / 12} })}
+		func(d *dozens) *tally { return &tally{Count: 12 * d.Dozens, Status: d.Status} },
+		func(t *tally) *dozens { return &dozens{Dozens: t.Count / 12, Status: t.Status} })}
 }
 
 const (
@@ -91,12 +101,21 @@ func withOwnServer(t *testing.T) (admin, guest *servertest.Server, stop func()) 
 }
 
 func runOwnServer(t *testing.T, admin *servertest.Server, prefix string, config *rest.Config) (stop func()) {
+	config.Host += prefix
+	stop = startOwnServer(t, kindserver.Config{Keelson: config})
+	until(t, admin, prefix+"/keelson/v1/apis", healthyTallies)
+	until(t, admin, prefix+definitions+"/tallies.own.example", "Established")
+	return stop
+}
+
+const healthyTallies = `"resource":"tallies","versions":["v1","v1alpha1"],"rung":"own server","healthy":true`
+
+func startOwnServer(t *testing.T, config kindserver.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 	var running sync.WaitGroup
-	config.Host += prefix
+	config.Kinds, config.Logger = tallyKinds(), slog.New(slog.NewTextHandler(t.Output(), nil))
 	running.Go(func() {
-		logger := slog.New(slog.NewTextHandler(t.Output(), nil))
-		if err := kindserver.Run(ctx, kindserver.Config{Keelson: config, Kinds: tallyKinds(), Logger: logger}); err != nil {
+		if err := kindserver.Run(ctx, config); err != nil {
 			t.Error(err)
 		}
 	})
@@ -105,8 +124,6 @@ func runOwnServer(t *testing.T, admin *servertest.Server, prefix string, config 
 		running.Wait()
 	}
 	t.Cleanup(stop)
-	until(t, admin, prefix+"/keelson/v1/apis", `"resource":"tallies","versions":["v1","v1alpha1"],"rung":"own server","healthy":true`)
-	until(t, admin, prefix+definitions+"/tallies.own.example", "Established")
 	return stop
 }
 
@@ -245,4 +262,90 @@ func TestAnOwnServerLosesNoUpdateAndItsWatchesResume(t *testing.T) {
 	until(t, s, tallies+"/a", `"count":20`)
 	replay(open(t, s, tallies+"?watch=1&resourceVersion="+from))
 	expect(t, s.Must(200, "GET", tallies+"?resourceVersionMatch=Exact&resourceVersion="+from, ""), "items.0.count", "0")
+}
+
+func TestThePastOfAnOwnServersObjectsIsKeelsons(t *testing.T) {
+	s, guest, stop := withOwnServer(t)
+	const about = "?resource=tallies.own.example&namespace=default&name=a"
+	first := version(guest.Must(201, "POST", tallies, tallyOf("a", 12), asAnn))
+	s.Must(200, "PATCH", tallies+"/a", `{"count":24}`, mergePatch)
+	valid := time.Now().Add(-time.Hour).UTC().Truncate(time.Second).Format(time.RFC3339)
+	s.Must(200, "PATCH", tallies+"/a/status", `{"status":{"note":"late"}}`, mergePatch, "Keelson-Valid-Time: "+valid)
+	history := s.Must(200, "GET", "/keelson/v1/history"+about, "")
+	expect(t, history, "items.0.user", "ann", "items.0.verb", "create", "items.2.subresource", "status")
+	if !strings.Contains(history.At("items.2"), strings.TrimSuffix(valid, "Z")) {
+		t.Errorf("the last change is not valid from %s: %s", valid, history.Body)
+	}
+	expect(t, s.Must(200, "GET", "/at/"+first+strings.Replace(tallies, "v1", "v1alpha1", 1)+"/a", ""), "dozens", "1")
+
+	s.Must(201, "POST", tallies, tallyOf("b", 1))
+	then := tallies + "?resourceVersionMatch=Exact&resourceVersion=" + version(s.Must(200, "GET", tallies+"/b", ""))
+	s.Must(200, "PATCH", tallies+"/a", `{"count":36}`, mergePatch)
+	expect(t, s.Must(200, "GET", then, ""), "items.0.count", "24")
+	s.Must(200, "POST", "/keelson/v1/purge"+about, "")
+	s.Must(410, "GET", then, "")
+
+	last := version(s.Must(200, "PATCH", tallies+"/b", `{"count":2}`, mergePatch))
+	stop()
+	expect(t, s.Must(200, "GET", "/at/"+last+tallies+"/b", ""), "count", "2")
+}
+
+func TestAStorageQuotaHoldsAnOwnServerButNotItsDeletes(t *testing.T) {
+	s, _, _ := withOwnServer(t)
+	s.Must(201, "POST", tallies, `{"metadata":{"name":"a","finalizers":["example.com/hold"]}}`)
+	s.Must(201, "POST", "/apis/keelson.dev/v1/storagequotas",
+		`{"metadata":{"name":"tiny"},"spec":{"resource":"tallies.own.example","hard":{"bytes":"1"}}}`)
+	for _, refused := range []servertest.Reply{s.Do("POST", tallies, tallyOf("b", 1)), s.Do("PATCH", tallies+"/a", `{"count":1000}`, mergePatch)} {
+		if refused.Code < 400 || !strings.Contains(refused.At("message"), "tiny") {
+			t.Errorf("a write got %s", refused.Body)
+		}
+	}
+	s.Must(200, "DELETE", tallies+"/a", "")
+	s.Must(200, "PATCH", tallies+"/a", `{"metadata":{"finalizers":null}}`, mergePatch)
+	s.Must(404, "GET", tallies+"/a", "")
+}
+
+func TestWhileAnOwnServerIsDownOnlyTheOwnersOfItsObjectsWait(t *testing.T) {
+	s, _, stop := withOwnServer(t)
+	const maps = "/api/v1/namespaces/default/configmaps"
+	uid := s.Must(201, "POST", maps, named("owner")).At("metadata.uid")
+	s.Must(201, "POST", maps, named("childless"))
+	s.Must(201, "POST", tallies, `{"metadata":{"name":"a","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"`+uid+`"}]}}`)
+	stop()
+	until(t, s, apiServices+"/v1.own.example", "FailedDiscoveryCheck")
+	until(t, s, "/keelson/v1/apis", `"rung":"own server","healthy":false`)
+	for _, name := range []string{"owner", "childless"} {
+		s.Must(200, "DELETE", maps+"/"+name+"?propagationPolicy=Orphan", "")
+	}
+	until(t, s, maps+"/childless", `"NotFound"`)
+	s.Must(200, "GET", maps+"/owner", "")
+	runOwnServer(t, s, "", s.RESTConfig())
+	until(t, s, maps+"/owner", `"NotFound"`)
+	expect(t, s.Must(200, "GET", tallies+"/a", ""), "metadata.ownerReferences", "")
+}
+
+func TestTheReplicasOfAnOwnServerReadEachOthersWrites(t *testing.T) {
+	s := start(t)
+	s.Must(201, "POST", "/api/v1/namespaces/default/services", `{"metadata":{"name":"tallies"},"spec":{"ports":[{"port":443}]}}`)
+	var stop func()
+	for i := range 3 {
+		free := must(net.Listen("tcp", "127.0.0.1:0"))
+		free.Close()
+		stop = startOwnServer(t, kindserver.Config{
+			Keelson: s.RESTConfig(), Listen: free.Addr().String(), Service: types.NamespacedName{Namespace: "default", Name: "tallies"},
+		})
+		addEndpoint(s, "", "tallies", i, free.Addr())
+	}
+	until(t, s, "/keelson/v1/apis", healthyTallies)
+	until(t, s, definitions+"/tallies.own.example", "Established")
+	s.Must(201, "POST", tallies, tallyOf("a", 0))
+	for i := range 40 {
+		if i == 20 {
+			stop()
+		}
+		for range 3 {
+			expect(t, s.Must(200, "GET", tallies+"/a", ""), "count", fmt.Sprint(i))
+		}
+		s.Must(200, "PATCH", tallies+"/a", fmt.Sprintf(`{"count":%d}`, i+1), mergePatch)
+	}
 }

@@ -129,6 +129,9 @@ func (b *Backend) Available() bool {
 	return helper.IsAPIServiceConditionTrue(b.APIService, v1.Available)
 }
 
+// StoresHere reports whether the backend is the server of a group whose objects are in this server's store.
+func (b *Backend) StoresHere() bool { return b.Labels[apiregistration.OwnServerLabel] != "" }
+
 // Forward passes a request on in the name of a user, to the path and query of a URL. An error is the client's answer.
 func (b *Backend) Forward(w http.ResponseWriter, r *http.Request, who user.Info, to url.URL, stream bool) error {
 	if !b.Available() {

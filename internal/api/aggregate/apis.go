@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -96,21 +97,23 @@ func (s *Servers) APIs(ctx context.Context, cluster *catalog.Reader, others []Ve
 
 func (l *listing) addBackend(b *Backend, v Version) {
 	api := API{Group: v.Group, Rung: aggregated, By: b.Spec.Service.Namespace + "/" + b.Spec.Service.Name}
+	stale := v.Freshness == discoveryv2.DiscoveryFreshnessStale
 	if c := helper.GetAPIServiceConditionByType(b.APIService, v1.Available); c != nil && !b.Available() {
 		api.Problem = c.Reason + ": " + c.Message
-	} else if v.Resources == nil {
+	} else if stale {
 		api.Problem = "it has not told its resources"
 	}
 	var names []string
 	for _, r := range v.Resources {
 		names = append(names, r.Resource)
 	}
-	if b.Labels[apiregistration.OwnServerLabel] != "" {
+	if b.StoresHere() {
 		api.Rung = ownServer
-		for _, r := range b.cluster.Catalog.Resources(b.Version()) {
-			if v.Resources == nil && !strings.Contains(r.Name, "/") {
-				names = append(names, r.Name)
-			}
+	}
+	if b.StoresHere() && stale {
+		names = nil
+		for _, r := range Resources(v.Group, v.Version, b.cluster.Catalog.Resources(b.Version())) {
+			names = append(names, r.Resource)
 		}
 	}
 	if names == nil {

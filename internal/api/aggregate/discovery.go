@@ -34,10 +34,22 @@ func Versions(ctx context.Context, backends []*Backend, withResources bool) []Ve
 			discoveryv2.APIVersionDiscovery{Version: b.Spec.Version, Resources: resources[i], Freshness: discoveryv2.DiscoveryFreshnessCurrent},
 		}
 		if resources[i] == nil {
-			all[i].Freshness = discoveryv2.DiscoveryFreshnessStale
+			all[i].Freshness, all[i].Resources = discoveryv2.DiscoveryFreshnessStale, b.storedResources()
 		}
 	}
 	return all
+}
+
+// storedResources returns those whose metadata can be read without the backend. With them the garbage collector
+// knows which owners have to wait for it.
+func (b *Backend) storedResources() []discoveryv2.APIResourceDiscovery {
+	if !b.StoresHere() {
+		return nil
+	}
+	return Resources(b.Spec.Group, b.Spec.Version, slices.DeleteFunc(b.cluster.Catalog.Resources(b.Version()), func(r metav1.APIResource) bool {
+		stored := b.cluster.Catalog.Stored(r.Name + "." + b.Spec.Group)
+		return stored == nil || stored.Kind.Version != b.Spec.Version
+	}))
 }
 
 func fromResourceList(b *Backend, data []byte) ([]discoveryv2.APIResourceDiscovery, error) {

@@ -62,6 +62,8 @@ func Path(service *rest.Service, authority pki.Source) httpapi.Path {
 		case "changes":
 			defer context.AfterFunc(c.Wait(), cancel)()
 			return call(ctx, w, r, g.changes)
+		case "past":
+			return call(ctx, w, r, g.past)
 		case "append":
 			return call(ctx, w, r, g.append)
 		case "mutate", "validate":

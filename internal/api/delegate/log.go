@@ -109,13 +109,10 @@ func (g *group) changes(ctx context.Context, q *Query) (*Batch, error) {
 		signals = append(signals, on(watchers[i].Ready()))
 	}
 	for {
-		batch := &Batch{Head: store.View().Revision}
-		batch.Through = min(batch.Head, cmp.Or(q.Through, batch.Head))
-		if q.Through == 0 {
-			err = checkPurges(ctx, purges, scopes, batch.Through)
-		}
+		head := store.View().Revision
+		batch, err := &Batch{Head: head, Through: head}, checkPurges(ctx, purges, scopes, head)
 		for i := 0; i < len(watchers) && err == nil; i++ {
-			err = batch.gather(ctx, q.Plurals[i], watchers[i], q.Through != 0)
+			err = batch.gather(ctx, q.Plurals[i], watchers[i])
 		}
 		switch {
 		case errors.Is(err, storage.ErrCompacted):
@@ -124,7 +121,7 @@ func (g *group) changes(ctx context.Context, q *Query) (*Batch, error) {
 			return nil, state.ErrAway
 		case err != nil:
 			return nil, err
-		case len(batch.Changes) > 0 || !q.Wait || q.Through != 0 || waiting.Err() != nil:
+		case len(batch.Changes) > 0 || !q.Wait || waiting.Err() != nil:
 			batch.Changes = slices.DeleteFunc(batch.Changes, func(c Change) bool { return c.Revision > batch.Through })
 			slices.SortFunc(batch.Changes, func(a, b Change) int { return cmp.Compare(a.Revision, b.Revision) })
 			return batch, nil
@@ -152,7 +149,7 @@ func checkPurges(ctx context.Context, purges *state.Watcher, scopes []storage.Sc
 }
 
 // gather adds a watcher's changes up to Through and perhaps beyond, or lowers that if they are too many.
-func (b *Batch) gather(ctx context.Context, plural string, w *state.Watcher, withPrevious bool) error {
+func (b *Batch) gather(ctx context.Context, plural string, w *state.Watcher) error {
 	for size := 0; ; {
 		events, reached, err := w.Next(ctx)
 		if err != nil {
@@ -164,10 +161,6 @@ func (b *Batch) gather(ctx context.Context, plural string, w *state.Watcher, wit
 				c = &Change{Key: Key{plural, e.Old.Namespace, e.Old.Name, e.Revision}}
 			} else {
 				size += len(c.Content.JSON)
-			}
-			if withPrevious && e.Old != nil {
-				c.Previous = changeOf(plural, e.Old)
-				size += len(c.Previous.Content.JSON)
 			}
 			if b.Changes = append(b.Changes, *c); size >= batchBytes {
 				b.Through = min(b.Through, e.Revision)

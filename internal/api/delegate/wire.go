@@ -67,9 +67,8 @@ type Resource struct {
 type Query struct {
 	Plurals []string `json:"plurals"`
 	After   int64    `json:"after,omitempty"`
-	// Through bounds the changes, and asks for what each has replaced. Wait lets the server wait a while for one.
-	Through int64 `json:"through,omitempty"`
-	Wait    bool  `json:"wait,omitempty"`
+	// Wait lets the server wait a while for a change.
+	Wait bool `json:"wait,omitempty"`
 }
 
 // Batch answers a Query with all the changes that it asks for up to a revision. That of "snapshot" has none, and is
@@ -95,8 +94,27 @@ type Key struct {
 type Change struct {
 	Key
 	Content *state.Content `json:"content,omitempty"`
-	// Previous is set in the answer to a Query with a Through.
-	Previous *Change `json:"previous,omitempty"`
+	// Only a Recollection has the rest. An erased version has no content either.
+	Previous *Change   `json:"previous,omitempty"`
+	Recorded time.Time `json:"recorded,omitzero"`
+	Erased   bool      `json:"erased,omitempty"`
+}
+
+// Question is the body of "past". With a Time it asks for the head as it was then. With a Limit it asks for the first
+// changes from After up to the Key's revision, and otherwise for what was live at that. An empty name or namespace is all.
+type Question struct {
+	Key
+	After int64     `json:"after,omitempty"`
+	Limit int       `json:"limit,omitempty"`
+	Time  time.Time `json:"time,omitzero"`
+}
+
+// Recollection answers a Question with changes, or with a moment. If Compacted is set, that is the horizon.
+type Recollection struct {
+	Changes   []Change  `json:"changes,omitempty"`
+	Revision  int64     `json:"revision,omitempty"`
+	Recorded  time.Time `json:"recorded,omitzero"`
+	Compacted bool      `json:"compacted,omitempty"`
 }
 
 // Txn is an item in the body of "append", which answers with a Result for each.

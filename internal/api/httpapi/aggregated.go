@@ -60,6 +60,11 @@ func (h *Handler) serveBeyond(x *exchange) (served bool, err error) {
 		return false, nil
 	}
 	if backend := h.servers.Find(x.cluster, version); backend != nil {
+		// Metadata is the same whoever serves it, and the garbage collector must not lose sight of it.
+		if backend.StoresHere() && !backend.Available() && x.r.Method == http.MethodGet && x.Subresource == "" &&
+			strings.Contains(x.r.Header.Get("Accept"), "as=PartialObjectMetadata") {
+			return false, nil
+		}
 		return true, h.forward(x, backend, x.r.URL.RawQuery)
 	}
 	e := x.cluster.Catalog.Find(version.WithResource(x.Resource), "")

@@ -18,7 +18,6 @@ import (
 	"github.com/keelson-io/keelson/internal/api/catalog"
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/render"
-	"github.com/keelson-io/keelson/internal/guard/admit/match"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/storage"
@@ -105,11 +104,15 @@ func (s *Service) StoreFinished(ctx context.Context, f Finished) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
+	// The subresource is only for the history, so its endpoint is not to be looked up.
+	named := *e
+	named.Subresource, named.Origin = f.Subresource, nil
 	r := &Request{
-		Workspace: last.Workspace, Endpoint: e, Verb: f.Verb, Namespace: last.Namespace, Name: last.Name, User: f.User,
+		Workspace: last.Workspace, Endpoint: &named, Verb: f.Verb, Namespace: last.Namespace, Name: last.Name, User: f.User,
 		Exempt: true, valid: f.Valid,
 	}
 	answer, err := s.transact(ctx, r, false, func(w *write) (answer Answer, err error) {
+		r.Endpoint, w.call.Subresource = e, f.Subresource
 		for _, c := range f.Conditions {
 			w.txn.Require(c.Key)
 			if live := w.View.Get(c.Key); live == nil && c.Revision != 0 || live != nil && live.Revision != c.Revision {
@@ -126,6 +129,9 @@ func (s *Service) StoreFinished(ctx context.Context, f Finished) (int64, error) 
 				return Answer{}, err
 			}
 			answer, w.stored = Answer{Item: render.Item{Value: obj}}, obj != nil
+		}
+		if !slices.ContainsFunc(f.Changes, func(c FinishedChange) bool { return c.Content != nil }) {
+			w.call.Operation = kind.Delete
 		}
 		return answer, nil
 	})
@@ -148,7 +154,7 @@ func definedAs(cluster *catalog.Reader, key storage.Key) (*catalog.Endpoint, err
 	return e, nil
 }
 
-// finish adds one change to the transaction. A new object is held to the two rules that must be part of that.
+// finish adds one change to the transaction.
 func (w *write) finish(c FinishedChange) (kind.Object, error) {
 	e, err := definedAs(&w.Reader, c.Key)
 	if err != nil {
@@ -174,22 +180,44 @@ func (w *write) finish(c FinishedChange) (kind.Object, error) {
 	if err := invalid(e.Kind.GroupVersionKind().GroupKind(), c.Name, validateMetadata(&loose, obj, nil)); err != nil {
 		return nil, err
 	}
-	if w.View.Get(c.Key) == nil {
-		w.request.Endpoint = e
-		w.call.Kind, w.call.Operation, w.call.Namespace, w.call.Name = e.Kind, kind.Create, c.Namespace, c.Name
-		if err := w.requireRoom(); err != nil {
-			return nil, err
-		}
-		if at := slices.IndexFunc(e.Admission, func(a match.Admission) bool { return a.Name == "ResourceQuota" }); at >= 0 {
-			if err := e.Admission[at].Validate(&w.call, obj, nil); err != nil {
-				return nil, w.refusal(err, obj)
-			}
-		}
+	w.request.Endpoint, w.need = e, state.Ordinary
+	w.call.Kind, w.call.Namespace, w.call.Name = e.Kind, c.Namespace, c.Name
+	if live := w.View.Get(c.Key); live != nil {
+		return obj, w.finishUpdate(c.Key, content, obj, live)
 	}
-	if w.txn.Put(c.Key, content); obj.GetDeletionTimestamp() != nil {
-		if old, err := w.Get(c.Resource, c.Namespace, c.Name); err == nil {
-			w.noteEnding(obj, old)
-		}
+	if err := w.makeRoomFor(obj); err != nil {
+		return nil, err
 	}
+	w.txn.Put(c.Key, content)
 	return obj, nil
+}
+
+func (w *write) finishUpdate(key storage.Key, content state.Content, obj kind.Object, live *state.Object) error {
+	old, err := w.request.Endpoint.Codec.Shared(live)
+	if err != nil {
+		return err
+	}
+	if obj.GetUID() != old.GetUID() || obj.GetDeletionTimestamp() == nil && old.GetDeletionTimestamp() != nil {
+		return badRequest("an update of %q changes its uid, or takes back its deletion", key.Name)
+	}
+	w.txn.Put(key, content)
+	w.noteEnding(obj, old)
+	return nil
+}
+
+// makeRoomFor holds a new object to the rules that must be part of its transaction: its namespace's, and its quotas'.
+func (w *write) makeRoomFor(obj kind.Object) error {
+	w.call.Operation, w.call.Subresource = kind.Create, ""
+	if err := w.requireRoom(); err != nil {
+		return err
+	}
+	for _, rule := range w.request.Endpoint.Admission {
+		if rule.Name != "ResourceQuota" {
+			continue
+		}
+		if err := rule.Validate(&w.call, obj, nil); err != nil {
+			return w.refusal(err, obj)
+		}
+	}
+	return nil
 }

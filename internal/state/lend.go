@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -43,4 +44,9 @@ func Purged(e *Event) (key storage.Key, purged bool) {
 	}
 	o, err := orderIn(record)
 	return o.Key, err == nil
+}
+
+// ReadPast lends the log's past, for the questions of another process's Store. read must not change it.
+func (s *Store) ReadPast(ctx context.Context, read func(context.Context, storage.History) error) error {
+	return s.bound(ctx, callLimit, func(ctx context.Context) error { return read(ctx, s.log) })
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -59,8 +60,14 @@ func tallyKinds() []*kind.Kind {
 			}
 			return errs
 		},
-		Columns:    []kind.Column[*tally]{{Name: "Twice", Type: "integer", Cell: func(obj *tally, _ time.Time) any { return 2 * obj.Count }}},
-		Parts:      []kind.Part[*tally]{{Name: "status"}},
+		Columns: []kind.Column[*tally]{{Name: "Twice", Type: "integer", Cell: func(obj *tally, _ time.Time) any { return 2 * obj.Count }}},
+		Parts:   []kind.Part[*tally]{{Name: "status"}},
+		Scale: &kind.Scale[*tally]{
+			Path: "count", Set: func(obj *tally, replicas int32) { obj.Count = int(replicas) },
+			Get: func(obj *tally) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) {
+				return autoscalingv1.ScaleSpec{Replicas: int32(obj.Count)}, autoscalingv1.ScaleStatus{}
+			},
+		},
 		References: []kind.Reference{{Field: "secret", To: []string{"secrets"}, MustExist: true}},
 	})
 	names.Version = "v1alpha1"
@@ -139,6 +146,9 @@ func TestAnOwnServerHasItsRulesAndKeelsonsAdmission(t *testing.T) {
 	guest.Must(201, "PATCH", tallies+"/b?fieldManager=ann", `{"apiVersion":"own.example/v1","kind":"Tally","metadata":{"name":"b"},"count":1}`,
 		asAnn, "Content-Type: application/apply-patch+yaml")
 	admin.Must(422, "PATCH", tallies+"/a", `{"secret":"missing"}`, mergePatch)
+	scaled := guest.Must(200, "PATCH", tallies+"/b/scale", `{"spec":{"replicas":5}}`, asAnn, mergePatch)
+	expect(t, admin.Must(200, "GET", tallies+"/b", ""), "count", "5", "metadata.resourceVersion", version(scaled))
+	until(t, admin, "/openapi/v3", `"/openapi/v3/apis/own.example/v1?hash=`)
 	until(t, admin, "/openapi/v3/apis/own.example/v1", `"count":{`)
 	until(t, admin, "/openapi/v2", `"dozens":{`)
 

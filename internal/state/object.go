@@ -28,15 +28,16 @@ type Object struct {
 	forms          atomic.Pointer[[]*slot]
 }
 
-// Content is an object on its way to the log.
+// Content is an object on its way to the log. Its JSON is part of the API for a group's own server.
 type Content struct {
 	// APIVersion is the group and version that JSON is written in.
-	APIVersion string
-	JSON       []byte
+	APIVersion string `json:"apiVersion"`
+	JSON       []byte `json:"json"`
 	// Compress is set for an object that may be large, and is seldom read.
-	Compress bool
+	Compress bool `json:"-"`
 	// Labels and Fields are what selectors match.
-	Labels, Fields map[string]string
+	Labels map[string]string `json:"labels,omitempty"`
+	Fields map[string]string `json:"fields,omitempty"`
 }
 
 // pack returns the body and the index of a change. The index is the length of the labels, the labels,

@@ -163,6 +163,8 @@ func (b *Backend) Forward(w http.ResponseWriter, r *http.Request, who user.Info,
 	switch {
 	case errors.Is(err, proxy.ErrRedirect):
 		return apierrors.NewGenericServerResponse(http.StatusBadGateway, "", schema.GroupResource{}, "", err.Error(), 0, true)
+	case err != nil && r.Context().Err() != nil:
+		return r.Context().Err()
 	case err != nil:
 		return apierrors.NewServiceUnavailable(fmt.Sprintf("error trying to reach service: %v", err))
 	}

@@ -32,6 +32,9 @@ func (c *Codec) Accept(given state.Content) (*untyped.Object, state.Content, err
 	if _, err := (Input{Data: data}).decodeCustom(obj); err != nil {
 		return nil, given, err
 	}
+	if obj.Name == "" {
+		return nil, given, errors.New("it has no name")
+	}
 	// A read adds these, and would then have them twice.
 	var stated struct {
 		Kind       jsontext.Value `json:"kind"`

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/storage"
 )
 
 // arrange returns what each of the stores is to hold, the main one last. A resource may gain a store of its own
@@ -78,11 +79,20 @@ func interleave(first, second entries) entries {
 	}
 }
 
-// tidy gives entries the one form in which they are compared: horizons with no change between them are sorted.
+// tidy gives entries the one form in which they are compared: horizons with no change between them are sorted,
+// and among those that of storage.Forgotten stands for all of its scope.
 func tidy(all entries) entries {
 	return func(yield func(entry, error) bool) {
 		var horizons []entry
 		flush := func() bool {
+			if len(horizons) == 0 {
+				return true
+			}
+			whole := map[storage.Scope]bool{}
+			for _, h := range horizons {
+				whole[h.Scope] = whole[h.Scope] || h.Namespace == storage.Forgotten
+			}
+			horizons = slices.DeleteFunc(horizons, func(h entry) bool { return whole[h.Scope] && h.Namespace != storage.Forgotten })
 			slices.SortFunc(horizons, func(a, b entry) int {
 				return cmp.Or(cmp.Compare(a.Workspace, b.Workspace), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Namespace, b.Namespace))
 			})

@@ -233,7 +233,7 @@ func (c *capture) entries(yield func(entry, error) bool) {
 			yield(entry{}, fmt.Errorf("read the scratch file: %w", err))
 			return
 		}
-		if e, err := r.entry(); !yield(e, err) || err != nil {
+		if e, err := r.entry(format); !yield(e, err) || err != nil {
 			return
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/keelson-io/keelson/storage/storagetest"
 )
 
-const firstLine = "keelson backup format 1\n"
+const firstLine = "keelson backup format 2\n"
 
 // record builds one as docs/backup.md describes it, with no code of the package.
 func record(kind byte, values ...any) []byte {
@@ -71,7 +71,7 @@ func TestABadFileIsRefusedByItsCause(t *testing.T) {
 	for want, file := range map[string][]byte{
 		"it is empty":               nil,
 		"not a Keelson backup":      []byte("apiVersion: v1\nkind: List\n"),
-		"it has format 2":           []byte("keelson backup format 2\nanything"),
+		"it has format 3":           []byte("keelson backup format 3\nanything"),
 		"copied as text":            bytes.ReplaceAll(good, []byte("\n"), []byte("\r\n")),
 		"cut short":                 good[:len(good)-1],
 		"something follows its end": append(slices.Clone(good), 0),

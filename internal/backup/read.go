@@ -112,6 +112,7 @@ func entriesOf(file io.ReaderAt, index int) entries {
 
 // reader reads a file's records, and is always one ahead.
 type reader struct {
+	format  int
 	taken   time.Time
 	changes int64
 	next    record
@@ -125,7 +126,7 @@ type reader struct {
 
 func newReader(file io.Reader) (*reader, error) {
 	r := &reader{file: bufio.NewReaderSize(file, ioBufferBytes), sum: sha256.New()}
-	if err := readFormat(r.file); err != nil {
+	if err := r.readFormat(); err != nil {
 		return nil, err
 	}
 	compressed, err := gzip.NewReader(r.file)
@@ -144,8 +145,8 @@ func newReader(file io.Reader) (*reader, error) {
 	return r, r.advance()
 }
 
-func readFormat(file *bufio.Reader) error {
-	line, err := file.ReadSlice('\n')
+func (r *reader) readFormat() error {
+	line, err := r.file.ReadSlice('\n')
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
 		return explain(err)
 	}
@@ -164,6 +165,7 @@ func readFormat(file *bufio.Reader) error {
 	case number > format:
 		return fmt.Errorf("it has format %d, and this Keelson reads formats up to %d; use the newer Keelson that wrote it", number, format)
 	}
+	r.format = number
 	return nil
 }
 
@@ -199,7 +201,7 @@ func (r *reader) section() (section, error) {
 func (r *reader) entries() entries {
 	return func(yield func(entry, error) bool) {
 		for r.next.kind != recordSection && r.next.kind != recordEnd {
-			e, err := r.next.entry()
+			e, err := r.next.entry(r.format)
 			if err == nil {
 				err = r.advance()
 			}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/keelson-io/keelson/storage"
 )
 
 // A record is a byte that says what it is, the length of its content in four bytes, and the content: a
@@ -155,12 +157,17 @@ func (r *record) finish(kinds ...byte) error {
 	return nil
 }
 
-func (r *record) entry() (entry, error) {
+// entry reads one of a file in that format. The first had no subresources, and one horizon for a whole scope.
+func (r *record) entry(fileFormat int) (entry, error) {
 	e := entry{horizon: r.kind == recordHorizon}
 	e.Deleted, e.Erased = r.kind == recordDeletion, r.kind == recordErased
-	e.Workspace, e.Resource, e.Namespace = r.int(), r.text(), r.text()
+	if e.Workspace, e.Resource, e.Namespace = r.int(), r.text(), storage.Forgotten; fileFormat > 1 || !e.horizon {
+		e.Namespace = r.text()
+	}
 	if !e.horizon {
-		e.Name, e.User, e.Verb, e.Subresource = r.text(), r.text(), r.text(), r.text()
+		if e.Name, e.User, e.Verb = r.text(), r.text(), r.text(); fileFormat > 1 {
+			e.Subresource = r.text()
+		}
 		e.Revision, e.Recorded, e.Valid = r.int(), r.time(), r.time()
 	}
 	if r.kind == recordPut {

@@ -11,7 +11,7 @@ import (
 // A file is one line that names the format, then records under gzip. The last holds the SHA-256 of the others.
 const (
 	magic  = "keelson backup format "
-	format = 1
+	format = 2
 
 	ioBufferBytes = 64 << 10
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
 
-const format = 1
+const format = 2
 
 // keys is the store's prefix, and names the keys under it. A prefix has no colon, so no store's keys lie
 // within another's ranges. A SCOPE is WORKSPACE/RESOURCE, names are escaped as in a URL, and a REVISION is

@@ -65,8 +65,10 @@ func TestWhatIsNoUsableStoreIsRefused(t *testing.T) {
 	l := open(t, url)
 	wantRefusal(t, "etcd://"+shared.server.Members[0].Address+"?tls=true", "x509", "cacert=")
 
-	raw(t, l, clientv3.OpPut(l.keys.format(), "2"))
-	wantRefusal(t, url, "format 2", "format 1")
+	raw(t, l, clientv3.OpPut(l.keys.format(), "3"))
+	wantRefusal(t, url, "format 3", "format 2", "newer")
+	raw(t, l, clientv3.OpPut(l.keys.format(), "1"))
+	wantRefusal(t, url, "format 1", "keelson restore")
 
 	raw(t, l, clientv3.OpPut("/registry/pods/a", "another's"))
 	wantRefusal(t, shared.server.URL("registry"), "not a Keelson store", "/registry/")

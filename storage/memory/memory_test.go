@@ -11,7 +11,7 @@ import (
 )
 
 func TestContract(t *testing.T) {
-	storagetest.Run(t, storagetest.Driver{New: func(*testing.T) func() (storage.Log, error) {
+	storagetest.Run(t, storagetest.Driver{MoreSeeds: 6, New: func(*testing.T) func() (storage.Log, error) {
 		return func() (storage.Log, error) { return memory.New(), nil }
 	}})
 }

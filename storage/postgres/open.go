@@ -16,7 +16,7 @@ import (
 	"github.com/keelson-io/keelson/storage/internal/remote"
 )
 
-const format = 1
+const format = 2
 
 //go:embed schema.sql
 var schemaSQL string

@@ -51,8 +51,8 @@ func TestWhatIsNoUsableStoreIsRefused(t *testing.T) {
 	wantRefusal(t, url+"&no_such_setting=1", "no_such_setting")
 
 	l := open(t, url)
-	sql(t, l, `UPDATE store.keelson_format SET format = 2`)
-	wantRefusal(t, url, "format 2", "format 1")
+	sql(t, l, `UPDATE store.keelson_format SET format = 3`)
+	wantRefusal(t, url, "format 3", "format 2")
 
 	sql(t, l, `CREATE TABLE public.kine (id integer)`)
 	wantRefusal(t, shared.url, "not a Keelson store", "kine", "schema=NAME")

@@ -1,8 +1,8 @@
--- Format 1. "store." stands for the schema. Keys and records are bytea and times are microseconds since 1970,
+-- Format 2. "store." stands for the schema. Keys and records are bytea and times are microseconds since 1970,
 -- so nothing depends on the database's encoding, collation or time zone.
 
 CREATE TABLE store.keelson_format (format integer NOT NULL);
-INSERT INTO store.keelson_format VALUES (1);
+INSERT INTO store.keelson_format VALUES (2);
 
 -- The one row that every writer locks first, so that commit order is revision order.
 CREATE TABLE store.head (

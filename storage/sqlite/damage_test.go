@@ -82,7 +82,8 @@ func TestAFileThatCannotBeTrustedIsRefusedAndLeftAsItWas(t *testing.T) {
 		harm harm
 		want string
 	}{
-		"a newer format":            {running(`PRAGMA user_version = 7`), "format 7, and this Keelson knows formats up to 1"},
+		"a newer format":            {running(`PRAGMA user_version = 7`), "format 7, and this Keelson knows formats up to 2"},
+		"an older format":           {running(`PRAGMA user_version = 1`), "keelson restore"},
 		"another program's":         {running(`PRAGMA application_id = 0`), "not a Keelson store"},
 		"text":                      {closed(editing("", func([]byte) []byte { return body(9000) })), "not a Keelson store"},
 		"emptied":                   {editing("", func([]byte) []byte { return nil }), "it is empty"},

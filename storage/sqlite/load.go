@@ -55,6 +55,9 @@ func checkFormat(c *conn) error {
 		return err
 	case id.number != applicationID || format.number < 1:
 		return errForeign
+	case format.number < formatVersion:
+		return fmt.Errorf("it has format %d, and this Keelson reads format %d; "+
+			"take a backup with the Keelson that wrote it, and run keelson restore with this one", format.number, formatVersion)
 	case format.number > formatVersion:
 		return fmt.Errorf("it has format %d, and this Keelson knows formats up to %d; use the newer Keelson that wrote it",
 			format.number, formatVersion)

@@ -17,7 +17,7 @@ import (
 
 const (
 	applicationID = 0x4b45454c // "KEEL"
-	formatVersion = 1
+	formatVersion = 2
 	// With SQLite's default of 4 KiB, a row of 2 KiB would take a whole page.
 	pageSize = 16 << 10
 

@@ -11,7 +11,7 @@ import (
 )
 
 func randomOperations(s *subject) {
-	for seed := range uint64(3) {
+	for seed := range 1 + s.driver.MoreSeeds {
 		s.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := &walk{subject: newSubject(t, s.driver), Rand: rand.New(rand.NewPCG(seed, 0)), now: epoch()}
 			for range 300 {

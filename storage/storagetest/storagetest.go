@@ -15,6 +15,8 @@ type Driver struct {
 	New func(t *testing.T) (open func() (storage.Log, error))
 	// Durable says that a store keeps its content when it is closed and opened again.
 	Durable bool
+	// MoreSeeds lengthens the test of random operations, for a driver that is quick.
+	MoreSeeds uint64
 }
 
 // Run holds a driver to the contract, in subtests that each get a store of their own.

@@ -174,7 +174,11 @@ func Refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format
 
 // CheckFormat refuses a store whose stamp is not the one that a driver writes.
 func CheckFormat(stored, known int64) error {
-	if stored != known {
+	if stored < known {
+		return Refuse("the store has format %d, and this Keelson reads format %d; "+
+			"take a backup with the Keelson that wrote it, and run keelson restore with this one", stored, known)
+	}
+	if stored > known {
 		return Refuse("the store has format %d, and this Keelson reads format %d; use the newer Keelson that wrote it", stored, known)
 	}
 	return nil

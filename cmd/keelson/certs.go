@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/keelson-io/keelson/internal/client"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 )
 
@@ -25,7 +26,7 @@ func certsCommand() *cobra.Command {
 		Long:  "Show when the server's certificates expire, and which keys verify service account tokens. No change needs a restart.",
 		Args:  cobra.NoArgs,
 	}
-	client := addClientFlags(command)
+	server := addClientFlags(command)
 	command.PersistentFlags().StringVarP(&output, "output", "o", "", "`format` of the answer: json, or a table if empty")
 	// reporting returns a command's work: one request, which is answered with a report.
 	reporting := func(method string, path func(args []string) string) func(*cobra.Command, []string) error {
@@ -33,7 +34,7 @@ func certsCommand() *cobra.Command {
 			if output != "" && output != "json" {
 				return fmt.Errorf("there is no output format %q; give json, or leave it out", output)
 			}
-			return client.calling(command, func(ctx context.Context, api *caller) error {
+			return server.calling(command, func(ctx context.Context, api *caller) error {
 				var report pki.Report
 				if err := api.call(ctx, method, path(args), nil, &report); err != nil {
 					return err
@@ -79,7 +80,7 @@ func printReport(out io.Writer, report pki.Report, now time.Time) error {
 		if !c.Renews.IsZero() {
 			renews = moment(c.Renews)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.Name, moment(c.Expires), left, renews, printable(c.Subject))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.Name, moment(c.Expires), left, renews, client.Printable(c.Subject))
 	}
 	fmt.Fprintln(table, "\nTOKEN KEY\tCREATED\tUSE")
 	for _, key := range report.TokenKeys {

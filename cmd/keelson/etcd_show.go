@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelson-io/keelson/internal/client"
 	"github.com/keelson-io/keelson/internal/etcdops"
 )
 
@@ -87,10 +88,10 @@ func (f *etcdFlags) statusCommand() *cobra.Command {
 				}
 				figures := "-\t-\t-\t-"
 				if m.Version != "" {
-					figures = fmt.Sprintf("%s\t%d\t%d KiB\t%d KiB", printable(m.Version), m.Revision, m.Bytes>>10, m.BytesInUse>>10)
+					figures = fmt.Sprintf("%s\t%d\t%d KiB\t%d KiB", client.Printable(m.Version), m.Revision, m.Bytes>>10, m.BytesInUse>>10)
 				}
-				fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(cmp.Or(m.Name, "-")), m.ID, printable(cmp.Or(m.Endpoint, "-")),
-					role, figures, printable(cmp.Or(m.Problem, "ok")))
+				fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\t%s\n", client.Printable(cmp.Or(m.Name, "-")), m.ID, client.Printable(cmp.Or(m.Endpoint, "-")),
+					role, figures, client.Printable(cmp.Or(m.Problem, "ok")))
 			}
 		}}, err
 	})
@@ -124,7 +125,7 @@ func (f *etcdFlags) certsCheckCommand() *cobra.Command {
 				if !c.Expires.IsZero() {
 					expires = moment(c.Expires)
 				}
-				fmt.Fprintf(out, "%s\t%s\t%s\n", printable(c.File), expires, printable(cmp.Or(c.Problem, "ok")))
+				fmt.Fprintf(out, "%s\t%s\t%s\n", client.Printable(c.File), expires, client.Printable(cmp.Or(c.Problem, "ok")))
 			}
 		}}, err
 	})

@@ -24,6 +24,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/keelson-io/keelson/internal/client"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 )
 
@@ -41,19 +42,19 @@ func tokenCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	client := addClientFlags(command)
-	command.AddCommand(createTokenCommand(client), &cobra.Command{
+	server := addClientFlags(command)
+	command.AddCommand(createTokenCommand(server), &cobra.Command{
 		Use:   "list",
 		Short: "List the bootstrap tokens, without their secret halves",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return client.calling(command, func(ctx context.Context, api *caller) error { return listTokens(ctx, api, command.OutOrStdout()) })
+			return server.calling(command, func(ctx context.Context, api *caller) error { return listTokens(ctx, api, command.OutOrStdout()) })
 		},
-	}, deleteTokenCommand(client))
+	}, deleteTokenCommand(server))
 	return command
 }
 
-func createTokenCommand(client *clientFlags) *cobra.Command {
+func createTokenCommand(server *clientFlags) *cobra.Command {
 	var description string
 	var asKubeconfig bool
 	ttl := lifespan(day)
@@ -73,7 +74,7 @@ func createTokenCommand(client *clientFlags) *cobra.Command {
 	flags.StringVar(&description, "description", "", "`text` that says what the token is for")
 	flags.BoolVar(&asKubeconfig, "print-kubeconfig", false, "print a kubeconfig with the token, for the kubelet's --bootstrap-kubeconfig")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		return client.calling(command, func(ctx context.Context, api *caller) error {
+		return server.calling(command, func(ctx context.Context, api *caller) error {
 			token, err := createToken(ctx, api, time.Duration(ttl), description)
 			if err != nil {
 				return err
@@ -160,7 +161,9 @@ func listTokens(ctx context.Context, api *caller, out io.Writer) error {
 	table := newTable(out)
 	fmt.Fprintln(table, "ID\tEXPIRES\tGROUPS\tDESCRIPTION")
 	for _, token := range list.Items {
-		cell := func(key, otherwise string) string { return cmp.Or(printable(string(token.Data[key])), otherwise) }
+		cell := func(key, otherwise string) string {
+			return cmp.Or(client.Printable(string(token.Data[key])), otherwise)
+		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", strings.TrimPrefix(token.Name, tokenPrefix),
 			cell("expiration", "never"), cell("auth-extra-groups", "<none>"), cell("description", "<none>"))
 	}
@@ -169,13 +172,7 @@ func listTokens(ctx context.Context, api *caller, out io.Writer) error {
 
 func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 3, ' ', 0) }
 
-// printable keeps someone else's text from breaking a table or steering the terminal.
-func printable(text string) string {
-	quoted := fmt.Sprintf("%q", text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
-
-func deleteTokenCommand(client *clientFlags) *cobra.Command {
+func deleteTokenCommand(server *clientFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "delete ID...",
 		Short: "Delete bootstrap tokens. Nodes keep the certificates that they got with them",
@@ -188,7 +185,7 @@ func deleteTokenCommand(client *clientFlags) *cobra.Command {
 					return fmt.Errorf(`argument %d is neither a token nor an id from "keelson token list"`, i+1)
 				}
 			}
-			return client.calling(command, func(ctx context.Context, api *caller) (failed error) {
+			return server.calling(command, func(ctx context.Context, api *caller) (failed error) {
 				for _, token := range tokens {
 					id, _, _ := strings.Cut(token, ".")
 					err := api.call(ctx, http.MethodDelete, systemSecrets+"/"+tokenPrefix+id, nil, nil)

@@ -1,11 +1,8 @@
 package keelsontest
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,16 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/keelson-io/keelson/internal/configfile"
+	manifestfile "github.com/keelson-io/keelson/internal/manifest"
 )
 
 // manifest is a cluster-scoped object from a file.
 type manifest struct {
 	unstructured.Unstructured
-	file string
+	origin string
 }
 
 // readManifests returns the objects of some kinds in files and folders. Of two with one name, the later counts.
@@ -37,15 +33,22 @@ func readManifests(paths []string, kinds ...string) (all []manifest, err error) 
 		}
 		found := false
 		for _, file := range files {
-			objects, err := readFile(file)
+			err := manifestfile.Sift(file, func(o manifestfile.Object) error {
+				if !slices.Contains(kinds, o.Kind) {
+					return nil
+				}
+				m := manifest{origin: o.Origin}
+				if err := json.Unmarshal(o.JSON, &m.Object); err != nil {
+					return err
+				}
+				m.SetAPIVersion(o.APIVersion)
+				m.SetKind(o.Kind)
+				same := func(other manifest) bool { return other.GetKind() == m.GetKind() && other.GetName() == m.GetName() }
+				all, found = append(slices.DeleteFunc(all, same), m), true
+				return nil
+			})
 			if err != nil {
 				return nil, err
-			}
-			for _, m := range objects {
-				if slices.Contains(kinds, m.GetKind()) {
-					same := func(other manifest) bool { return other.GetKind() == m.GetKind() && other.GetName() == m.GetName() }
-					all, found = append(slices.DeleteFunc(all, same), m), true
-				}
 			}
 		}
 		if !found {
@@ -75,39 +78,6 @@ func manifestFiles(path string) (files []string, err error) {
 	return files, err
 }
 
-// readFile returns a file's objects, those in a List included.
-func readFile(file string) (objects []manifest, err error) {
-	text, err := configfile.Text(file)
-	if err != nil {
-		return nil, err
-	}
-	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text))
-	for number := 1; ; number++ {
-		var document exactValue
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s, document %d: %w", file, number, err)
-		}
-		// What is no mapping is an empty document, or something like a kustomize patch.
-		fields, _ := document.value.(map[string]any)
-		items, isList := fields["items"].([]any)
-		if !isList {
-			items = []any{fields}
-		}
-		for _, item := range items {
-			if fields, _ := item.(map[string]any); fields != nil {
-				objects = append(objects, manifest{unstructured.Unstructured{Object: fields}, file})
-			}
-		}
-	}
-}
-
-// exactValue is any JSON value, with its integers as int64.
-type exactValue struct{ value any }
-
-func (v *exactValue) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &v.value) }
-
 func (m manifest) resource(client dynamic.Interface) dynamic.ResourceInterface {
 	plural, _ := meta.UnsafeGuessKindToResource(m.GroupVersionKind())
 	return client.Resource(plural)
@@ -127,5 +97,5 @@ func (m manifest) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %s %q: %w", m.file, m.GetKind(), m.GetName(), err)
+	return fmt.Errorf("%s: %s %q: %w", m.origin, m.GetKind(), m.GetName(), err)
 }

@@ -31,7 +31,7 @@ const maxFileBytes = 2 << 30
 
 // Object is one object of a file, or one item of a list there.
 type Object struct {
-	// TypeMeta is the object's own, or that of its list if it names none. Neither field is empty.
+	// TypeMeta is the object's own, or that of its list if it names none. Read leaves neither field empty.
 	metav1.TypeMeta
 	JSON []byte
 	// Origin is the file and the line.
@@ -43,15 +43,24 @@ type Object struct {
 func Read(paths []string, stdin io.Reader, visit func(Object) error) (err error) {
 	for i := 0; i < len(paths) && err == nil; i++ {
 		if paths[i] == "-" {
-			err = visitor(visit).read("stdin", stdin)
+			err = visitor{visit: visit}.read("stdin", stdin)
 		} else {
-			err = visitor(visit).walk(paths[i])
+			err = visitor{visit: visit}.walk(paths[i])
 		}
 	}
 	return err
 }
 
-type visitor func(Object) error
+// Sift is Read for one file that may hold other things, as those of kustomize do. It passes over what is no mapping, and
+// visits the rest even without an apiVersion or a kind.
+func Sift(file string, visit func(Object) error) error {
+	return visitor{visit: visit, sifting: true}.open(file)
+}
+
+type visitor struct {
+	visit   func(Object) error
+	sifting bool
+}
 
 func (f visitor) walk(root string) error {
 	info, err := os.Stat(root)
@@ -212,7 +221,9 @@ func (f visitor) take(value json.RawMessage, origin string) error {
 }
 
 func (f visitor) object(value []byte, listed metav1.TypeMeta, origin string) error {
-	if !isObject(value) {
+	if !isObject(value) && f.sifting {
+		return nil
+	} else if !isObject(value) {
 		return errors.New("this is no object; an object has apiVersion, kind and metadata")
 	}
 	o := Object{JSON: value, Origin: origin}
@@ -222,8 +233,8 @@ func (f visitor) object(value []byte, listed metav1.TypeMeta, origin string) err
 	if o.Kind == "" && o.APIVersion == "" {
 		o.TypeMeta = listed
 	}
-	if o.Kind == "" || o.APIVersion == "" {
+	if !f.sifting && (o.Kind == "" || o.APIVersion == "") {
 		return errors.New("the object lacks its apiVersion or kind")
 	}
-	return f(o)
+	return f.visit(o)
 }

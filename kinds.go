@@ -17,7 +17,8 @@ func (c *Config) adoptKinds() (err error) {
 	return err
 }
 
-// checkStoredKinds refuses a store with objects that the chosen kinds would misread, or leave out of reach.
+// checkStoredKinds refuses a store whose root has objects that the chosen kinds would misread, or leave out of reach.
+// Those of other workspaces it reports.
 func (c *Config) checkStoredKinds(service *rest.Service, served []*kind.Kind) error {
 	view := service.Store.View()
 	for _, k := range c.Kinds {
@@ -31,9 +32,11 @@ func (c *Config) checkStoredKinds(service *rest.Service, served []*kind.Kind) er
 			if workspace == 0 {
 				continue
 			}
-			if err := gokind.CheckInherited(service.Reader(workspace), k, c.Logger); err != nil {
-				name, _ := view.Tenancy(workspace)
-				return fmt.Errorf("in the workspace %q, %w", name, err)
+			// What a tenant has stored must not keep the server from the others.
+			name, _ := view.Tenancy(workspace)
+			logger := c.Logger.With("workspace", name)
+			if err := gokind.CheckInherited(service.Reader(workspace), k, logger); err != nil {
+				logger.Error("a workspace has objects that do not fit a kind in Go; they stay stored, but requests for them may fail", "error", err)
 			}
 		}
 	}
@@ -45,8 +48,12 @@ func (c *Config) checkStoredKinds(service *rest.Service, served []*kind.Kind) er
 		if !kinds.IsWorkload(k) || !k.Namespaced {
 			continue
 		}
-		for range view.Workspaces(k.GroupResource().String()) {
-			return fmt.Errorf("the store holds %s; delete them before you set WithoutWorkloads", k.GroupResource())
+		for workspace := range view.Workspaces(k.GroupResource().String()) {
+			if workspace == 0 {
+				return fmt.Errorf("the store holds %s; delete them before you set WithoutWorkloads", k.GroupResource())
+			}
+			name, _ := view.Tenancy(workspace)
+			c.Logger.Warn("a workspace has objects that WithoutWorkloads puts out of reach", "workspace", name, "resource", k.GroupResource().String())
 		}
 	}
 	return nil

@@ -319,6 +319,44 @@ func TestAGoKindTakesOverADefinitionsObjectsAndGivesThemBack(t *testing.T) {
 	wantAt(t, s.Must(200, "GET", pumps, ""), "items.0.spec.fluid", "lava", "items.1.metadata.uid", plain.At("metadata.uid"), "items.1.spec.litres", "3")
 }
 
+func TestNothingThatATenantStoresStopsAStart(t *testing.T) {
+	t.Parallel()
+	before := keelson.Config{Storage: memory.New()}
+	s := servertest.Start(t, before)
+	const head = "{apiVersion: example.com/v1, kind: Pump, metadata: {name: a}, "
+	misfit, rival, neighbour := s.NewWorkspace("misfit"), s.NewWorkspace("rival"), s.NewWorkspace("neighbour")
+	misfit.Must(201, "POST", allDefinitions, pumpDefinition("v1"), inYAML)
+	misfit.Must(201, "POST", pumps, head+"spec: 7}", inYAML)
+	misfit.Must(201, "POST", "/api/v1/namespaces/default/limitranges", `{metadata: {name: a}}`, inYAML)
+	rival.Must(201, "POST", allDefinitions, strings.Replace(pumpDefinition("v1"), "Namespaced", "Cluster", 1), inYAML)
+	rival.Must(201, "POST", "/apis/example.com/v1/pumps", head+"spec: {}}", inYAML)
+	neighbour.Must(201, "POST", allDefinitions, pumpDefinition("v1"), inYAML)
+	owner := neighbour.Must(201, "POST", pumps, head+"spec: {}}", inYAML)
+	if err := s.Stop(); err != nil {
+		t.Fatal(err)
+	}
+
+	var log strings.Builder
+	s = servertest.Start(t, keelson.Config{
+		Storage: before.Storage, Kinds: pumpKinds(), WithoutWorkloads: true, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	})
+	wantWords(t, s.In("misfit").Must(500, "GET", pumps+"/a", "").At("message"), "default/a")
+	t.Log("the controllers, which all workspaces share, go on")
+	neighbour = s.In("neighbour")
+	neighbour.Must(201, "POST", pumps, `{metadata: {name: b, ownerReferences: [{apiVersion: example.com/v1, kind: Pump, name: a, uid: `+
+		owner.At("metadata.uid")+`}]}}`, inYAML)
+	neighbour.Must(200, "DELETE", pumps+"/a", "")
+	waitUntil(t, "the dependent to be collected", func() bool { return neighbour.Do("GET", pumps+"/b", "").Code == http.StatusNotFound })
+	if err := s.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	wantWords(t, log.String(), "workspace=misfit error=", "workspace=rival error=", "workspace=misfit resource=limitranges")
+
+	s = servertest.Start(t, before)
+	wantAt(t, s.In("misfit").Must(200, "GET", pumps+"/a", ""), "spec", "7")
+	s.In("rival").Must(200, "GET", "/apis/example.com/v1/pumps/a", "")
+}
+
 func TestAServerWithoutWorkloadsKeepsHouse(t *testing.T) {
 	t.Parallel()
 	var log strings.Builder

@@ -17,7 +17,7 @@ const (
 func tapDefinition(declarations string) string {
 	const text = "{type: string}"
 	ref := fmt.Sprintf(`{type: object, properties: {name: %s, namespace: %[1]s, group: %[1]s, resource: %[1]s, kind: %[1]s,
-		optional: {type: boolean}}}`, text)
+		subresource: %[1]s, optional: {type: boolean}}}`, text)
 	fields := fmt.Sprintf(`{openAPIV3Schema: {type: object, properties: {key: %s, size: {type: integer}, hints: {type: array, items: %s},
 		any: %[2]s, loose: %[2]s, byName: {type: object, additionalProperties: %[1]s}}}}`, text, ref)
 	return fmt.Sprintf(`{metadata: {name: taps.example.com, annotations: {keelson.dev/references: %q}}, spec: {group: example.com,
@@ -75,6 +75,7 @@ func TestTheServerHoldsAWriteToTheDeclarations(t *testing.T) {
 		"any: {name: open, resource: secrets}": 201, "any: {name: open, kind: Secret}": 201, "any: {name: open}": 422,
 		"any: {name: later, kind: Secret, optional: true}": 201, "any: {name: shut, kind: Secret, optional: true}": 403,
 		"any: {name: open, resource: cats}": 422, "any: {name: default, resource: namespaces}": 201,
+		"any: {name: default, resource: namespaces, subresource: status}": 403,
 		"loose: {name: shut}": 201, "loose: {name: a, resource: pods}": 422,
 	} {
 		try("v1", fields, code)

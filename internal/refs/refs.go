@@ -38,6 +38,7 @@ type Target struct {
 	Resource, Kind string
 	// Namespace is empty for that of the object which has the reference.
 	Namespace, Name string
+	Subresource     string
 	UID             string
 }
 
@@ -81,6 +82,7 @@ func targetOf(members map[string]any) Target {
 		return value
 	}
 	t := Target{Resource: text("resource"), Kind: text("kind"), Namespace: text("namespace"), Name: text("name"), UID: text("uid")}
+	t.Subresource = text("subresource")
 	t.Group, t.HasGroup = cmp.Or(members["group"], members["apiGroup"]).(string)
 	if apiVersion := text("apiVersion"); apiVersion != "" && !t.HasGroup {
 		if t.HasGroup = true; strings.Contains(apiVersion, "/") {

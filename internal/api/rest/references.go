@@ -132,7 +132,7 @@ func (w *write) checkReference(found *refs.Found) (*field.Error, error) {
 	}
 	attributes := &authorizer.AttributesRecord{
 		User: w.call.User, Verb: "get", ResourceRequest: true, Namespace: namespace, Name: found.Name,
-		APIGroup: target.Kind.Group, APIVersion: target.Kind.Version, Resource: target.Kind.Plural,
+		APIGroup: target.Kind.Group, APIVersion: target.Kind.Version, Resource: target.Kind.Plural, Subresource: found.Subresource,
 	}
 	if target.Resource == "namespaces" {
 		attributes.Namespace = found.Name // As in a request for one.

@@ -85,6 +85,8 @@ func setFromFile(flags *pflag.FlagSet, path string) error {
 			err = errors.New("is no setting; the keys are the names of the flags, without the dashes before them")
 		case len(values) > 1 && !isList:
 			err = errors.New("takes one value, not a list")
+		case values != nil && len(values) == 0 && flag.DefValue != "[]":
+			err = fmt.Errorf("is an empty list; give a value, or leave it out for the default, %s", flag.DefValue)
 		default:
 			err = set(flag, values)
 		}
@@ -111,6 +113,9 @@ func set(flag *pflag.Flag, values []string) error {
 		return nil
 	}
 	for _, value := range values {
+		if strings.HasPrefix(value, "~/") {
+			return errors.New("begins with ~, which only a shell expands; write the path out")
+		}
 		if flag.Value.Type() == "bool" {
 			value = yamlBool(value)
 		}

@@ -84,6 +84,32 @@ func TestABadManifestStopsTheStartAndIsNamed(t *testing.T) {
 	}
 }
 
+func TestNoManifestGetsPastTheRulesBesideIt(t *testing.T) {
+	t.Parallel()
+	const (
+		plain  = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
+		maps   = `[{apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [a], operations: [CREATE, UPDATE]}]`
+		policy = "{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: a}, kind: ValidatingAdmissionPolicy"
+	)
+	for want, rules := range map[string]string{
+		"SyntaxError": `{apiVersion: keelson.dev/v1, kind: Script, metadata: {name: a}, spec: {source: "function validate( {"}}`,
+		"denied request": policy + ", spec: {matchConstraints: {resourceRules: " + maps + "}, validations: [{expression: 'false'}]}}\n---\n" +
+			policy + "Binding, spec: {policyName: a, validationActions: [Deny]}}",
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			config := keelson.Config{Storage: memory.New(), Controllers: []string{"none"}, Manifests: manifestFolder(t, plain, rules)}
+			server, err := keelson.Start(t.Context(), config)
+			if err == nil {
+				_ = server.Stop()
+			}
+			wantWords(t, err, want)
+			config.Manifests = nil
+			servertest.Start(t, config).Must(http.StatusNotFound, http.MethodGet, "/api/v1/namespaces/default/configmaps/a", "")
+		})
+	}
+}
+
 func TestAWebhookThatIsDownDelaysAManifestButNotTheStart(t *testing.T) {
 	t.Parallel()
 	const hooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"

@@ -40,6 +40,9 @@ type object struct {
 
 // Read reads files and folders, and refuses an object that is given twice.
 func Read(paths []string) (*Set, error) {
+	if slices.Contains(paths, "-") {
+		return nil, errors.New("they are read at each start, and so cannot come from standard input; name a file or a folder")
+	}
 	s, origins := &Set{}, map[[4]string]string{}
 	err := manifest.Read(paths, http.NoBody, func(given manifest.Object) error {
 		o := &object{origin: given.Origin}
@@ -62,26 +65,37 @@ func Read(paths []string) (*Set, error) {
 		origins[id], s.objects = o.origin, append(s.objects, o)
 		return nil
 	})
-	slices.SortStableFunc(s.objects, func(a, b *object) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(s.objects, func(a, b *object) int { return cmp.Compare(a.stage(), b.stage()) })
 	return s, err
 }
 
-// rank puts first what others need, and then the rules that are to shape and judge them. Last comes what calls a server
-// that may not be running yet.
-func rank(o *object) int {
-	switch kind := o.GroupVersionKind().GroupKind(); kind.String() {
-	case "Namespace", "CustomResourceDefinition.apiextensions.k8s.io":
-		return 0
-	case "Script.keelson.dev", "ServiceAccount", "LimitRange", "PriorityClass.scheduling.k8s.io":
-		return 1
-	case "APIService.apiregistration.k8s.io":
-		return 3
-	default:
-		if kind.Group == "admissionregistration.k8s.io" {
-			return 3
+// The stages, in the order in which they are applied.
+const (
+	// foundation is what others need.
+	foundation = iota
+	// rule is what shapes and judges the rest within the server. Coming later, it would first see them at the next start.
+	rule
+	ordinary
+	// dependent calls a server that may not be running yet, or needs its parameters.
+	dependent
+)
+
+func (o *object) stage() int {
+	switch o.GroupVersionKind().GroupKind().String() {
+	case "Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "ServiceAccount", "LimitRange", "PriorityClass.scheduling.k8s.io":
+		return foundation
+	case "Script.keelson.dev", "ValidatingAdmissionPolicy.admissionregistration.k8s.io", "MutatingAdmissionPolicy.admissionregistration.k8s.io":
+		return rule
+	case "ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io", "MutatingAdmissionPolicyBinding.admissionregistration.k8s.io":
+		if parameters, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "paramRef"); parameters != nil {
+			return dependent
 		}
-		return 2
+		return rule
+	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io", "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+		"APIService.apiregistration.k8s.io":
+		return dependent
 	}
+	return ordinary
 }
 
 // Apply returns an error if the server refuses an object. Those that it cannot judge now, as when a webhook is down, are
@@ -123,14 +137,19 @@ func (s *Set) Finish(ctx context.Context, api *client.Client, logger *slog.Logge
 	logger.Info("all manifests are applied")
 }
 
-// pass tries each object once, and keeps those that fail.
+// pass tries each object once, and keeps those that fail. None gets past a rule that has been refused.
 func (s *Set) pass(ctx context.Context, api *client.Client) error {
 	catalog, err := api.Discover(ctx)
 	if err != nil {
 		return err
 	}
+	unguarded := false
 	s.objects = slices.DeleteFunc(s.objects, func(o *object) bool {
-		if o.failure = o.apply(ctx, api, catalog); o.failure != nil {
+		if o.failure = errUnguarded; !unguarded || o.stage() <= rule {
+			o.failure = o.apply(ctx, api, catalog)
+		}
+		if o.failure != nil {
+			unguarded = unguarded || o.stage() == rule && o.refused()
 			o.failure = fmt.Errorf("%s: %s %q: %w", o.origin, o.GetKind(), o.GetName(), o.failure)
 		}
 		return o.failure == nil
@@ -138,7 +157,10 @@ func (s *Set) pass(ctx context.Context, api *client.Client) error {
 	return ctx.Err()
 }
 
-var errUnknownKind = errors.New("the server has no such kind in that apiVersion; is its definition among the manifests?")
+var (
+	errUnknownKind = errors.New("the server has no such kind in that apiVersion; is its definition among the manifests?")
+	errUnguarded   = errors.New("it waits for a script or a policy that has been refused")
+)
 
 func (o *object) apply(ctx context.Context, api *client.Client, catalog *client.Catalog) error {
 	kind := o.GroupVersionKind()
@@ -162,14 +184,18 @@ func (o *object) apply(ctx context.Context, api *client.Client, catalog *client.
 func (s *Set) refusals() error {
 	var all []error
 	for _, o := range s.objects {
-		status, answered := errors.AsType[*apierrors.StatusError](o.failure)
-		// An apply that does not fit its schema is answered with 500, but with no reason.
-		passing := answered && (client.IsBusy(status) || apierrors.ReasonForError(status) == "InternalError")
-		if errors.Is(o.failure, errUnknownKind) || answered && !passing {
+		if o.refused() {
 			all = append(all, o.failure)
 		}
 	}
 	return errors.Join(all...)
+}
+
+func (o *object) refused() bool {
+	status, answered := errors.AsType[*apierrors.StatusError](o.failure)
+	// An apply that does not fit its schema is answered with 500, but with no reason.
+	passing := answered && (client.IsBusy(status) || apierrors.ReasonForError(status) == "InternalError")
+	return errors.Is(o.failure, errUnknownKind) || answered && !passing
 }
 
 func pause(ctx context.Context, length time.Duration) error {

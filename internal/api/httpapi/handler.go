@@ -178,7 +178,6 @@ func (h *Handler) serve(x *exchange) error {
 		return h.serveWatch(x)
 	}
 	if x.request.Endpoint.Stream != nil {
-		x.longRunning()
 		return h.serveStream(x)
 	}
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keelson-io/keelson/internal/guard/flow"
 )
 
 // serveStream hands a request over to a kind.Stream.
@@ -16,6 +18,11 @@ func (h *Handler) serveStream(x *exchange) error {
 	stream := x.request.Endpoint.Stream
 	if err := x.checkOrigin(); err != nil {
 		return err
+	}
+	if stream.Brief {
+		x.ticket.Pause()
+	} else {
+		x.longRunning()
 	}
 	admitting, cancel := context.WithTimeout(x.r.Context(), requestTimeout)
 	connection, err := h.service.Connect(admitting, &x.request, x.subpath())
@@ -42,6 +49,9 @@ func (h *Handler) serveStream(x *exchange) error {
 	defer h.sockets.Done()
 	return stream.Serve(x.w, x.r.WithContext(ctx), connection)
 }
+
+// TicketOf lets a Brief stream have its work charged. It takes the ResponseWriter that Serve was given. The ticket is paused.
+func TicketOf(w http.ResponseWriter) *flow.Ticket { return &w.(codeNoter).x.ticket }
 
 // checkOrigin keeps a page of another site from opening a shell with a certificate that the browser holds.
 func (x *exchange) checkOrigin() error {

@@ -195,7 +195,7 @@ func (m *monitor) forget(now time.Time) bool {
 func (m *monitor) mourn(ctx context.Context, id nodeID) error {
 	m.writes <- struct{}{}
 	defer func() { <-m.writes }()
-	r := id.request("update")
+	r := id.request("update", nil)
 	r.User, r.UserAgent, r.Exempt = &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}}, "keelson", true
 	revision, err := m.editNode(ctx, r, func(node *corev1.Node) {
 		if node.Labels[keelsonv1.StatusModeLabel] == "" && !m.hasKubelet(id) {

@@ -98,7 +98,7 @@ func (b *bubble) beat(name string, whole bool) {
 	if whole {
 		report.Mode, report.Status = keelsonv1.StatusPush, &corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "True"}}}
 	}
-	_, err := b.accept(b.t.Context(), nodeID{name: name}, report)
+	_, err := b.accept(b.t.Context(), nil, nodeID{name: name}, report)
 	testenv.Must(b.t, err)
 }
 

@@ -18,6 +18,8 @@ import (
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/agent/pace"
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/api/httpapi"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -104,7 +106,12 @@ func (f *Fleet) servePush(w http.ResponseWriter, r *http.Request, c *kind.Connec
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
 	defer cancel()
-	current, err := f.accept(ctx, id, report)
+	ticket := httpapi.TicketOf(w)
+	if err := ticket.Turn(ctx); err != nil {
+		return err
+	}
+	current, err := f.accept(ctx, ticket, id, report)
+	ticket.Pause()
 	if err != nil {
 		return err
 	}
@@ -136,8 +143,10 @@ func readReport(body io.Reader) (*keelsonv1.NodeReport, error) {
 }
 
 // accept takes a report that was pushed or polled. It returns the whole report, unless it was given the heartbeat of one
-// that this replica lacks.
-func (f *Fleet) accept(ctx context.Context, id nodeID, report *keelsonv1.NodeReport) (current *keelsonv1.NodeReport, err error) {
+// that this replica lacks. The ticket may be nil.
+func (f *Fleet) accept(
+	ctx context.Context, ticket *flow.Ticket, id nodeID, report *keelsonv1.NodeReport,
+) (current *keelsonv1.NodeReport, err error) {
 	var inStep int64
 	f.with(id, func(n *node) {
 		if n.heard = time.Now(); report.Status != nil {
@@ -148,14 +157,14 @@ func (f *Fleet) accept(ctx context.Context, id nodeID, report *keelsonv1.NodeRep
 		}
 	})
 	// The Lease comes first: a node that is alive is not silent, whatever admission makes of its status.
-	if err := f.renewLease(ctx, id); err != nil {
+	if err := f.renewLease(ctx, ticket, id); err != nil {
 		return nil, err
 	}
 	// A Node that has changed since may have been marked Unknown, here or by the controller manager.
 	if stored := f.Service.Store.View().Get(id.key()); current == nil || stored != nil && stored.Revision == inStep {
 		return current, nil
 	}
-	if inStep, err = f.writeReport(ctx, id, current); err == nil {
+	if inStep, err = f.writeReport(ctx, ticket, id, current); err == nil {
 		f.with(id, func(n *node) {
 			if n.report == current {
 				n.inStep = inStep
@@ -178,5 +187,5 @@ func (f *Fleet) poll(ctx context.Context, id nodeID) (*keelsonv1.NodeReport, err
 	if err != nil || report.Status == nil {
 		return nil, unavailable("node %q has answered with no report that can be read: %v", id.name, err)
 	}
-	return f.accept(ctx, id, report)
+	return f.accept(ctx, nil, id, report)
 }

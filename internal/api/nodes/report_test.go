@@ -117,6 +117,10 @@ func TestAReportGetsAdviceAndIsHeldToLimits(t *testing.T) {
 	if wantIn(t, header.Get(pace.Header), "heartbeat=", "return="); err != nil || !receipt.Resend {
 		t.Errorf("the heartbeat of an unknown edition got %v and %v", receipt, err)
 	}
+	if level := c.Must(200, "GET", "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations/node-high", ""); header.Get(
+		"X-Kubernetes-Pf-Prioritylevel-Uid") != level.At("metadata.uid") {
+		t.Errorf("a heartbeat is not at the level of a kubelet's: %v", header)
+	}
 	if err := node.Post(t.Context(), report, bytes.Repeat([]byte(" "), 257<<10), nil); !apierrors.IsRequestEntityTooLargeError(err) {
 		t.Errorf("a huge report got %v", err)
 	}

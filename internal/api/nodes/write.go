@@ -19,6 +19,7 @@ import (
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -31,16 +32,16 @@ const (
 )
 
 // request returns one that is made in the node's name, and so is held to what a node may write.
-func (id nodeID) request(verb string) *rest.Request {
+func (id nodeID) request(verb string, ticket *flow.Ticket) *rest.Request {
 	return &rest.Request{
-		Workspace: id.workspace, Verb: verb, Name: id.name, UserAgent: "keelson-agent",
+		Workspace: id.workspace, Verb: verb, Name: id.name, UserAgent: "keelson-agent", Ticket: ticket,
 		User: &user.DefaultInfo{Name: "system:node:" + id.name, Groups: []string{user.NodesGroup, user.AllAuthenticated}},
 	}
 }
 
 // renewLease writes what a kubelet would, and so satisfies the controller manager.
-func (f *Fleet) renewLease(ctx context.Context, id nodeID) error {
-	cluster, r, now := f.Service.Reader(id.workspace), id.request("patch"), metav1.NowMicro()
+func (f *Fleet) renewLease(ctx context.Context, ticket *flow.Ticket, id nodeID) error {
+	cluster, r, now := f.Service.Reader(id.workspace), id.request("patch", ticket), metav1.NowMicro()
 	// A webhook that is down must not make all nodes look dead.
 	r.Endpoint, r.Namespace, r.Exempt = cluster.Catalog.Stored(leases), corev1.NamespaceNodeLease, true
 	if cluster.Has(leases, r.Namespace, r.Name) {
@@ -70,8 +71,8 @@ func (f *Fleet) renewLease(ctx context.Context, id nodeID) error {
 }
 
 // writeReport makes the Node say what a report says, and returns a revision at which it did.
-func (f *Fleet) writeReport(ctx context.Context, id nodeID, report *keelsonv1.NodeReport) (int64, error) {
-	return f.editNode(ctx, id.request("update"), func(node *corev1.Node) {
+func (f *Fleet) writeReport(ctx context.Context, ticket *flow.Ticket, id nodeID, report *keelsonv1.NodeReport) (int64, error) {
+	return f.editNode(ctx, id.request("update", ticket), func(node *corev1.Node) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, keelsonv1.StatusModeLabel, string(report.Mode))
 		merge(&node.Status, report.Status, metav1.Now())
 	})

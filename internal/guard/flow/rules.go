@@ -249,7 +249,9 @@ func has(list []string, value string) bool {
 func hasResource(list []string, a *authorizer.AttributesRecord) bool {
 	return slices.ContainsFunc(list, func(entry string) bool {
 		resource, subresource, _ := strings.Cut(entry, "/")
-		return entry == v1.ResourceAll || resource == a.Resource && subresource == a.Subresource
+		// An agent's report takes the place of a kubelet's writes of its status and its Lease, and so has their priority.
+		reports := entry == "nodes/status" && a.Subresource == "report" && a.Verb == "create"
+		return entry == v1.ResourceAll || resource == a.Resource && (subresource == a.Subresource || reports)
 	})
 }
 

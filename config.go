@@ -114,6 +114,14 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// ConfigError is within the error of Start if the Config, or a file that it names, is wrong. The store has then not
+// been touched, and another try would fail too.
+type ConfigError struct{ cause error }
+
+func (e *ConfigError) Error() string { return e.cause.Error() }
+
+func (e *ConfigError) Unwrap() error { return e.cause }
+
 // complete checks a Config and fills in its defaults.
 func (c *Config) complete() error {
 	if c.Storage == nil {

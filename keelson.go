@@ -68,7 +68,13 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 }
 
 // start wires the parts. Each is stopped before those that were started earlier.
-func (s *Server) start(ctx context.Context, config Config) error {
+func (s *Server) start(ctx context.Context, config Config) (err error) {
+	checked := false
+	defer func() {
+		if err != nil && !checked {
+			err = &ConfigError{err}
+		}
+	}()
 	if err := config.complete(); err != nil {
 		return err
 	}
@@ -114,6 +120,7 @@ func (s *Server) start(ctx context.Context, config Config) error {
 	if err != nil {
 		return fmt.Errorf("read the manifests: %w", err)
 	}
+	checked = true
 	if err := s.claim(config.DataDir); err != nil {
 		return err
 	}

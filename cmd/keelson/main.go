@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelson-io/keelson/internal/agent/engine/process"
+	"github.com/keelson-io/keelson/internal/build"
 )
 
 // The exit codes besides 0.
@@ -40,9 +41,11 @@ func main() {
 		Example: `  keelson serve
   keelson history deployment/web -p
   source <(keelson completion bash)`,
+		Version:       build.Read().String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetVersionTemplate("keelson {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	addGroup(root, "Running", configurable(serveCommand(serve), os.Environ()), agentCommand(), proxyCommand(), etcdCommand())
 	addGroup(root, "Looking", consoleCommand(), describeCommand(), apisCommand(), nodesCommand(), usageCommand())

@@ -76,10 +76,11 @@ func serveCommand(run func(context.Context, keelson.Config, opener, io.Writer) e
 		if config.ServiceRanges, err = parseRanges(ranges); err != nil {
 			return err
 		}
-		if err := run(command.Context(), config, open, command.OutOrStdout()); err != nil {
+		err = run(command.Context(), config, open, command.OutOrStdout())
+		if err != nil && !errors.As(err, new(*keelson.ConfigError)) {
 			return failure{err}
 		}
-		return nil
+		return err
 	}
 	return command
 }

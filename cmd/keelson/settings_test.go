@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,6 +60,24 @@ func TestASettingComesFromTheFlagTheVariableOrTheFile(t *testing.T) {
 	} {
 		if got := settle(t, c.file, strings.Split(c.environment, ";"), strings.Fields(c.args)...); got != c.want {
 			t.Errorf("%q, %q, %q:\n got %s\nwant %s", c.file, c.environment, c.args, got, c.want)
+		}
+	}
+}
+
+// A service manager goes by the exit code to tell whether a restart could help.
+func TestAValueThatTheServerRefusesIsAWrongSetting(t *testing.T) {
+	taken, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	busy := "--listen=" + taken.Addr().String()
+	for _, flag := range []string{"--listen=6443", "--controllers=gc", "--manifests=nowhere", "--manifests=-", "--cors-origin=*", busy} {
+		command := serveCommand(serve)
+		command.SetArgs([]string{"--storage=memory", "--data-dir", t.TempDir(), busy, flag})
+		command.SilenceErrors, command.SilenceUsage = true, true
+		if err := command.ExecuteContext(t.Context()); err == nil || errors.As(err, new(failure)) != (flag == busy) {
+			t.Errorf("%s: got %T: %[2]v", flag, err)
 		}
 	}
 }

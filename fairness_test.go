@@ -38,7 +38,8 @@ func (l limited) flowOf(user string, events bool) flow.Flow {
 	if err := json.Unmarshal(l.Must(200, "GET", l.prefix+"/keelson/v1/usage/requests", "").Body, &report); err != nil {
 		l.t.Fatal(err)
 	}
-	if i := slices.IndexFunc(report.Flows, func(f flow.Flow) bool { return f.Distinguisher == user && events == (f.Level == "(watch-events)") }); i >= 0 {
+	wanted := func(f flow.Flow) bool { return f.Distinguisher == user && events == (f.Level == "(watch-events)") }
+	if i := slices.IndexFunc(report.Flows, wanted); i >= 0 {
 		return report.Flows[i]
 	}
 	return flow.Flow{}

@@ -261,7 +261,8 @@ func mustStillEnd(t *testing.T, start func() limited, squeeze func(limited) limi
 	s.Must(200, "PUT", s.maps("default")+"/large", sizedMap("large", 199_000))
 	s.Must(200, "DELETE", held, "")
 	s.Must(code, "PATCH", held, fmt.Sprintf(`{"metadata":{"finalizers":["a.example/x","a.example/y"]},"data":{"a":%q}}`, noise(2000)), asMerge)
-	s.Must(200, "PATCH", held, `{"metadata":{"finalizers":["a.example/x"],"annotations":{"cleaned-up-by":"another manager"}}}`, asMerge, "User-Agent: another")
+	s.Must(200, "PATCH", held, `{"metadata":{"finalizers":["a.example/x"],"annotations":{"cleaned-up-by":"another manager"}}}`,
+		asMerge, "User-Agent: another")
 	s.Must(200, "PATCH", held, `{"metadata":{"finalizers":null}}`, asMerge)
 	s.Must(404, "GET", held, "")
 	for _, path := range []string{"/api/v1/namespaces/doomed", definitions + "/lamps.example.com"} {
@@ -274,7 +275,8 @@ func mustStillEnd(t *testing.T, start func() limited, squeeze func(limited) limi
 
 func TestDeletingAndShrinkingWorkFarAboveAQuota(t *testing.T) {
 	t.Parallel()
-	mustStillEnd(t, func() limited { return startLimited(t, keelson.Config{Controllers: []string{"namespace"}}) }, func(s limited) limited {
+	config := keelson.Config{Controllers: []string{"namespace"}}
+	mustStillEnd(t, func() limited { return startLimited(t, config) }, func(s limited) limited {
 		s.quota("tiny", `{"hard":{"bytes":1,"objects":0}}`)
 		return s
 	}, 403)
@@ -306,7 +308,9 @@ func TestHistoryGivesWayOldestFirstAndOnlyTheTenantsOwn(t *testing.T) {
 	aMap := func() string { return sizedMap("x", bytes) }
 	rewrite(s.maps("kube-public"), 5, aMap)
 	neighbour := s.used("kube-public", "")
-	rewrite("/api/v1/namespaces/default/secrets", 5, func() string { return fmt.Sprintf(`{"metadata":{"name":"x"},"stringData":{"k":%q}}`, noise(bytes*3/4)) })
+	rewrite("/api/v1/namespaces/default/secrets", 5, func() string {
+		return fmt.Sprintf(`{"metadata":{"name":"x"},"stringData":{"k":%q}}`, noise(bytes*3/4))
+	})
 	rewrite(s.maps("default"), 14, aMap)
 	s.until("the history fits", func() bool { used := s.used("default", ""); return used.LiveBytes+used.HistoryBytes <= limit })
 	older, newer := s.used("default", "secrets").HistoryBytes, s.used("default", "configmaps").HistoryBytes
@@ -352,7 +356,8 @@ func TestAStatusShowsUsageAndThenRests(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 		return time.Since(since) > 1500*time.Millisecond
 	})
-	if metrics := string(root.Must(200, "GET", "/metrics", "").Body); !strings.Contains(metrics, `keelson_storage_quota_limit_bytes{quota="above"} 1.07`) {
+	metrics := string(root.Must(200, "GET", "/metrics", "").Body)
+	if !strings.Contains(metrics, `keelson_storage_quota_limit_bytes{quota="above"} 1.07`) {
 		t.Error("the metrics lack the quota")
 	}
 }

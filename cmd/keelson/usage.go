@@ -126,7 +126,9 @@ func (t *usageTable) printStorage(report *storagequota.Report, by string) error 
 	})
 	if len(report.Quotas) > 0 {
 		fmt.Fprintln(t)
-		t.print("QUOTA NAMESPACE RESOURCE OBJECTS LIVE HISTORY LIMIT RATE", len(report.Quotas), func(i int) []any { return quotaRow(report.Quotas[i]) })
+		t.print("QUOTA NAMESPACE RESOURCE OBJECTS LIVE HISTORY LIMIT RATE", len(report.Quotas), func(i int) []any {
+			return quotaRow(report.Quotas[i])
+		})
 	}
 	if s := report.Server; s != nil {
 		fmt.Fprintf(t, "\nThe server holds %s of live objects and %s of history. Its limit is %s, %s.\n",

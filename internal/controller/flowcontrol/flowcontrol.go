@@ -56,7 +56,8 @@ func (k *keeper) keep(ctx context.Context, _ struct{}) error {
 	for _, standard := range flow.Standard() {
 		switch wanted := standard.(type) {
 		case *v1.FlowSchema:
-			failures = append(failures, restore(ctx, k.Client, schemaPath, wanted, schemas, func(s *v1.FlowSchema) *v1.FlowSchemaSpec { return &s.Spec }))
+			failures = append(failures, restore(ctx, k.Client, schemaPath, wanted, schemas,
+				func(s *v1.FlowSchema) *v1.FlowSchemaSpec { return &s.Spec }))
 		case *v1.PriorityLevelConfiguration:
 			if live := levels[wanted.Name]; live != nil && wanted.Spec.Exempt != nil {
 				wanted.Spec.Exempt = live.Spec.Exempt // Its shares are the administrator's to set.

@@ -113,7 +113,8 @@ func TestAWaitEndsWithATurnATimeOutOrItsClient(t *testing.T) {
 			go func() {
 				header := http.Header{}
 				outcome <- gate.Admit(ctx, ticket, 0, cluster, asking("mia get /api"), header)
-				if got := header.Get("X-Kubernetes-PF-FlowSchema-UID") + header.Get("X-Kubernetes-PF-PriorityLevel-UID"); got != "schema-uidlevel-uid" {
+				got := header.Get("X-Kubernetes-PF-FlowSchema-UID") + header.Get("X-Kubernetes-PF-PriorityLevel-UID")
+				if got != "schema-uidlevel-uid" {
 					t.Errorf("the headers name %q", got)
 				}
 			}()

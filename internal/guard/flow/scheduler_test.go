@@ -242,7 +242,8 @@ func TestAFlowThatIsFullIsRefusedAndItsNeighbourIsNot(t *testing.T) {
 		other := renewer(in(0, l, "other"))
 		newWorld(2, crowd, other).run(time.Second / 2)
 		if crowd.refused != 12 || other.refused != 0 || other.done != 5 {
-			t.Errorf("%s: %d of the crowd were refused; the other client had %d refused and %d done", l.name, crowd.refused, other.refused, other.done)
+			t.Errorf("%s: %d of the crowd were refused; the other client had %d refused and %d done",
+				l.name, crowd.refused, other.refused, other.done)
 		}
 	}
 }

@@ -56,6 +56,9 @@ func (s *specimen) version(namespace string, i, n int, at time.Time) storage.Cha
 	return c
 }
 
+// writer gives each of its changes to add.
+type writer func(add func(storage.Change) error) error
+
 // filler writes a past straight to a store.
 type filler struct {
 	log  storage.Log
@@ -97,7 +100,7 @@ func (f *filler) flush(ctx context.Context) error {
 }
 
 // fill has write add changes, and meanwhile tidies the log as a server would. It calls upkeep now and then.
-func (f *filler) fill(ctx context.Context, upkeep func(context.Context) error, write func(add func(storage.Change) error) error) error {
+func (f *filler) fill(ctx context.Context, upkeep func(context.Context) error, write writer) error {
 	const tidyChanges, tidiesPerUpkeep = 1024, 12
 	due := make(chan struct{}, 8)
 	parts, ctx := errgroup.WithContext(ctx)

@@ -20,7 +20,8 @@ func TestAShortPastIsMeasuredThroughTheAPI(t *testing.T) {
 	if err := run(t.Context(), append(args, "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	for _, row := range []string{"Time to ready", "Get in the past", "History of a Pod, all 80", "List of 10 Pods", "CPU for a status patch", "A purge"} {
+	rows := []string{"Time to ready", "Get in the past", "History of a Pod, all 80", "List of 10 Pods", "CPU for a status patch", "A purge"}
+	for _, row := range rows {
 		if !regexp.MustCompile(`\| ` + row + `[^|]*\| [0.]*[1-9]`).Match(out.Bytes()) {
 			t.Errorf("no figure for %q in:\n%s", row, &out)
 		}

@@ -26,7 +26,8 @@ func addRetentionFlags(command *cobra.Command, config *keelson.Config) {
 			config.History.Bytes, err = parseHistorySize(text)
 			return err
 		})
-	flags.Func("history-for", "`RESOURCE=AGE[,SIZE]` sets those for one resource; events and leases.coordination.k8s.io have 10m; may be repeated",
+	flags.Func("history-for",
+		"`RESOURCE=AGE[,SIZE]` sets those for one resource; events and leases.coordination.k8s.io have 10m; may be repeated",
 		func(text string) error {
 			name, retention, err := parseHistoryFor(text)
 			if _, repeated := config.HistoryFor[name]; err == nil && repeated {

@@ -18,7 +18,9 @@ func TestRetentionIsReadAsPeopleWriteIt(t *testing.T) {
 			t.Errorf("%s: got %q, %+v, %v", text, name, got, err)
 		}
 	}
-	for _, text := range []string{"", "pods", "pods=", "=1h", "pods=7", "pods=-1h", "pods=1.5d", "pods=999999d", "pods=1h,500m", "pods=1h,-1", "pods=1h,1GB"} {
+	for _, text := range []string{
+		"", "pods", "pods=", "=1h", "pods=7", "pods=-1h", "pods=1.5d", "pods=999999d", "pods=1h,500m", "pods=1h,-1", "pods=1h,1GB",
+	} {
 		if _, got, err := parseHistoryFor(text); err == nil {
 			t.Errorf("%q was taken for %+v", text, got)
 		}

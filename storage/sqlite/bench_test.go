@@ -3,6 +3,7 @@
 package sqlite
 
 import (
+	"errors"
 	"fmt"
 	"syscall"
 	"testing"
@@ -92,5 +93,31 @@ func BenchmarkVersions(b *testing.B) {
 	for b.Loop() {
 		_, err := f.Versions(b.Context(), storage.Query{Scope: pod(0).Scope, After: 1500, Through: 3000, Limit: 100})
 		must(b, err)
+	}
+}
+
+// This is all that retention asks each minute of a store in which nothing is due.
+func BenchmarkShelvesOfIdleWorkspaces(b *testing.B) {
+	const workspaces, resources = 10_000, 4
+	f := open(b, newPath(b))
+	var batch []storage.Txn
+	for i := range workspaces * resources {
+		key := storage.Key{Scope: storage.Scope{Workspace: int64(i / resources), Resource: fmt.Sprint(i % resources)}, Name: "a"}
+		batch = append(batch, storage.Txn{Conditions: []storage.Condition{{Key: key}}, Changes: []storage.Change{{Key: key}}})
+	}
+	created, err := f.Append(b.Context(), batch)
+	must(b, err)
+	var updates []storage.Txn // Each workspace has one resource with a past.
+	for i := 0; i < len(batch); i += resources {
+		batch[i].Conditions[0].Revision, updates = created[i].Revisions[0], append(updates, batch[i])
+	}
+	_, err = f.Append(b.Context(), updates)
+	must(b, errors.Join(err, f.compact(1<<40)))
+	defer reportCPU(b, workspaces)()
+	for b.Loop() {
+		pasts, err := f.Shelves(b.Context(), storage.ShelfQuery{Workspace: storage.AllWorkspaces, Trimmable: true})
+		if must(b, err); len(pasts) != workspaces {
+			b.Fatalf("got %d shelves", len(pasts))
+		}
 	}
 }

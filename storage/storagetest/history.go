@@ -17,7 +17,8 @@ func history(k storage.Key, after int64, limit int) storage.Query {
 func (s *subject) edit(k storage.Key, versions int) {
 	for range versions {
 		n := len(s.model.log)
-		s.append(at(epoch().Add(time.Duration(n)*time.Second), s.put(k, fmt.Sprint(strings.Repeat("some text ", 20), n, " and more text after it"))))
+		body := fmt.Sprint(strings.Repeat("some text ", 20), n, " and more text after it")
+		s.append(at(epoch().Add(time.Duration(n)*time.Second), s.put(k, body)))
 	}
 }
 

@@ -189,7 +189,8 @@ func (a *Archive) Shelves(ctx context.Context, query storage.ShelfQuery) (pasts 
 }
 
 func (s *scope) forgotten() *shelf {
-	return &shelf{Past: storage.Past{Shelf: storage.Shelf{Scope: s.Scope, Namespace: storage.Forgotten}, Horizon: s.floor, Last: s.floor.Revision}}
+	name := storage.Shelf{Scope: s.Scope, Namespace: storage.Forgotten}
+	return &shelf{Past: storage.Past{Shelf: name, Horizon: s.floor, Last: s.floor.Revision}}
 }
 
 func (s *shelf) describe(base int64) storage.Past {

@@ -60,7 +60,8 @@ func startMirrors(t *testing.T, s *servertest.Server, prefix string, count int) 
 		server := httptest.NewUnstartedServer(m)
 		server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 		server.TLS = &tls.Config{
-			GetCertificate: serving.GetCertificate, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: trusted, NextProtos: []string{"h2", "http/1.1"},
+			GetCertificate: serving.GetCertificate,
+			ClientAuth:     tls.RequireAndVerifyClientCert, ClientCAs: trusted, NextProtos: []string{"h2", "http/1.1"},
 		}
 		server.StartTLS()
 		t.Cleanup(func() { kill(server) })
@@ -136,7 +137,8 @@ func TestAnAggregatedServerLearnsWhoCallsAndNothingElse(t *testing.T) {
 	seen := guest.Must(200, "PUT", echoes+"/a%2Cb?c=d", "text", ann...)
 	expect(t, seen, "header.X-Remote-User", `["ann"]`, "header.X-Remote-Uid", `["1"]`, "header.X-Remote-Group", `["system:authenticated"]`,
 		"header.X-Remote-Extra-Scope", "", "header.Authorization", "", "uri", echoes+"/a%2Cb?c=d", "body", "text", "peer", pki.FrontProxyName)
-	expect(t, admin.Must(200, "GET", echoes+"/x", "", "Impersonate-User: ann"), "header.X-Remote-User", `["ann"]`, "header.Impersonate-User", "")
+	expect(t, admin.Must(200, "GET", echoes+"/x", "", "Impersonate-User: ann"),
+		"header.X-Remote-User", `["ann"]`, "header.Impersonate-User", "")
 	admin.Must(502, "GET", echoes+"/away", "")
 	admin.Must(404, "GET", echoes+"/x/proxy/../../../secrets", "")
 
@@ -195,13 +197,15 @@ func TestADeadAggregatedServerHoldsUpOnlyTheDeletionOfNamespaces(t *testing.T) {
 	kill(m.servers[0])
 	until(t, s, farService, `"reason":"FailedDiscoveryCheck","message":"failing or missing response from https://far.default.svc:443`)
 	s.Must(503, "GET", echoes, "")
-	expect(t, s.Must(200, "GET", "/apis", "", inAggregated), "items.1.versions.0.freshness", "Stale", "items.2.versions.0.freshness", "Current")
+	expect(t, s.Must(200, "GET", "/apis", "", inAggregated),
+		"items.1.versions.0.freshness", "Stale", "items.2.versions.0.freshness", "Current")
 	s.Must(200, "GET", "/openapi/v3", "")
 	until(t, s, "/keelson/v1/apis", `"resource":"*","versions":["v1"],"rung":"aggregated","healthy":false`)
 
 	const maps = "/api/v1/namespaces/default/configmaps"
 	uid := s.Must(201, "POST", maps, named("owner")).At("metadata.uid")
-	s.Must(201, "POST", maps, `{"metadata":{"name":"owned","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"`+uid+`"}]}}`)
+	s.Must(201, "POST", maps,
+		`{"metadata":{"name":"owned","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"`+uid+`"}]}}`)
 	s.Must(200, "DELETE", maps+"/owner?propagationPolicy=Foreground", "")
 	until(t, s, maps+"/owner", `"NotFound"`)
 	until(t, s, maps+"/owned", `"NotFound"`)

@@ -52,7 +52,9 @@ type dozens struct {
 func (d *dozens) DeepCopyObject() runtime.Object { return kind.Copy(d) }
 
 func tallyKinds() []*kind.Kind {
-	names := kind.Names{GroupVersion: schema.GroupVersion{Group: "own.example", Version: "v1"}, Kind: "Tally", Plural: "tallies", Namespaced: true}
+	names := kind.Names{
+		GroupVersion: schema.GroupVersion{Group: "own.example", Version: "v1"}, Kind: "Tally", Plural: "tallies", Namespaced: true,
+	}
 	v1 := kind.Stored(names, kind.Rules[*tally]{
 		Validate: func(obj, _ *tally) (errs field.ErrorList) {
 			if obj.Count < 0 {
@@ -98,7 +100,8 @@ func withOwnServer(t *testing.T) (admin, guest *servertest.Server, stop func()) 
 		"server": `{"nonResourceURLs":["` + tallyStore + `*"],"verbs":["post"]},` +
 			`{"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}`,
 	} {
-		admin.Must(201, "POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", fmt.Sprintf(`{"metadata":{"name":%q},"rules":[%s]}`, user, rules))
+		admin.Must(201, "POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+			fmt.Sprintf(`{"metadata":{"name":%q},"rules":[%s]}`, user, rules))
 		admin.Must(201, "POST", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", fmt.Sprintf(
 			`{"metadata":{"name":%q},"roleRef":{"kind":"ClusterRole","name":%[1]q},"subjects":[{"kind":"User","name":%[1]q}]}`, user))
 	}
@@ -155,7 +158,8 @@ func TestAnOwnServerHasItsRulesAndKeelsonsAdmission(t *testing.T) {
 	// The script asks for the other version, so Keelson has the server convert both ways.
 	admin.Must(201, "POST", "/apis/keelson.dev/v1/scripts", `{"metadata":{"name":"more"},"spec":{"rules":[{"apiGroups":["own.example"],`+
 		`"apiVersions":["v1alpha1"],"resources":["tallies"],"operations":["CREATE","DELETE"]}],"source":`+
-		`"function mutate(r) { if (r.object) r.object.dozens++ }; function validate(r) { if (!r.object && r.user.username == 'ann') deny('not ann') }"}}`)
+		`"function mutate(r) { if (r.object) r.object.dozens++ }; `+
+		`function validate(r) { if (!r.object && r.user.username == 'ann') deny('not ann') }"}}`)
 	expect(t, guest.Must(201, "POST", tallies, tallyOf("c", 12), asAnn), "count", "24")
 	expect(t, guest.Must(201, "POST", tallies+"?dryRun=All", tallyOf("d", 0), asAnn), "count", "12")
 	admin.Must(404, "GET", tallies+"/d", "")
@@ -305,7 +309,9 @@ func TestAStorageQuotaHoldsAnOwnServerButNotItsDeletes(t *testing.T) {
 	s.Must(201, "POST", tallies, `{"metadata":{"name":"a","finalizers":["example.com/hold"]}}`)
 	s.Must(201, "POST", "/apis/keelson.dev/v1/storagequotas",
 		`{"metadata":{"name":"tiny"},"spec":{"resource":"tallies.own.example","hard":{"bytes":"1"}}}`)
-	for _, refused := range []servertest.Reply{s.Do("POST", tallies, tallyOf("b", 1)), s.Do("PATCH", tallies+"/a", `{"count":1000}`, mergePatch)} {
+	for _, refused := range []servertest.Reply{
+		s.Do("POST", tallies, tallyOf("b", 1)), s.Do("PATCH", tallies+"/a", `{"count":1000}`, mergePatch),
+	} {
 		if refused.Code < 400 || !strings.Contains(refused.At("message"), "tiny") {
 			t.Errorf("a write got %s", refused.Body)
 		}
@@ -320,7 +326,8 @@ func TestWhileAnOwnServerIsDownOnlyTheOwnersOfItsObjectsWait(t *testing.T) {
 	const maps = "/api/v1/namespaces/default/configmaps"
 	uid := s.Must(201, "POST", maps, named("owner")).At("metadata.uid")
 	s.Must(201, "POST", maps, named("childless"))
-	s.Must(201, "POST", tallies, `{"metadata":{"name":"a","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"`+uid+`"}]}}`)
+	s.Must(201, "POST", tallies,
+		`{"metadata":{"name":"a","ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"owner","uid":"`+uid+`"}]}}`)
 	stop()
 	until(t, s, apiServices+"/v1.own.example", "FailedDiscoveryCheck")
 	until(t, s, "/keelson/v1/apis", `"rung":"own server","healthy":false`)

@@ -50,8 +50,9 @@ func TestAServerBuiltOnTheGenericOneWorksBehindKeelson(t *testing.T) {
 	ports := []string{freePort(t)}
 	servers := []*manual.Job{shell.Run(commands(ports[0]))}
 
-	shell.Want("kubectl api-resources --api-group ladder.example.com; kubectl get greetings hello -o yaml", "true +Greeting", "salutation: Hello")
-	shell.Want("kubectl explain greetings.spec; kubectl explain greetings.status -o plaintext-openapiv2; kubectl explain pods -o plaintext-openapiv2",
+	shell.Want("kubectl api-resources --api-group ladder.example.com; kubectl get greetings hello -o yaml",
+		"true +Greeting", "salutation: Hello")
+	shell.Want("kubectl explain greetings.spec; for of in greetings.status pods; do kubectl explain $of -o plaintext-openapiv2; done",
 		`salutation\s+<string>`, `message\s+<string>`, "KIND: +Pod")
 	shell.Want("keelson apis; keelson apis -o yaml", `greetings.ladder.example.com +v1 +aggregated +default/greetings +ok`, "rung: aggregated")
 	shell.Want(`keelson kubeconfig --user ann >ann; ! kubectl --kubeconfig ann get greetings
@@ -140,7 +141,8 @@ func movesWithItsUID(t *testing.T, s *servertest.Server, shell *manual.Shell, et
 	defer store.Close()
 	const uid = "0b7e1c52-6a51-4d0c-9d53-0f6f6a1d2a10"
 	_, err = store.Put(t.Context(), "/registry/ladder.example.com/ladder.example.com/greetings/default/moved",
-		`{"apiVersion":"ladder.example.com/v1","kind":"Greeting","metadata":{"name":"moved","namespace":"default","uid":"`+uid+`"},"spec":{"name":"x"}}`)
+		`{"apiVersion":"ladder.example.com/v1","kind":"Greeting",`+
+			`"metadata":{"name":"moved","namespace":"default","uid":"`+uid+`"},"spec":{"name":"x"}}`)
 	testenv.Must(t, err)
 	shell.Want("kubectl get greetings -o yaml | tee saved.yaml", "uid: "+uid)
 	meanwhile()

@@ -77,7 +77,8 @@ func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefiniti
 	}
 	named := func(name string) spec.Schema { return spec.Schema{SchemaProps: spec.SchemaProps{Ref: ref(name)}} }
 	text := *spec.StringProperty()
-	greeting, objectMeta, listMeta := Greeting{}.OpenAPIModelName(), metav1.ObjectMeta{}.OpenAPIModelName(), metav1.ListMeta{}.OpenAPIModelName()
+	greeting := Greeting{}.OpenAPIModelName()
+	objectMeta, listMeta := metav1.ObjectMeta{}.OpenAPIModelName(), metav1.ListMeta{}.OpenAPIModelName()
 
 	all := aggregatoropenapi.GetOpenAPIDefinitions(ref)
 	all[greeting] = common.OpenAPIDefinition{Dependencies: []string{objectMeta}, Schema: object(members{

@@ -137,7 +137,8 @@ func TestAKindMovesUpAndDownWithItsObjectsAndItsWatcher(t *testing.T) {
 	server := shell.Run(shell.Block("own server"))
 	on("own server")
 	shell.Want("kubectl get greetings.v1beta1.ladder.example.com hello -o yaml", "who: world")
-	shell.Want("keelson export; keelson backup backup; tail -n +2 backup | gunzip | grep -a -c 'Hello 1'", "salutation: Hello 1", `(?m)^[1-9]$`)
+	shell.Want("keelson export; keelson backup backup; tail -n +2 backup | gunzip | grep -a -c 'Hello 1'",
+		"salutation: Hello 1", `(?m)^[1-9]$`)
 	shell.Run(shell.Block("down"))
 	server.Kill()
 	on("CRD")
@@ -149,7 +150,8 @@ func TestAKindMovesUpAndDownWithItsObjectsAndItsWatcher(t *testing.T) {
 	on("own server")
 	said := s.Must(201, "POST", greetings+"/hello/say", "{}")
 	now := s.Must(200, "GET", greetings+"/hello", "")
-	if written = append(written, now.At("metadata.resourceVersion")); said.At("message") != "Hello 4, world!" || now.At("status.message") == "" {
+	written = append(written, now.At("metadata.resourceVersion"))
+	if said.At("message") != "Hello 4, world!" || now.At("status.message") == "" {
 		t.Errorf("the action answered %s, and left %s", said.Body, now.Body)
 	}
 

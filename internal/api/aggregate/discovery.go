@@ -46,7 +46,8 @@ func (b *Backend) storedResources() []discoveryv2.APIResourceDiscovery {
 	if !b.StoresHere() {
 		return nil
 	}
-	return Resources(b.Spec.Group, b.Spec.Version, slices.DeleteFunc(b.cluster.Catalog.Resources(b.Version()), func(r metav1.APIResource) bool {
+	defined := b.cluster.Catalog.Resources(b.Version())
+	return Resources(b.Spec.Group, b.Spec.Version, slices.DeleteFunc(defined, func(r metav1.APIResource) bool {
 		stored := b.cluster.Catalog.Stored(r.Name + "." + b.Spec.Group)
 		return stored == nil || stored.Kind.Version != b.Spec.Version
 	}))

@@ -118,14 +118,17 @@ func (g *group) review(ctx context.Context, asked *admissionv1.AdmissionRequest,
 	e := g.service.Reader(g.workspace).Catalog.Find(resource, "")
 	if e == nil || e.Origin == nil {
 		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf(
-			"%s have no CustomResourceDefinition that serves %s; restart their server, which registers them", resource.GroupResource(), resource.Version))
+			"%s have no CustomResourceDefinition that serves %s; restart their server, which registers them",
+			resource.GroupResource(), resource.Version))
 	}
-	who := &user.DefaultInfo{Name: asked.UserInfo.Username, UID: asked.UserInfo.UID, Groups: asked.UserInfo.Groups, Extra: map[string][]string{}}
-	for key, values := range asked.UserInfo.Extra {
+	told := asked.UserInfo
+	who := &user.DefaultInfo{Name: told.Username, UID: told.UID, Groups: told.Groups, Extra: map[string][]string{}}
+	for key, values := range told.Extra {
 		who.Extra[key] = values
 	}
 	r := &rest.Request{
-		Workspace: g.workspace, Endpoint: e, Verb: strings.ToLower(string(asked.Operation)), Namespace: asked.Namespace, Name: asked.Name, User: who,
+		Workspace: g.workspace, Endpoint: e, Verb: strings.ToLower(string(asked.Operation)),
+		Namespace: asked.Namespace, Name: asked.Name, User: who,
 	}
 	changed, err := g.service.Review(ctx, r, asked, mutating)
 	verdict := &Verdict{Object: changed, Warnings: r.Warnings}

@@ -66,7 +66,9 @@ func NewWebhook(ctx context.Context, options WebhookOptions, now func() time.Tim
 }
 
 // WebhookAt is NewWebhook for one who has a client already.
-func WebhookAt(ctx context.Context, url string, client *http.Client, options WebhookOptions, now func() time.Time, logger *slog.Logger) *Webhook {
+func WebhookAt(
+	ctx context.Context, url string, client *http.Client, options WebhookOptions, now func() time.Time, logger *slog.Logger,
+) *Webhook {
 	context.AfterFunc(ctx, func() { utilnet.CloseIdleConnectionsFor(client.Transport) })
 	return &Webhook{
 		options: options, url: url, client: client, lifetime: ctx, now: now, logger: logger, answers: lru.New(cachedAnswers),

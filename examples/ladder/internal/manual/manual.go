@@ -84,7 +84,8 @@ func (s *Shell) Run(commands string) *Job {
 	output, err := os.CreateTemp(s.dir, "output")
 	testenv.Must(s.t, err)
 	defer output.Close()
-	shell := exec.CommandContext(s.t.Context(), "sh", "-e", "-c", regexp.MustCompile(`go run \./ladder/\w+`).ReplaceAllLiteralString(commands, self))
+	script := regexp.MustCompile(`go run \./ladder/\w+`).ReplaceAllLiteralString(commands, self)
+	shell := exec.CommandContext(s.t.Context(), "sh", "-e", "-c", script)
 	shell.Dir, shell.Env, shell.Stdout, shell.Stderr = s.dir, s.env, output, output
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	testenv.Must(s.t, shell.Start())

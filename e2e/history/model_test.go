@@ -30,11 +30,11 @@ func TestEveryAnswerAboutThePastMatchesAModel(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("memory", seed), func(t *testing.T) {
 			log, apart := memory.New(), memory.New()
-			runModel(t, 2*seed, func() storage.Log { return log }, apart)
+			runModel(t, 2*seed, func() storage.Log { return log }, apart, nil)
 		})
 		t.Run(fmt.Sprint("sqlite", seed), func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "db")
-			runModel(t, 2*seed+1, reopening(t, func() storage.Log { return must(sqlite.OpenUnsynced(t.Context(), path)) }), nil)
+			runModel(t, 2*seed+1, reopening(t, func() storage.Log { return must(sqlite.OpenUnsynced(t.Context(), path)) }), nil, nil)
 		})
 	}
 }
@@ -105,12 +105,14 @@ type model struct {
 
 func pick[T any](m *model, among ...T) T { return among[m.random.IntN(len(among))] }
 
-// runModel keeps Widgets in a store of their own if there is one.
-func runModel(t *testing.T, seed uint64, open func() storage.Log, apart storage.Log) {
+// runModel keeps Widgets in a store of their own if there is one. With a twin, which is the same store as open's, each write
+// and each question goes to either of two replicas.
+func runModel(t *testing.T, seed uint64, open func() storage.Log, apart, twin storage.Log) {
 	m := &model{random: rand.New(rand.NewPCG(seed, 7)), horizons: map[place]int{}, seen: map[string]int{}}
+	replicas := []*server{nil}
 	restart := func() {
-		if m.server != nil {
-			must(0, m.Stop())
+		if replicas[0] != nil {
+			must(0, replicas[0].Stop())
 		}
 		config := keelson.Config{Storage: open()}
 		m.logs = map[string]storage.Log{modelResources[0]: config.Storage, modelResources[1]: cmp.Or(apart, config.Storage)}
@@ -118,8 +120,11 @@ func runModel(t *testing.T, seed uint64, open func() storage.Log, apart storage.
 			config.StorageFor = map[string]storage.Log{modelResources[1]: apart}
 		}
 		m.server = start(t, config)
+		replicas[0] = m.server
 	}
-	restart()
+	if restart(); twin != nil {
+		replicas = append(replicas, start(t, keelson.Config{Storage: twin}))
+	}
 	m.defineWidgets()
 	m.record(step{})
 	// These stay, so that no namespace's past is forgotten altogether.
@@ -139,11 +144,12 @@ func runModel(t *testing.T, seed uint64, open func() storage.Log, apart storage.
 			m.purge()
 		}
 		for range 4 {
+			m.server = pick(m, replicas...)
 			m.checkObjects()
 		}
 		m.checkChanges()
 	}
-	for _, sort := range []string{"object", "absent", "grafted", "horizon", "changes", "next page"} {
+	for _, sort := range []string{"object", "absent", "grafted", "horizon", "changes", "refused changes", "next page"} {
 		if m.seen[sort] == 0 {
 			t.Errorf("no answer was of the sort %q: %v", sort, m.seen)
 		}
@@ -368,8 +374,12 @@ func (m *model) checkChanges() {
 		"resource": {p.resource}, "namespace": {p.namespace}, "name": {p.name}, "user": {user}, "objects": {"true"},
 		"since": {m.moment(since)}, "until": {m.moment(until)}, "limit": {pick(m, "2", "500")},
 	}.Encode()
-	// A store that had no change at all in that time has nothing to refuse. Its answer must then be the whole one.
-	if since < m.horizon(p) && m.Do("GET", change.HistoryPath+"?"+query, "").Code != 200 {
+	// Only a store that had no change at all in that time has nothing to refuse. Its answer must then be the whole one.
+	lost := slices.ContainsFunc(m.steps[since+1:until+1], func(s step) bool {
+		return cmp.Or(p.resource, s.resource) == s.resource && since < m.horizon(place{s.resource, p.namespace, ""})
+	})
+	if lost || since < m.horizon(p) && m.Do("GET", change.HistoryPath+"?"+query, "").Code != 200 {
+		m.seen["refused changes"]++
 		m.wantRefusal(change.HistoryPath+"?"+query, change.CauseHorizon, p)
 		return
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/keelson-io/keelson/storage/postgres"
 )
 
-func TestTheModelHoldsOnPostgreSQL(t *testing.T) {
+func TestTheModelHoldsForTwoReplicasOnPostgreSQL(t *testing.T) {
 	t.Parallel()
 	store, err := launch.StartPostgres(t.Context())
 	testenv.Must(t, err)
@@ -21,7 +21,8 @@ func TestTheModelHoldsOnPostgreSQL(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			url := must(store.NewDatabase(t.Context()))
-			runModel(t, 1000+seed, reopening(t, func() storage.Log { return must(postgres.Open(t.Context(), url, postgres.Options{})) }), nil)
+			open := func() storage.Log { return must(postgres.Open(t.Context(), url, postgres.Options{})) }
+			runModel(t, 1000+seed, reopening(t, open), nil, reopening(t, open)())
 		})
 	}
 }
@@ -34,7 +35,7 @@ func TestTheModelHoldsOnEtcd(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			url := store.URL(fmt.Sprint("model", seed))
-			runModel(t, 2000+seed, reopening(t, func() storage.Log { return must(etcd.Open(t.Context(), url, etcd.Options{})) }), nil)
+			runModel(t, 2000+seed, reopening(t, func() storage.Log { return must(etcd.Open(t.Context(), url, etcd.Options{})) }), nil, nil)
 		})
 	}
 }

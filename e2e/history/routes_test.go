@@ -55,6 +55,11 @@ func TestBadQuestionsAreRefusedWithTheirCause(t *testing.T) {
 	} {
 		wantWords(t, s.Must(c.code, c.method, c.path, "").At("message"), c.words)
 	}
+
+	earlier := s.Must(201, "POST", namespaces, `{"metadata":{"name":"first"}}`).At("metadata.resourceVersion")
+	s.Must(201, "POST", namespaces, `{"metadata":{"name":"second"}}`)
+	token := s.Must(200, "GET", namespaces+"?limit=1", "").At("metadata.continue")
+	wantWords(t, s.Must(400, "GET", "/at/"+earlier+namespaces+"?continue="+token, "").At("message"), "a later moment")
 }
 
 func TestATableCountsAgesFromItsMoment(t *testing.T) {

@@ -23,19 +23,13 @@ import (
 // HistoryVerb is what reading the past of a resource takes, besides the right to read its present.
 const HistoryVerb = "history"
 
-// recollection is the key of a list that is kept for its later pages.
-type recollection struct {
-	state.Recollection
-	purges int64
-}
-
 // recalledRevision returns the revision that a moment is for a request's resource.
 func (s *Service) recalledRevision(ctx context.Context, r *Request) (int64, error) {
 	return s.Store.RevisionAt(ctx, *r.Past, r.Endpoint.Resource)
 }
 
-// recall returns from the log all that a selector may select at a revision, and a function that keeps it for a while.
-func (s *Service) recall(ctx context.Context, sel *selector, revision int64) (_ state.Collection, keep func(), err error) {
+// recall returns from the log all that a selector may select at a revision. That counts as held until ctx ends.
+func (s *Service) recall(ctx context.Context, sel *selector, revision int64) (list *pastList, err error) {
 	r := sel.request
 	asked := recollection{state.Recollection{Key: storage.Key{Scope: r.scope(), Namespace: r.Namespace}, Revision: revision}, s.Store.Purges()}
 	if name, ok := sel.equals(nameField); ok && (r.Namespace != "" || !r.Endpoint.Kind.Namespaced) {
@@ -44,18 +38,21 @@ func (s *Service) recall(ctx context.Context, sel *selector, revision int64) (_ 
 	if r.Past != nil {
 		asked.Valid = r.Past.Valid.UTC()
 	}
-	// Only a later page may come from there: a new question is to meet the horizon as it is now.
-	recalled, ok := s.recalled.Get(asked)
-	if !ok || r.Query.Get("continue") == "" {
-		if recalled, err = s.Store.Recall(ctx, asked.Recollection, r.graft(ctx)); err != nil {
-			return state.Collection{}, nil, err
+	// Only a later page may come from a list that was kept: a new question is to meet the horizon as it is now.
+	if r.Query.Get("continue") != "" {
+		list = s.pastLists.again(ctx, asked)
+	}
+	if list == nil {
+		recall := func() (*state.Recalled, error) { return s.Store.Recall(ctx, asked.Recollection, r.graft(ctx)) }
+		if list, err = s.pastLists.read(ctx, r.Ticket, asked, recall); err != nil {
+			return nil, err
 		}
 	}
-	if i := slices.IndexFunc(recalled.Purged, sel.byIdentity().matches); i >= 0 {
-		gone := recalled.Purged[i]
-		return state.Collection{}, nil, &state.PurgedError{Key: storage.Key{Scope: r.scope(), Namespace: gone.Namespace, Name: gone.Name}}
+	if i := slices.IndexFunc(list.Purged, sel.byIdentity().matches); i >= 0 {
+		gone := list.Purged[i]
+		return nil, &state.PurgedError{Key: storage.Key{Scope: r.scope(), Namespace: gone.Namespace, Name: gone.Name}}
 	}
-	return recalled.Collection, func() { s.recalled.Put(asked, recalled) }, nil
+	return list, nil
 }
 
 // graft puts a backdated status on the version that was valid then.
@@ -109,27 +106,30 @@ func (s *Service) find(ctx context.Context, r *Request, atLeast int64) (*state.O
 func (s *Service) listPast(
 	ctx context.Context, options *internalversion.ListOptions, sel *selector, p page, limit int64,
 ) (*render.List, error) {
-	if options.Continue == "" || p.Revision == 0 {
-		revision, err := s.recalledRevision(ctx, sel.request)
-		if err != nil {
-			return nil, err
-		}
-		if options.ResourceVersionMatch == metav1.ResourceVersionMatchExact && p.Revision != revision {
-			return nil, badRequest("the path asks for revision %d, and resourceVersion for another; leave that out", revision)
-		}
+	revision, err := s.recalledRevision(ctx, sel.request)
+	switch {
+	case err != nil:
+		return nil, err
+	case options.Continue != "" && p.Revision > revision:
+		return nil, badRequest("the continue token is of a later moment than the path; list again without it")
+	case options.Continue != "" && p.Revision != 0:
+		// The pages stay with the first, though "now" has moved on.
+	case options.ResourceVersionMatch == metav1.ResourceVersionMatchExact && p.Revision != revision:
+		return nil, badRequest("the path asks for revision %d, and resourceVersion for another; leave that out", revision)
+	default:
 		p.Revision = revision
 	}
 	return s.listRecalled(ctx, sel, p, limit)
 }
 
 func (s *Service) listRecalled(ctx context.Context, sel *selector, p page, limit int64) (*render.List, error) {
-	collection, keep, err := s.recall(ctx, sel, p.Revision)
+	recalled, err := s.recall(ctx, sel, p.Revision)
 	if err != nil {
 		return nil, err
 	}
-	list, err := sel.page(ctx, collection, p, limit)
+	list, err := sel.page(ctx, recalled.Collection, p, limit)
 	if err == nil && list.Meta.Continue != "" {
-		keep()
+		s.pastLists.keep(recalled)
 	}
 	return list, err
 }
@@ -137,15 +137,7 @@ func (s *Service) listRecalled(ctx context.Context, sel *selector, p page, limit
 // runPast is run at a moment. Nothing changes there, but clients that list by watching need the objects.
 func (w *Watch) runPast(ctx, stop context.Context, sink Sink) error {
 	if initial := w.options.SendInitialEvents; initial != nil && *initial {
-		revision, err := w.service.recalledRevision(ctx, w.request)
-		if err != nil {
-			return err
-		}
-		collection, _, err := w.service.recall(ctx, w.selector, revision)
-		if err == nil {
-			err = w.sendInitial(ctx, sink, collection, revision)
-		}
-		if err != nil {
+		if err := w.sendRecalled(ctx, sink); err != nil {
 			return err
 		}
 	}
@@ -158,6 +150,20 @@ func (w *Watch) runPast(ctx, stop context.Context, sink Sink) error {
 	case <-stop.Done():
 	}
 	return nil
+}
+
+func (w *Watch) sendRecalled(ctx context.Context, sink Sink) error {
+	ctx, release := context.WithCancel(ctx)
+	defer release()
+	revision, err := w.service.recalledRevision(ctx, w.request)
+	if err != nil {
+		return err
+	}
+	recalled, err := w.service.recall(ctx, w.selector, revision)
+	if err != nil {
+		return err
+	}
+	return w.sendInitial(ctx, sink, recalled.Collection, revision)
 }
 
 // checkReach keeps an old resourceVersion from being a way to the past for one who lacks the verb. It reports whether

@@ -77,7 +77,7 @@ func (s *Service) definitionsAt(ctx context.Context, selection storage.Key, m st
 		rounds = []state.Recollection{asked, rounds[0]}
 	}
 	for _, asked := range rounds {
-		recalled, err := s.Store.Recall(ctx, asked, func(rest, _ *state.Object) (*state.Object, error) { return rest, nil })
+		recalled, err := s.recallDefinitions(ctx, asked)
 		if err != nil {
 			return nil, err
 		}
@@ -89,6 +89,23 @@ func (s *Service) definitionsAt(ctx context.Context, selection storage.Key, m st
 		}
 	}
 	return found, nil
+}
+
+// recallDefinitions takes its turn among the lists of the past if it reads them all, which anyone's discovery does.
+func (s *Service) recallDefinitions(ctx context.Context, asked state.Recollection) (*state.Recalled, error) {
+	recall := func() (*state.Recalled, error) {
+		return s.Store.Recall(ctx, asked, func(rest, _ *state.Object) (*state.Object, error) { return rest, nil })
+	}
+	if asked.Name != "" {
+		return recall()
+	}
+	held, release := context.WithCancel(ctx)
+	defer release()
+	list, err := s.pastLists.read(held, nil, recollection{}, recall)
+	if err != nil {
+		return nil, err
+	}
+	return list.Recalled, nil
 }
 
 // catalogOf keeps what it builds for a while, since a client's next request is most likely for the same moment.

@@ -36,7 +36,7 @@ type Service struct {
 	Furnisher Furnisher
 
 	// What is kept of the past for a client's next request.
-	recalled     recent.Few[recollection, *state.Recalled]
+	pastLists    pastLists
 	pastCatalogs recent.Few[string, *catalog.Catalog]
 }
 

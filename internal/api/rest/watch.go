@@ -63,6 +63,10 @@ func (s *Service) Watch(r *Request, permit Permit) (*Watch, error) {
 	if seconds := options.TimeoutSeconds; seconds != nil && *seconds != 0 {
 		w.Timeout = time.Duration(min(max(*seconds, 0), int64(longestWatch.Seconds()))) * time.Second
 	}
+	if initial := options.SendInitialEvents; r.Past != nil && initial != nil && *initial {
+		// A client that stops reading holds its list's room among pastLists until it is cut off.
+		w.Timeout = min(w.Timeout, pastListLife)
+	}
 	w.revision, err = parseRevision(options.ResourceVersion)
 	return w, err
 }

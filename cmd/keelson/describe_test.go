@@ -67,9 +67,9 @@ func (d describer) run(as, line string) (string, error) {
 	return out.String(), err
 }
 
-func (d describer) want(as, line, want string) {
+func (d describer) want(line, want string) {
 	d.t.Helper()
-	got, err := d.run(as, line)
+	got, err := d.run("", line)
 	if err != nil {
 		got += "error: " + err.Error()
 	}
@@ -99,7 +99,7 @@ func TestDescribeMakesTheBrokenLeafStandOut(t *testing.T) {
 			message: "secret db\e[2J\nnot found"}`, i, strings.Replace(one, "{", "{namespace: default, ", 1), event.kind, event.reason,
 			time.Now().Add(-event.age).Format(time.RFC3339)))
 	}
-	d.want("", "deploy/web", `
+	d.want("deploy/web", `
 deployment/web
 └─ replicaset/web-1  (owned)
    └─ ✗ pod/web-1-a  Pending  (owned)
@@ -114,7 +114,7 @@ Above deployment/web:
 └─ horizontalpodautoscaler/web  (by its spec.scaleTargetRef)
 
 Broken: secret/db: it does not exist`)
-	d.want("", "secret db --since 0 --depth 2", `
+	d.want("secret db --since 0 --depth 2", `
 ✗ secret/db  DANGLING: it does not exist
 
 Above secret/db:
@@ -146,8 +146,8 @@ error: secret/db in the namespace default: it does not exist`)
 	}
 	d.add("apps/v1", "replicasets", "{metadata: {name: old}, "+strings.NewReplacer("{selector", "{replicas: 0, selector",
 		"{containers", "{serviceAccountName: gone, containers").Replace(workload)+"}")
-	d.want("", "rs/old", "replicaset/old\n└─ serviceaccount/gone  DANGLING: it does not exist  (spec.template.spec.serviceAccountName)")
-	d.want("", "rolebinding/ann", "rolebinding/ann\n└─ role/ann  (roleRef)")
+	d.want("rs/old", "replicaset/old\n└─ serviceaccount/gone  DANGLING: it does not exist  (spec.template.spec.serviceAccountName)")
+	d.want("rolebinding/ann", "rolebinding/ann\n└─ role/ann  (roleRef)")
 }
 
 func TestDescribeSurvivesCyclesAndOwnersThatHaveGone(t *testing.T) {
@@ -156,7 +156,7 @@ func TestDescribeSurvivesCyclesAndOwnersThatHaveGone(t *testing.T) {
 	b := d.add("v1", "configmaps", "{metadata: {name: b, ownerReferences: ["+a+"]}}")
 	d.patch("/api/v1/namespaces/default/configmaps/a", `{"metadata":{"ownerReferences":[`+b+`,
 		{"apiVersion":"v1","kind":"ConfigMap","name":"b","uid":"earlier"}, {"apiVersion":"x.y/v1","kind":"Gone","name":"\"c\\","uid":"c"}]}}`)
-	d.want("", "cm/a", `
+	d.want("cm/a", `
 configmap/a
 └─ configmap/b  (owned)
    └─ configmap/a  (owned)  see above
@@ -169,7 +169,7 @@ Above configmap/a:
 
 Broken: gone/"c\: the server has no such resource
 Broken: configmap/b: another object has taken its name`)
-	d.want("", "cm/a -o dot --limit 3", `
+	d.want("cm/a -o dot --limit 3", `
 digraph keelson {
 	rankdir=LR;
 	node [shape=box];

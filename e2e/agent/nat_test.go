@@ -42,7 +42,7 @@ func TestADeploymentRollsOutBehindNATAndLosesNothingToACut(t *testing.T) {
 	pods, err := s.client.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})
 	testenv.Must(t, err)
 	name := pods.Items[0].Name
-	wantIn(t, s.sh(t, "kubectl logs %s", name), "line 1\n")
+	s.shows(t, "kubectl logs "+name, "line 1\n")
 	wantIn(t, s.sh(t, "echo in | kubectl exec -i %s -- sh -c 'cat - /tmp/index.html; exit 3' || echo code $?", name), "in\nhello\n", "code 3")
 	forward := s.server.start(s.command("exec kubectl port-forward %s 8000:8080", name))
 	eventually(t, "the port is forwarded", func() bool { return strings.Contains(forward.log(), "Forwarding") })
@@ -54,18 +54,18 @@ func TestADeploymentRollsOutBehindNATAndLosesNothingToACut(t *testing.T) {
 	// Both sides go on while the link is cut: the Pods with their output, and the cluster with a third replica.
 	s.cut()
 	s.sh(t, "kubectl scale deployment web --replicas 3")
-	before := lines()
-	logFile := filepath.Join(s.dir, "node", "pods", string(pods.Items[0].UID), "logs", "web", "0.log")
-	eventually(t, "the Pod has written on", func() bool {
-		text, _ := os.ReadFile(logFile)
-		return strings.Count(string(text), "\n") > before+15
-	})
-	if status := s.sh(t, "kubectl get deployment web -o jsonpath={.status.readyReplicas}"); status != "2" || lines() > before+10 {
+	written := func() int {
+		text, _ := os.ReadFile(filepath.Join(s.dir, "node", "pods", string(pods.Items[0].UID), "logs", "web", "0.log"))
+		return strings.Count(string(text), "\n")
+	}
+	before := written()
+	eventually(t, "the Pod has written on", func() bool { return written() > before+10 })
+	if status := s.sh(t, "kubectl get deployment web -o jsonpath={.status.readyReplicas}"); status != "2" || lines() > before {
 		t.Fatalf("the link is not cut: %s replicas are ready, and %d lines have come", status, lines()-before)
 	}
 	s.heal()
 	s.sh(t, "kubectl rollout status deployment web --timeout 3m")
-	for i, line := range strings.Split(strings.TrimSpace(s.sh(t, "kubectl logs %s", name)), "\n") {
+	for i, line := range strings.Split(strings.TrimSpace(s.shows(t, "kubectl logs "+name)), "\n") {
 		if line != fmt.Sprint("line ", i+1) {
 			t.Fatalf("line %d of the log is %q", i+1, line)
 		}
@@ -73,7 +73,7 @@ func TestADeploymentRollsOutBehindNATAndLosesNothingToACut(t *testing.T) {
 	s.await(t, name, ready, "restartCount: 0", pods.Items[0].Status.ContainerStatuses[0].ContainerID)
 
 	s.sh(t, "kubectl set env deployment web GREETING=again; kubectl rollout status deployment web --timeout 3m")
-	wantIn(t, s.sh(t, "kubectl exec deployment/web -- cat /tmp/index.html"), "again")
+	s.shows(t, "kubectl exec deployment/web -- cat /tmp/index.html", "again")
 	s.sh(t, "kubectl scale deployment web --replicas 0")
 	s.drain()
 }
@@ -102,7 +102,7 @@ func TestPodsOutliveTheLinkAndTheAgentAndTheirPastIsReportedWithItsTimes(t *test
 		// The times of the exit, of the restart and of the report are to be clearly apart.
 		time.Sleep(2 * time.Second)
 		agentBack := time.Now()
-		s.restartAgent(serverURL)
+		s.restartAgent(serverAt(6443))
 		eventually(t, "the container has restarted with its Secret", func() bool { return s.read(crash, "runs") == "sesame\nsesame\n" })
 		time.Sleep(2 * time.Second)
 		// What has not been reported yet outlasts a restart too.
@@ -110,7 +110,7 @@ func TestPodsOutliveTheLinkAndTheAgentAndTheirPastIsReportedWithItsTimes(t *test
 			t.Errorf("the agent ended with %d", code)
 		}
 		healed := time.Now()
-		s.restartAgent(serverURL)
+		s.restartAgent(serverAt(6443))
 		s.heal()
 
 		job = s.await(t, "job", "phase: Failed", "exitCode: 42")
@@ -149,7 +149,7 @@ func TestPodsComeBackAfterAPowerCutAndTheAgentFindsAServerThatItHasLearntOf(t *t
 			s.containerd.stop(syscall.SIGKILL)
 			s.containerd.boot()
 		}
-		s.restartAgent("https://" + serverIP + ":1")
+		s.restartAgent(serverAt(1))
 		s.await(t, "always", ready, "restartCount: 1")
 		s.await(t, "never", "phase: Failed")
 		eventually(t, "only the one has run again", func() bool {

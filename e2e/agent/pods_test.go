@@ -79,7 +79,7 @@ func inputs(t *testing.T, s *site) {
 		  - {name: self, mountPath: /self}`)
 	pod := s.await(t, "inputs", ready)
 	eventually(t, "the container has its token", func() bool { return s.read(pod, "token") != "" })
-	wantIn(t, s.sh(t, "kubectl logs inputs"), "arg=fast@edge\n", "PASSWORD=sesame\n", "IP="+pod.Status.PodIP+"\n", "CPU=250\n",
+	s.shows(t, "kubectl logs inputs", "arg=fast@edge\n", "PASSWORD=sesame\n", "IP="+pod.Status.PodIP+"\n", "CPU=250\n",
 		"KUBERNETES_SERVICE_HOST="+serverIP, `fastsesamecolour="red"soon`, "192.0.2.9\tdb", "Read-only file system")
 	review, err := s.client.AuthenticationV1().TokenReviews().Create(t.Context(),
 		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: s.read(pod, "token")}}, metav1.CreateOptions{})
@@ -88,7 +88,9 @@ func inputs(t *testing.T, s *site) {
 
 	s.sh(t, `kubectl patch configmap settings -p '{"data": {"mode": "safe", "gone": null}}'; kubectl label pod inputs --overwrite colour=blue`)
 	eventually(t, "the files have changed", func() bool {
-		return s.sh(t, "kubectl exec inputs -- sh -c 'ls /etc/settings; cat /etc/settings/mode /self/labels'") == "mode\nsafecolour=\"blue\""
+		// A read that meets the change may fail.
+		output, _ := s.server.run(s.command("kubectl exec inputs -- sh -c 'ls /etc/settings; cat /etc/settings/mode /self/labels'"))
+		return output == "mode\nsafecolour=\"blue\""
 	})
 }
 
@@ -103,7 +105,7 @@ func crashLoop(t *testing.T, s *site) {
 	s.create(t, "loop", `containers: [{name: c, args: ["echo out of luck; exit 5"], terminationMessagePolicy: FallbackToLogsOnError}]`)
 	s.create(t, "typo", `{restartPolicy: Never, containers: [{name: c, command: [no-such-program]}]}`)
 	s.await(t, "loop", "CrashLoopBackOff", "exitCode: 5", "out of luck", "phase: Running")
-	wantIn(t, s.sh(t, "kubectl logs loop --previous"), "out of luck")
+	s.shows(t, "kubectl logs loop --previous", "out of luck")
 	s.await(t, "typo", "phase: Failed", "StartError", "no-such-program")
 }
 
@@ -120,7 +122,7 @@ func probes(t *testing.T, s *site) {
 	pod := s.await(t, "probes", "started: true", "HTTP status 404")
 	writeFile(t, s.shared(pod, "ready"), "through the proxy")
 	s.await(t, "probes", ready)
-	wantIn(t, s.sh(t, "kubectl get --raw /api/v1/namespaces/default/pods/probes:8081/proxy/ready"), "through the proxy")
+	s.shows(t, "kubectl get --raw /api/v1/namespaces/default/pods/probes:8081/proxy/ready", "through the proxy")
 	testenv.Must(t, os.Remove(s.shared(pod, "alive")))
 	s.await(t, "probes", ready, "restartCount: 1", "liveness probe failed: exit code")
 }
@@ -133,7 +135,9 @@ func gracefulStop(t *testing.T, s *site) {
 		  lifecycle:
 		    postStart: {exec: {command: [sh, -c, "echo postStart >>/shared/order"]}}
 		    preStop: {exec: {command: [sh, -c, "sleep 0.5; echo preStop >>/shared/order"]}}
-		- {name: stubborn, args: ["trap '' TERM; touch /shared/deaf; while :; do sleep 0.1; done"], readinessProbe: {exec: {command: [ls, /shared/deaf]}, periodSeconds: 1}}`)
+		- name: stubborn
+		  args: ["trap '' TERM; touch /shared/deaf; while :; do sleep 0.1; done"]
+		  readinessProbe: {exec: {command: [ls, /shared/deaf]}, periodSeconds: 1, timeoutSeconds: 30}`)
 	pod := s.await(t, "graceful", ready)
 	// The finalizer keeps the Pod's last status in sight. The second deletion cuts the grace short.
 	s.sh(t, `kubectl patch pod graceful -p '{"metadata": {"finalizers": ["example.com/look"]}}'

@@ -23,10 +23,7 @@ import (
 	"github.com/keelson-io/keelson/internal/testenv"
 )
 
-const (
-	patience  = 2 * time.Minute
-	serverURL = "https://" + serverIP + ":6443"
-)
+const patience = 2 * time.Minute
 
 var built testenv.Keelson
 
@@ -87,20 +84,37 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	testenv.Program(t, "kubectl")
-	testenv.Program(t, "busybox")
-	s := &site{t: t, dir: t.TempDir(), network: newNetwork(t)}
-	s.server.start(s.command("exec keelson serve --storage memory --data-dir server --listen %s:6443", serverIP))
-	eventually(t, "the server is ready", func() bool {
-		_, err := os.Stat(s.kubeconfig())
-		return err == nil
-	})
-	config, err := clientcmd.BuildConfigFromFlags("", s.kubeconfig())
-	testenv.Must(t, err)
-	config.Dial, config.QPS = s.server.dial, -1
-	s.client = kubernetes.NewForConfigOrDie(config)
+	s := newEmptySite(t)
+	s.serve("memory", "server", 6443)
+	s.turnTo(6443)
 	return s
 }
+
+func newEmptySite(t *testing.T) *site {
+	testenv.Program(t, "kubectl")
+	testenv.Program(t, "busybox")
+	return &site{t: t, dir: t.TempDir(), network: newNetwork(t)}
+}
+
+// serve starts a server with a new data directory. Scripts use the kubeconfig in the one named "server".
+func (s *site) serve(storage, dataDir string, port int) *daemon {
+	server := s.server.start(s.command("exec keelson serve --storage '%s' --data-dir %s --listen %s:%d", storage, dataDir, serverIP, port))
+	eventually(s.t, "the server is ready", func() bool {
+		_, err := os.Stat(filepath.Join(s.dir, dataDir, "admin.kubeconfig"))
+		return err == nil
+	})
+	return server
+}
+
+// turnTo points the site's client at a server.
+func (s *site) turnTo(port int) {
+	config, err := clientcmd.BuildConfigFromFlags(serverAt(port), s.kubeconfig())
+	testenv.Must(s.t, err)
+	config.Dial, config.QPS = s.server.dial, -1
+	s.client = kubernetes.NewForConfigOrDie(config)
+}
+
+func serverAt(port int) string { return fmt.Sprintf("https://%s:%d", serverIP, port) }
 
 func (s *site) kubeconfig() string { return filepath.Join(s.dir, "server", "admin.kubeconfig") }
 
@@ -125,8 +139,27 @@ func (s *site) sh(t *testing.T, format string, args ...any) string {
 	return output
 }
 
+// shows repeats a script until its output has all the parts. A log may lag behind its container, and a tunnel
+// behind the Pods' status.
+func (s *site) shows(t *testing.T, script string, parts ...string) (output string) {
+	t.Helper()
+	shown := false
+	defer func() {
+		if !shown {
+			t.Logf("the last output: %s", output)
+		}
+	}()
+	eventually(t, fmt.Sprintf("%s shows %q", script, parts), func() bool {
+		var err error
+		output, err = s.server.run(s.command("%s", script))
+		shown = err == nil && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(output, part) })
+		return shown
+	})
+	return output
+}
+
 // join makes the node with the commands of the manual.
-func (s *site) join(runtime string) *site {
+func (s *site) join(runtime string, flags ...string) *site {
 	s.flags = "--data-dir node --name edge --runtime " + runtime
 	if runtime == "cri" {
 		s.containerd = newContainerd(s.t, s.node)
@@ -134,13 +167,15 @@ func (s *site) join(runtime string) *site {
 	}
 	steps := manual(s.t, "Joining", "sh")
 	s.sh(s.t, "%s", steps[0])
-	s.agent = s.node.start(s.command("exec %s %s --listen :10250 7>left-open", steps[1], s.flags))
+	s.agent = s.node.start(s.command("exec %s %s %s --listen :10250 7>left-open", steps[1], s.flags, strings.Join(flags, " ")))
 	eventually(s.t, "the node is Ready", func() bool {
 		node, _ := s.client.CoreV1().Nodes().Get(s.t.Context(), "edge", metav1.GetOptions{})
 		return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		})
 	})
+	// A node may be Ready before its tunnel is open.
+	s.shows(s.t, "kubectl get --raw /api/v1/nodes/edge/proxy/healthz", "ok")
 	return s
 }
 

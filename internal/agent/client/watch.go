@@ -23,26 +23,38 @@ func Watch[T any](ctx context.Context, c *Client, path string, query url.Values,
 	if err != nil {
 		return err
 	}
-	for decoder := jsontext.NewDecoder(response.Body); ; {
+	for decoder := jsontext.NewDecoder(response.Body, decoding()); ; {
 		var event struct {
 			Type   watch.EventType `json:"type"`
-			Object jsontext.Value  `json:"object"`
+			Object payload[T]      `json:"object"`
 		}
-		if err := json.UnmarshalDecode(decoder, &event); errors.Is(err, io.EOF) {
+		event.Object.of = &event.Type
+		switch err := json.UnmarshalDecode(decoder, &event); {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
-		}
-		if event.Type == watch.Error {
-			var status metav1.Status
-			if err := json.Unmarshal(event.Object, &status); err != nil {
-				return err
-			}
-			return &apierrors.StatusError{ErrStatus: status}
-		}
-		obj := new(T)
-		if err := json.Unmarshal(event.Object, obj); err != nil || !visit(event.Type, obj) {
-			return err
+		case event.Object.refusal != nil:
+			return &apierrors.StatusError{ErrStatus: *event.Object.refusal}
+		case event.Object.value == nil:
+			return errors.New("the watch has an event with no object")
+		case !visit(event.Type, event.Object.value):
+			return nil
 		}
 	}
+}
+
+// payload is the object of an event, decoded in the same pass. Servers write the event's type before it.
+type payload[T any] struct {
+	of      *watch.EventType
+	value   *T
+	refusal *metav1.Status
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (p *payload[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if *p.of == watch.Error {
+		return json.UnmarshalDecode(d, &p.refusal)
+	}
+	return json.UnmarshalDecode(d, &p.value)
 }

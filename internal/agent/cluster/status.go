@@ -17,6 +17,7 @@ import (
 
 const (
 	validTimeHeader = "Keelson-Valid-Time"
+	metadataOnly    = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 	// late is the age from which a report says when it held.
 	late = time.Second
 )
@@ -33,6 +34,7 @@ func (l *Link) Await(ctx context.Context, failures int) error {
 func (l *Link) SetStatus(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus, since time.Time) (string, error) {
 	request := client.Request{
 		Method: http.MethodPatch, Path: podPath(pod) + "/status", ContentType: string(types.StrategicMergePatchType), Body: patchOf(pod, status),
+		Accept: metadataOnly,
 	}
 	if time.Since(since) >= late {
 		request.Header = http.Header{validTimeHeader: {since.UTC().Format(time.RFC3339Nano)}}

@@ -105,7 +105,6 @@ func (s *Set) simulated() bool { return s.config.Dir == "" }
 
 // Put takes a Pod that is new or has changed, and keeps it. Calls of Put, Drop and Retain must not overlap.
 func (s *Set) Put(pod *corev1.Pod) {
-	pod.ManagedFields = nil
 	s.mu.Lock()
 	w, namesake := s.byUID[pod.UID], s.byName[nameOf(pod)]
 	s.mu.Unlock()

@@ -112,3 +112,13 @@ func TestANodeThatHasLostItsDataRunsNoFinishedContainerAgain(t *testing.T) {
 		t.Errorf("after %d and %d runs: %+v", len(w.runs[0]), len(w.runs[1]), w.status)
 	}
 }
+
+func TestAFinishedPodKeepsItsAddressOnANodeThatHasLostItsData(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c"}}}, Status: corev1.PodStatus{
+		Phase: corev1.PodSucceeded, PodIPs: []corev1.PodIP{{IP: "10.0.0.7"}},
+		ContainerStatuses: []corev1.ContainerStatus{{Name: "c", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}},
+	}}
+	if status := New(pod, time.Time{}).Status(pod, Node{Address: "10.0.0.1"}, time.Time{}); status.PodIP != "10.0.0.7" {
+		t.Errorf("its address is %s", status.PodIP)
+	}
+}

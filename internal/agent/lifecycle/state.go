@@ -111,6 +111,9 @@ func New(pod *corev1.Pod, now time.Time) *State {
 	if began := pod.Status.StartTime; began != nil {
 		s.Accepted = began.Time
 	}
+	for _, address := range pod.Status.PodIPs {
+		s.Addresses = append(s.Addresses, address.IP)
+	}
 	reports := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
 	for _, m := range s.members(pod) {
 		i := slices.IndexFunc(reports, func(r corev1.ContainerStatus) bool { return r.Name == m.spec.Name })

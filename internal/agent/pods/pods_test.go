@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -16,16 +18,21 @@ import (
 	"google.golang.org/grpc/health"
 	healthapi "google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/agent/engine/simulated"
+	"github.com/keelson-io/keelson/internal/agent/inputs"
+	"github.com/keelson-io/keelson/internal/testenv"
 )
 
 // diary is a sink that notes what it is told.
 type diary struct {
-	began   time.Time
-	mu      sync.Mutex
-	fault   error
-	entries []string
+	began time.Time
+	mu    sync.Mutex
+	fault error
+	// turn is how long each call must wait, and stalled how long it then takes.
+	turn, stalled time.Duration
+	entries       []string
 }
 
 func (d *diary) fail(err error) {
@@ -34,12 +41,27 @@ func (d *diary) fail(err error) {
 	d.fault = err
 }
 
-func (*diary) Await(ctx context.Context, failures int) error {
-	sleep(ctx, time.Duration(min(failures, 1))*time.Minute)
+func (d *diary) slow(turn, stalled time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.turn, d.stalled = turn, stalled
+}
+
+func (d *diary) delays() (turn, stalled time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.turn, d.stalled
+}
+
+func (d *diary) Await(ctx context.Context, failures int) error {
+	turn, _ := d.delays()
+	sleep(ctx, turn+time.Duration(min(failures, 1))*time.Minute)
 	return ctx.Err()
 }
 
-func (d *diary) SetStatus(_ context.Context, _ *corev1.Pod, status *corev1.PodStatus, since time.Time) (string, error) {
+func (d *diary) SetStatus(ctx context.Context, _ *corev1.Pod, status *corev1.PodStatus, since time.Time) (string, error) {
+	_, stalled := d.delays()
+	sleep(ctx, stalled)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if c := status.ContainerStatuses[0]; d.fault == nil {
@@ -81,6 +103,63 @@ func TestABurstIsOneReportAndAnOutageIsToldInOrderWithItsTimes(t *testing.T) {
 		pass(time.Hour)
 		if want := []string{"0s 0 true", "5s 1 true", "25s 1 false", "35s 2 true"}; !slices.Equal(d.entries, want) {
 			t.Errorf("got %q, want %q", d.entries, want)
+		}
+	})
+}
+
+func TestChangesThatWaitForTheirTurnBecomeOneButNotThoseBehindAStalledCall(t *testing.T) {
+	for _, c := range []struct {
+		turn, stalled time.Duration
+		want          []string
+	}{
+		{turn: time.Minute, want: []string{"0s 0 true", "35s 2 true"}},
+		{stalled: time.Minute, want: []string{"0s 0 true", "5s 1 true", "25s 1 false", "35s 2 true"}},
+	} {
+		withPod(t, func(t *testing.T, d *diary, runtime *simulated.Runtime) {
+			pass(5 * time.Second)
+			d.slow(c.turn, c.stalled)
+			for range 2 {
+				runtime.Fail()
+				pass(20 * time.Second)
+			}
+			if pass(time.Hour); !slices.Equal(d.entries, c.want) {
+				t.Errorf("got %q, want %q", d.entries, c.want)
+			}
+		})
+	}
+}
+
+// slowSource takes a second for a Secret.
+type slowSource struct{ inputs.Source }
+
+func (slowSource) Data(ctx context.Context, _, _, _ string) (map[string][]byte, error) {
+	sleep(ctx, time.Second)
+	return map[string][]byte{"key": []byte("sesame")}, nil
+}
+
+func (slowSource) Services(context.Context, string) ([]corev1.Service, error) { return nil, nil }
+
+func TestARefreshLeavesNoSecretOfAPodThatHasGoneMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		set, err := Open(Config{
+			Runtime: simulated.New(0), Dir: dir, Node: inputs.Node{Source: slowSource{}}, Sink: &diary{}, Logger: slog.New(slog.DiscardHandler),
+		})
+		testenv.Must(t, err)
+		go set.Run(t.Context())
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "a"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c"}}}}
+		for _, name := range []string{"first", "second"} {
+			pod.Spec.Volumes = append(pod.Spec.Volumes,
+				corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}})
+		}
+		set.Put(pod)
+		pass(refreshEvery + time.Second/2)
+		_, err = os.Stat(filepath.Join(dir, "a", "volumes", "second", "key"))
+		testenv.Must(t, err)
+		set.Drop(pod.UID)
+		pass(time.Minute)
+		if left, _ := filepath.Glob(filepath.Join(dir, "*")); len(left) > 0 {
+			t.Errorf("%q is left", left)
 		}
 	})
 }

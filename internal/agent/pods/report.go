@@ -16,6 +16,8 @@ const (
 	burst = time.Second
 	// gather is how long the first report after a quiet spell waits for the rest of its burst.
 	gather = 100 * time.Millisecond
+	// stall is how long a call may take before the time that it took counts as an outage.
+	stall = 5 * time.Second
 	// maxReports bounds those that wait for one Pod. The oldest are given up.
 	maxReports = 100
 )
@@ -134,6 +136,8 @@ func agrees(shown, own *corev1.PodStatus) bool {
 
 // report gives the queued workers one call each in turn, so that a Pod with much to tell holds up no other.
 func (s *Set) report(ctx context.Context) {
+	// steady is since when the sink has answered every call, and promptly.
+	steady := time.Now()
 	for failures := 0; ctx.Err() == nil; {
 		w := s.dequeue()
 		if w == nil {
@@ -147,7 +151,15 @@ func (s *Set) report(ctx context.Context) {
 		if s.config.Sink.Await(ctx, failures) != nil {
 			return
 		}
-		if w.tell(ctx) {
+		if failures == 0 {
+			w.skipOutdated(steady)
+		}
+		began := time.Now()
+		done := w.tell(ctx)
+		if failures > 0 || time.Since(began) > stall {
+			steady = time.Now()
+		}
+		if done {
 			failures = 0
 		} else {
 			failures++
@@ -163,6 +175,16 @@ func (s *Set) dequeue() (w *worker) {
 		s.queue = slices.Delete(s.queue, 0, 1)
 	}
 	return w
+}
+
+// skipOutdated keeps only the newest report if all are from after a time. They have then waited for nothing but their
+// turn, and a Pod that changes faster than its node may write would fall ever further behind.
+func (w *worker) skipOutdated(since time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.Reports) > 1 && !w.Reports[0].At.Before(since) {
+		w.Reports = slices.Delete(w.Reports, 0, len(w.Reports)-1)
+	}
 }
 
 // tell makes one call, and reports whether it is over and done with.

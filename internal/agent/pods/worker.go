@@ -35,6 +35,8 @@ type worker struct {
 	timer  *time.Timer
 	// abort gives up the Prepare and the Starts that are under way.
 	abort map[lifecycle.Action]context.CancelFunc
+	// refreshing counts the refreshes under way, which would make the Pod's folder again if it were removed.
+	refreshing int
 	// saved is the digest of what is on disk.
 	saved [32]byte
 	reporting
@@ -88,7 +90,7 @@ func (w *worker) step(change func()) {
 	change()
 	now := time.Now()
 	actions, wake := w.State.Next(w.Pod, now)
-	if w.Gone && w.State.Released {
+	if w.Gone && w.State.Released && w.refreshing == 0 {
 		w.remove()
 		return
 	}
@@ -162,7 +164,9 @@ func (w *worker) refresh() {
 	if w.inputs == nil || !w.State.Prepared || w.State.Ending != nil {
 		return
 	}
+	w.refreshing++
 	w.set.tasks.Go(func() {
+		defer w.step(func() { w.refreshing-- })
 		if err := w.inputs.Refresh(w.set.ctx, w.current()); err != nil && w.set.ctx.Err() == nil {
 			w.warn("cannot refresh a Pod's files", err)
 		}

@@ -90,14 +90,15 @@ func (p *Plan) Apply(ctx context.Context, report func(*Step)) error {
 		var failed []*Step
 		for _, s := range pending {
 			whole, err := p.perform(ctx, s)
-			if s.Error = ""; err != nil && !client.IsRefusal(err) && !errors.Is(err, errMoved) {
+			switch s.Error = ""; {
+			case err != nil && !client.IsRefusal(err) && !errors.Is(err, errMoved):
 				s.Error = err.Error()
 				return fmt.Errorf("%s: %w", s, err)
-			} else if err != nil {
+			case err != nil:
 				s.Error, failed = advise(s, err), append(failed, s)
-			} else if whole {
+			case whole:
 				report(s)
-			} else {
+			default:
 				unlinked = append(unlinked, s)
 			}
 		}

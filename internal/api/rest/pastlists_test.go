@@ -23,12 +23,13 @@ func TestFewListsOfThePastAreReadAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lists pastLists
 		begun, end := make(chan struct{}, 10), make(chan struct{})
+		failing := func() (*state.Recalled, error) {
+			begun <- struct{}{}
+			<-end
+			return nil, errors.New("the store is away")
+		}
 		for range cap(begun) {
-			go lists.read(t.Context(), nil, recollection{}, func() (*state.Recalled, error) {
-				begun <- struct{}{}
-				<-end
-				return nil, errors.New("the store is away")
-			})
+			go func() { _, _ = lists.read(t.Context(), nil, recollection{}, failing) }()
 		}
 		if synctest.Wait(); len(begun) != mostPastReads {
 			t.Errorf("%d reads run at once", len(begun))

@@ -12,8 +12,11 @@ import (
 )
 
 const (
-	// maxPools bounds the pools of connections, of which each CA bundle and port of a Service has one.
-	maxPools = 256
+	// Each CA bundle and port of a Service has a pool of connections. A workspace that needs more than its limit starts
+	// anew, which no other notices.
+	maxRootPools, maxTenantPools = 256, 64
+	// idleTime is how long an unused connection stays open, and a workspace's pools outlast its last call.
+	idleTime = 90 * time.Second
 	// patience is how long one of several servers may be silent before a call goes to another. It leaves room
 	// for that within a webhook's default time-out of ten seconds.
 	patience = 4 * time.Second
@@ -24,15 +27,20 @@ type Client struct {
 	// Egress is where workspaces other than the root may connect. It must not change once the Client is in use.
 	Egress Egress
 
-	mu    sync.Mutex
-	pools map[poolKey]*pool
+	mu          sync.Mutex
+	byWorkspace map[int64]*pools
+}
+
+// pools are those of one workspace. No other uses their connections.
+type pools struct {
+	byKey  map[poolKey]*pool
+	retire *time.Timer
 }
 
 // poolKey is what makes a connection acceptable. An empty serverName stands for the URL's host.
 type poolKey struct {
 	bundle, serverName string
 	port               int32
-	workspace          int64
 	insecure           bool
 	certificate        *tls.Certificate
 }
@@ -47,9 +55,7 @@ type pool struct {
 // Transport returns what takes a request, whose URL it may change, to a server of the target. Connections are kept by
 // endpoint, so one that has left its Service gets no further call.
 func (c *Client) Transport(cluster kind.Reader, target Target) (_ http.RoundTripper, err error) {
-	key := poolKey{
-		bundle: string(target.CABundle), workspace: cluster.WorkspaceID(), insecure: target.Insecure, certificate: target.Certificate,
-	}
+	key := poolKey{bundle: string(target.CABundle), insecure: target.Insecure, certificate: target.Certificate}
 	var servers []string
 	if s := target.Service; s != nil {
 		if servers, err = Resolve(cluster, *s); err != nil {
@@ -59,7 +65,7 @@ func (c *Client) Transport(cluster kind.Reader, target Target) (_ http.RoundTrip
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p, err := c.pool(key)
+	p, err := c.pool(cluster.WorkspaceID(), key)
 	switch {
 	case err != nil:
 		return nil, err
@@ -104,8 +110,30 @@ func (t toAny) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.balancer.RoundTrip(request)
 }
 
-func (c *Client) pool(key poolKey) (*pool, error) {
-	if p := c.pools[key]; p != nil {
+// poolsOf returns a workspace's pools, and keeps them for a while from now.
+func (c *Client) poolsOf(workspace int64) *pools {
+	if own := c.byWorkspace[workspace]; own != nil {
+		own.retire.Reset(idleTime)
+		return own
+	}
+	own := &pools{byKey: map[poolKey]*pool{}}
+	own.retire = time.AfterFunc(idleTime, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if own.drop(); c.byWorkspace[workspace] == own {
+			delete(c.byWorkspace, workspace)
+		}
+	})
+	if c.byWorkspace == nil {
+		c.byWorkspace = map[int64]*pools{}
+	}
+	c.byWorkspace[workspace] = own
+	return own
+}
+
+func (c *Client) pool(workspace int64, key poolKey) (*pool, error) {
+	own := c.poolsOf(workspace)
+	if p := own.byKey[key]; p != nil {
 		return p, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: key.serverName}
@@ -119,34 +147,35 @@ func (c *Client) pool(key poolKey) (*pool, error) {
 			return nil, ErrBundle
 		}
 	}
-	if len(c.pools) == maxPools {
-		c.dropPools()
+	if n := len(own.byKey); n == maxRootPools || workspace != 0 && n == maxTenantPools {
+		own.drop()
 	}
-	if c.pools == nil {
-		c.pools = map[poolKey]*pool{}
-	}
-	c.pools[key] = &pool{transport: &http.Transport{
+	own.byKey[key] = &pool{transport: &http.Transport{
 		TLSClientConfig: config, TLSHandshakeTimeout: 30 * time.Second,
-		DialContext:         c.Dialer(key.workspace),
-		MaxIdleConnsPerHost: 64, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 64 << 10,
+		DialContext:         c.Dialer(workspace),
+		MaxIdleConnsPerHost: 64, IdleConnTimeout: idleTime, MaxResponseHeaderBytes: 64 << 10,
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second},
 	}}
-	return c.pools[key], nil
+	return own.byKey[key], nil
 }
 
 // Close ends the connections that no call is using.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.dropPools()
+	for _, own := range c.byWorkspace {
+		own.retire.Stop()
+		own.drop()
+	}
+	c.byWorkspace = nil
 	return nil
 }
 
-func (c *Client) dropPools() {
-	for _, p := range c.pools {
+func (own *pools) drop() {
+	for _, p := range own.byKey {
 		if p.transport.CloseIdleConnections(); p.balancer != nil {
 			p.balancer.CloseIdleConnections()
 		}
 	}
-	c.pools = nil
+	clear(own.byKey)
 }

@@ -87,6 +87,7 @@ func TestDeletingAWorkspaceEndsItsWatchesAndErasesItAlsoAcrossARestart(t *testin
 	again.Must(404, "GET", tenantMaps+"/held", "")
 	again.Get(rbacV1 + "/clusterroles/view")
 	wantText(t, "a watch from before", watchOf(t, again, tenantMaps+"?watch=true&resourceVersion="+before)(), "ERROR Expired")
+	again.Must(410, "GET", tenantMaps+"?resourceVersionMatch=Exact&resourceVersion="+before, "")
 }
 
 func TestNoWriteLandsAfterAWorkspaceIsDeleted(t *testing.T) {

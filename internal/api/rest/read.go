@@ -111,6 +111,9 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 		return nil, err
 	}
 	view, err := s.reach(ctx, r, atLeast)
+	if err == nil {
+		err = r.checkTenancy(view, p.Revision)
+	}
 	if err != nil {
 		return nil, err
 	}

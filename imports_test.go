@@ -37,6 +37,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/atomicfile": {},
 		"internal/bytesize":   {},
 		"internal/recent":     {},
+		"internal/tenantlog":  {},
 		"internal/fieldpath":  {},
 		"internal/refs":       {"kind", "internal/fieldpath"},
 		"internal/gokind":     {"kind", "internal/fieldpath", "internal/refs", "internal/state", "internal/api", "internal/kinds/crd"},
@@ -66,9 +67,9 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/trial":      {"internal/script", "internal/manifest", "internal/configfile", "internal/api/codec", "internal/kinds/own"},
 		"internal/guard":      {"internal/recent", "kind", "internal/script", "internal/configfile", "internal/webhook", "internal/quota"},
 		"internal/kinds":      {"internal/bytesize", "kind", "internal/fieldpath", "internal/refs", "internal/webhook", "internal/guard"},
-		"internal/api":        {"internal/bytesize", "internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/api":        {"internal/tenantlog", "internal/bytesize", "internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
-		"internal/controller": {"internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/controller": {"internal/tenantlog", "internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}
 	for _, p := range goList(t, "./cmd/keelson") {
 		from, own := strings.CutPrefix(p[0], module+"/")

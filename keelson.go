@@ -36,6 +36,7 @@ import (
 	"github.com/keelson-io/keelson/internal/metrics"
 	"github.com/keelson-io/keelson/internal/script"
 	"github.com/keelson-io/keelson/internal/state"
+	"github.com/keelson-io/keelson/internal/tenantlog"
 	"github.com/keelson-io/keelson/internal/webhook"
 )
 
@@ -96,7 +97,9 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	s.life.onStop(webhooks.Close)
 	scripts := new(script.Pool)
 	s.life.onStop(scripts.Close)
-	caller := hooks.Caller{Client: webhooks, Logger: config.Logger, Observe: s.figures.WebhookCalled}
+	caller := hooks.Caller{
+		Client: webhooks, Logger: config.Logger, TenantLogger: tenantlog.New(config.Logger), Observe: s.figures.WebhookCalled,
+	}
 	admission, err := admit.Standard(config.DisabledAdmission, slices.Contains(controllers, "resourcequota"), caller, scripts)
 	if err != nil {
 		return err

@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+
+	"github.com/keelson-io/keelson/internal/tenantlog"
 )
 
 // Controller keeps one thing about a cluster true. Each workspace has a value of its own, which is to be small, and to do
@@ -45,7 +47,7 @@ func Run(ctx context.Context, server http.Handler, logger *slog.Logger, construc
 	for _, construct := range constructors {
 		w.controllers = append(w.controllers, construct(w.Env))
 	}
-	below := &tenants{root: w.Env, constructors: constructors}
+	below := &tenants{root: w.Env, constructors: constructors, logger: tenantlog.New(logger)}
 	below.wanted = sync.OnceFunc(func() { all.running.Go(func() { below.run(ctx) }) })
 	w.controllers = append(w.controllers, below)
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
@@ -35,6 +36,8 @@ const (
 type tenants struct {
 	root         Env
 	constructors []Constructor
+	// logger is for the failures within workspaces.
+	logger *slog.Logger
 	// wanted starts run, once.
 	wanted     func()
 	discovered recent.Map[*Discovery, discovered]
@@ -135,7 +138,7 @@ func (t *tenants) admit(name string) *tenant {
 	client := &Client{server: t.root.server, prefix: "/clusters/" + name}
 	w := &tenant{resources: map[schema.GroupResource]*Resource{}, env: Env{
 		Client: client, Discovery: &Discovery{client: client, kept: &t.discovered},
-		Logger: t.root.Logger, Workspace: name, crew: &crew{staff: t.root.crew.staff},
+		Logger: t.logger.With("workspace", name), Workspace: name, crew: &crew{staff: t.root.crew.staff},
 	}}
 	for _, construct := range t.constructors {
 		w.controllers = append(w.controllers, construct(w.env))

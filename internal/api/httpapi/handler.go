@@ -31,6 +31,7 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/recent"
+	"github.com/keelson-io/keelson/internal/tenantlog"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -39,6 +40,8 @@ type Handler struct {
 	service       *rest.Service
 	authenticator Authenticator
 	logger        *slog.Logger
+	// tenantLogger is for the failures of requests below the root.
+	tenantLogger *slog.Logger
 	// audit is nil unless the server audits.
 	audit *audit.Log
 	// gate is nil if the server has no flow control.
@@ -75,7 +78,7 @@ type Authenticator interface {
 func New(service *rest.Service, authenticator Authenticator, logger *slog.Logger) *Handler {
 	draining, drain := context.WithCancel(context.Background())
 	h := &Handler{
-		service: service, authenticator: authenticator, logger: logger,
+		service: service, authenticator: authenticator, logger: logger, tenantLogger: tenantlog.New(logger),
 		metrics:  newMetrics(),
 		draining: draining, drain: drain,
 		documents: sync.OnceValue(func() *openapi.Documents { return openapi.New(nil, build.Kubernetes) }),
@@ -276,7 +279,11 @@ func (h *Handler) fail(x *exchange, err error) {
 			// A webhook or a policy may have worded it.
 			err = errors.New("told only to the client, as it may quote a confidential value")
 		}
-		h.logger.Error("a request failed", "method", x.r.Method, "path", x.r.URL.Path, "error", err)
+		logger := h.logger
+		if x.workspace != 0 {
+			logger = h.tenantLogger.With("workspace", x.workspaceName)
+		}
+		logger.Error("a request failed", "method", x.r.Method, "path", x.r.URL.Path, "error", err)
 	}
 	x.answerStatus(status)
 }

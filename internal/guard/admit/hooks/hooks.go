@@ -30,7 +30,8 @@ const (
 // Caller is what both rules need to reach webhooks.
 type Caller struct {
 	Client *webhook.Client
-	Logger *slog.Logger
+	// Logger is told of the root's webhooks, and TenantLogger of all others.
+	Logger, TenantLogger *slog.Logger
 	// Observe, if set, is told of each call.
 	Observe func(workspace int64, name string, mutating, rejected, failed bool, took time.Duration)
 }
@@ -107,7 +108,11 @@ func (c Caller) settle(r *match.Request, h *hook, key string, err error) error {
 	r.Annotate(key, h.name)
 	now, last := time.Now().Unix(), h.lastLogged.Load()
 	if now-last >= logSeconds && h.lastLogged.CompareAndSwap(last, now) {
-		c.Logger.Warn("a webhook failed, and is ignored", "configuration", h.configuration, "webhook", h.name, "error", err)
+		logger := c.Logger
+		if id := r.WorkspaceID(); id != 0 {
+			logger = c.TenantLogger.With("workspaceID", id)
+		}
+		logger.Warn("a webhook failed, and is ignored", "configuration", h.configuration, "webhook", h.name, "error", err)
 	}
 	return nil
 }

@@ -62,7 +62,15 @@ func (s *Store) Tidy(ctx context.Context) error {
 		notify(s.untidy) // Only the compactor knows how far the other servers may be behind.
 		return nil
 	}
-	return s.log.Tidy(ctx, s.revision(), time.Now().Add(-s.policy.longestAge))
+	// Deletions are quick, and a whole collection may go while one round runs.
+	const mostRounds = 4
+	for round, tidied := 0, int64(-1); round < mostRounds && tidied != s.revision(); round++ {
+		tidied = s.revision()
+		if err := s.log.Tidy(ctx, tidied, time.Now().Add(-s.policy.longestAge)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // loss is what dropping the past of one change frees.

@@ -45,7 +45,7 @@ func (f *fleet) count(ctx context.Context) (c counts, err error) {
 // weather measures a storm from its cause until it has settled. Another client reads and writes for as long as there is
 // a server, on a fixed schedule, so that a slow answer delays no later request.
 func (f *fleet) weather(ctx context.Context, name string, other *client, cause func(context.Context) (func() (bool, error), error)) error {
-	began := time.Now()
+	began, unknown := time.Now(), f.observer.tally().unknown
 	settled, err := cause(ctx)
 	if err != nil {
 		return err
@@ -82,6 +82,7 @@ func (f *fleet) weather(ctx context.Context, name string, other *client, cause f
 	f.note(name+": the simulation's CPU, s", (agentsAfter - agentsBefore).Seconds())
 	f.note(name+": another client's p99, ms", milliseconds(percentile(latencies, 99)))
 	f.note(name+": its failed requests", float64(failed))
+	f.note(name+": nodes marked Unknown", float64(f.observer.tally().unknown-unknown))
 	return nil
 }
 

@@ -165,7 +165,7 @@ func TestSlowReadersAndOpenWatchesHoldNoSeat(t *testing.T) {
 			`current_executing_seats{flow_schema="global-default",priority_level="global-default"} 0`)
 	})
 
-	watch, err := s.Open("GET", s.maps("default")+"?watch=true&fieldSelector=metadata.name%3Dm0", "", asNed)
+	watch, err := s.Open("GET", s.maps("default")+"?watch=true&fieldSelector=metadata.name%3Dm0", "", asNed) //nolint:bodyclose // It is closed below.
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -188,7 +188,7 @@ func TestAUserOfTheRootHasInAWorkspaceOnlyWhatIsGranted(t *testing.T) {
 
 func TestTheWebhooksOfAWorkspaceReachOnlyWhatTheOperatorAllows(t *testing.T) {
 	var connections atomic.Int32
-	hook := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "", 418) }))
+	hook := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "", http.StatusTeapot) }))
 	hook.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			connections.Add(1)
@@ -249,7 +249,9 @@ func TestTheAuditLogTellsATenantFromTheRootsUserOfTheSameName(t *testing.T) {
 	root := controllertest.StartWith(t, keelson.Config{Audit: audit, Controllers: []string{"none"}})
 	tenantOf(root, "a").Get("/api/v1/secrets?limit=1")
 	root.In("a").Must(200, "GET", "/api/v1/secrets?limit=2", "")
-	root.Stop()
+	if err := root.Stop(); err != nil {
+		t.Fatal(err)
+	}
 	var got []string
 	for line := range strings.Lines(string(ok(os.ReadFile(audit.Path))(t))) {
 		var event struct {

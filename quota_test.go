@@ -71,9 +71,9 @@ func sizedMap(name string, bytes int) string {
 }
 
 // fill creates objects until one is refused, and returns how many it has made and the refusal.
-func (l limited) fill(namespace, prefix string, bytes int) (int, servertest.Reply) {
+func (l limited) fill(prefix string, bytes int) (int, servertest.Reply) {
 	for i := range 10_000 {
-		if reply := l.Do("POST", l.maps(namespace), sizedMap(fmt.Sprint(prefix, i), bytes)); reply.Code != 201 {
+		if reply := l.Do("POST", l.maps("default"), sizedMap(fmt.Sprint(prefix, i), bytes)); reply.Code != 201 {
 			return i, reply
 		}
 	}
@@ -202,8 +202,8 @@ func TestATenantCannotRaiseRemoveOrDodgeAQuotaFromAbove(t *testing.T) {
 	full.Must(404, "DELETE", full.prefix+storageQuotas+"/every", "")
 	full.Must(422, "POST", full.prefix+storageQuotas, `{"metadata":{"name":"x"},"spec":{"workspace":"other","hard":{"objects":0}}}`)
 	full.quota("every", `{"hard":{"bytes":"1Gi"}}`)
-	full.fill("default", "large", 5000)
-	_, refusal := full.fill("default", "small", 0)
+	full.fill("large", 5000)
+	_, refusal := full.fill("small", 0)
 	wantRefusal(t, refusal, 403, `the root's StorageQuota "every"`, "51200 bytes")
 
 	ballast := fmt.Sprintf(`"annotations":{"k":%q}`, noise(5000))
@@ -324,7 +324,7 @@ func TestHistoryGivesWayOldestFirstAndOnlyTheTenantsOwn(t *testing.T) {
 			t.Fatalf("the usage has reached %+v", used)
 		}
 	}
-	s.fill("default", "m", bytes)
+	s.fill("m", bytes)
 	used := s.used("default", "")
 	if used.LiveBytes < limit-bytes-1000 || used.LiveBytes+used.HistoryBytes > limit || s.used("kube-public", "") != neighbour {
 		t.Errorf("at the first refusal the usage is %+v, and the neighbour's %+v", used, s.used("kube-public", ""))
@@ -404,13 +404,13 @@ func TestAWorkspaceWithNoQuotaLeavesRoomForTheOthers(t *testing.T) {
 	for range 60 {
 		large.Must(200, "PUT", large.maps("default")+"/x", sizedMap("x", 100_000))
 	}
-	_, refusal := large.fill("default", "m", 100_000)
+	_, refusal := large.fill("m", 100_000)
 	wantRefusal(t, refusal, 507, "close to its storage limit of 4194304 bytes")
 	small.Must(201, "POST", small.maps("default"), sizedMap("more", 100_000))
 	if kept := small.used("default", "configmaps").HistoryBytes; kept < 1000 {
 		t.Errorf("the small workspace has %d bytes of history left", kept)
 	}
-	_, refusal = root.fill("default", "m", 100_000)
+	_, refusal = root.fill("m", 100_000)
 	wantRefusal(t, refusal, 507, "storage limit is 4194304 bytes", "--storage-limit")
 }
 
@@ -423,7 +423,7 @@ func TestGrowthIsRefusedBeforeTheDiskIsFull(t *testing.T) {
 	t.Cleanup(func() { _ = log.Close() })
 	s := startLimited(t, keelson.Config{Storage: log})
 	const bytes = 200_000
-	made, refusal := s.fill("default", "m", bytes)
+	made, refusal := s.fill("m", bytes)
 	if wantRefusal(t, refusal, 507, "all that its store has room for"); made*bytes < 10<<20 {
 		t.Errorf("only %d objects fit", made)
 	}
@@ -431,7 +431,7 @@ func TestGrowthIsRefusedBeforeTheDiskIsFull(t *testing.T) {
 		s.Must(200, "PUT", s.maps("default")+"/m0", sizedMap("m0", bytes))
 	}
 	s.Must(200, "DELETE", s.maps("default"), "")
-	if again, _ := s.fill("default", "m", bytes); again < made*3/4 {
+	if again, _ := s.fill("m", bytes); again < made*3/4 {
 		t.Errorf("%d objects fit at first, and %d after all were deleted", made, again)
 	}
 }

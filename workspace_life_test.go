@@ -44,7 +44,7 @@ func TestDeletingAWorkspaceEndsItsWatchesAndErasesItAlsoAcrossARestart(t *testin
 	config := keelson.Config{Storage: log, StorageFor: map[string]storage.Log{"events": apart}, Controllers: []string{"none"}}
 	root := controllertest.StartWith(t, config)
 	a, b := tenantOf(root, "a"), tenantOf(root, "b")
-	id := idOf(root, "a")
+	id := idOfA(root)
 	for _, c := range []*controllertest.Cluster{a, b} {
 		c.Create(tenantMaps, "{metadata: {name: held, finalizers: [example.com/never]}}")
 		c.Patch(tenantMaps+"/held", `{"data":{"a":"b"}}`)
@@ -65,7 +65,9 @@ func TestDeletingAWorkspaceEndsItsWatchesAndErasesItAlsoAcrossARestart(t *testin
 	root.In("a").Must(404, "POST", tenantMaps, named("late"))
 	root.Must(409, "POST", workspaces, named("a"))
 	<-log.stalled
-	root.Stop()
+	if err := root.Stop(); err != nil {
+		t.Fatal(err)
+	}
 
 	log.stalls.Store(nil)
 	root = controllertest.StartWith(t, config)
@@ -81,8 +83,8 @@ func TestDeletingAWorkspaceEndsItsWatchesAndErasesItAlsoAcrossARestart(t *testin
 	root.In("b").Must(200, "GET", tenantEvents+"/e", "")
 
 	again := tenantOf(root, "a")
-	if idOf(root, "a") <= id {
-		t.Errorf("the id %d follows %d", idOf(root, "a"), id)
+	if idOfA(root) <= id {
+		t.Errorf("the id %d follows %d", idOfA(root), id)
 	}
 	again.Must(404, "GET", tenantMaps+"/held", "")
 	again.Get(rbacV1 + "/clusterroles/view")
@@ -96,7 +98,7 @@ func TestNoWriteLandsAfterAWorkspaceIsDeleted(t *testing.T) {
 	one, two := controllertest.StartWith(t, config), controllertest.StartWith(t, config)
 	for range 5 {
 		one.Create(workspaces, named("a"))
-		id := idOf(one, "a")
+		id := idOfA(one)
 		var writers, begun sync.WaitGroup
 		for i := range 8 {
 			begun.Add(1)

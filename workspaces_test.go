@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net/http"
 	"runtime"
 	"strings"
 	"testing"
@@ -30,9 +31,9 @@ func tenantOf(root *controllertest.Cluster, name string) *controllertest.Cluster
 // watchOf opens a watch, and returns what reads its next event: the type and the object's name, or "" at its end.
 func watchOf(t *testing.T, c *controllertest.Cluster, path string) (next func() string) {
 	t.Helper()
-	response := ok(c.Open("GET", path, ""))(t)
+	response := ok(c.Open("GET", path, ""))(t) //nolint:bodyclose // Cleanup closes it.
 	t.Cleanup(func() { response.Body.Close() })
-	if response.StatusCode != 200 {
+	if response.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %s", path, ok(io.ReadAll(response.Body))(t))
 	}
 	lines := bufio.NewReader(response.Body)
@@ -70,13 +71,13 @@ func TestAWorkspaceHasTheStandardObjectsOfTheRootAndStoresOne(t *testing.T) {
 	} {
 		controllertest.Until(t, path+" of the root", names(a, path), func() string { return names(root, path) })
 	}
-	if stored := storedFor(t, log, idOf(root, "a")); len(stored) != 1 {
+	if stored := storedFor(t, log, idOfA(root)); len(stored) != 1 {
 		t.Errorf("a new workspace has stored %v", stored)
 	}
 }
 
-func idOf(root *controllertest.Cluster, name string) (id int64) {
-	fmt.Sscan(root.Get(workspaces+"/"+name).At("status.id"), &id)
+func idOfA(root *controllertest.Cluster) (id int64) {
+	_, _ = fmt.Sscan(root.Get(workspaces+"/a").At("status.id"), &id)
 	return id
 }
 
@@ -115,7 +116,9 @@ func TestAStandardObjectIsEditedDeletedAndMadeAgainInOneWorkspaceAlone(t *testin
 	wantText(t, "the role next door", string(b.Get(view).Body), string(standard.Body))
 	wantText(t, "the watch", live()+", "+live()+", "+live(), "MODIFIED view, DELETED view, ADDED view")
 
-	root.Stop()
+	if err := root.Stop(); err != nil {
+		t.Fatal(err)
+	}
 	root = controllertest.StartWith(t, config)
 	a = root.With(root.In("a"))
 	a.Must(404, "GET", roles+"/edit", "")
@@ -154,11 +157,15 @@ func TestTheControllersWorkInEachWorkspaceOnItsOwnKinds(t *testing.T) {
 	a.Await(rbacV1+"/clusterroles/view", "rules.0.resources.0", "things")
 
 	// What happens while no controller runs is made good at their start.
-	root.Stop()
+	if err := root.Stop(); err != nil {
+		t.Fatal(err)
+	}
 	root = controllertest.StartWith(t, keelson.Config{Storage: config.Storage, Controllers: []string{"none"}})
 	root.In("b").Must(200, "DELETE", things+"/owner", "")
 	root.In("b").Must(200, "DELETE", inDefault+"/serviceaccounts/default", "")
-	root.Stop()
+	if err := root.Stop(); err != nil {
+		t.Fatal(err)
+	}
 	root = controllertest.StartWith(t, config)
 	b = root.With(root.In("b"))
 	b.AwaitGone(tenantMaps + "/owned")

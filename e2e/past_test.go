@@ -23,7 +23,8 @@ func TestTheHistoryPageRunsAsItSays(t *testing.T) {
 	bin := filepath.Join(home, ".local", "bin")
 	testenv.Must(t, os.MkdirAll(bin, 0o700))
 	path := []string{bin, filepath.Dir(built.Path(t)), filepath.Dir(testenv.Program(t, "kubectl")), os.Getenv("PATH")}
-	env := append(u.env, "HOME="+home, "TZ=UTC", "PATH="+strings.Join(path, string(os.PathListSeparator)))
+	env := append([]string{}, u.env...)
+	env = append(env, "HOME="+home, "TZ=UTC", "PATH="+strings.Join(path, string(os.PathListSeparator)))
 
 	revision, moment := regexp.MustCompile(`\b[56]\d{3}\b`), regexp.MustCompile(`2030-[-\dT:\\.]+Z`)
 	real, ran := map[string]string{}, 0

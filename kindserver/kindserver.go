@@ -88,7 +88,7 @@ func Run(ctx context.Context, config Config) error {
 	defer keelson.http.CloseIdleConnections()
 	err = serve(ctx, keelson, kinds, registration, listener, config.Logger)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // The end of ctx is the cause of err, and the way to stop.
+		return nil // The end of ctx is the cause of err, and the way to stop.
 	}
 	return err
 }

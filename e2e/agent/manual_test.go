@@ -19,12 +19,11 @@ func TestAFolderRunsWithNoServerAsTheManualSays(t *testing.T) {
 	steps, manifest := manual(t, section, "sh"), manual(t, section, "yaml")[0]
 	file := filepath.Join(s.dir, "pods", "clock.yaml")
 	writeFile(t, file, "\ufeff"+strings.ReplaceAll(manifest, "\n", "\r\n"))
-	shows := func(parts ...string) (output string) {
+	shows := func(parts ...string) {
 		eventually(t, "the files show "+strings.Join(parts, " and "), func() bool {
-			output, _ = s.node.run(s.command("%s", steps[1]))
+			output, _ := s.node.run(s.command("%s", steps[1]))
 			return strings.Contains(output, parts[0]) && strings.Contains(output, parts[1])
 		})
-		return output
 	}
 	agent := s.node.start(s.command("exec %s", steps[0]))
 	shows(`"phase": "Running"`, "F tick")
@@ -33,8 +32,8 @@ func TestAFolderRunsWithNoServerAsTheManualSays(t *testing.T) {
 	if wantIn(t, second, "in use by process"); err == nil {
 		t.Error("a second agent took the data directory")
 	}
-	writeFile(t, file, strings.Replace(manifest, "containers:", "contianers:", 1))
-	eventually(t, "the mistake is logged", func() bool { return strings.Contains(agent.log(), "contianers") })
+	writeFile(t, file, strings.Replace(manifest, "containers:", "kontainers:", 1))
+	eventually(t, "the mistake is logged", func() bool { return strings.Contains(agent.log(), "kontainers") })
 	agent.stop(syscall.SIGKILL)
 	writeFile(t, file, manifest)
 	agent = s.node.start(s.command("exec %s", steps[0]))

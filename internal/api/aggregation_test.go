@@ -169,7 +169,7 @@ func TestOneDeadServerInThreeFailsNoRequest(t *testing.T) {
 		for i := range 60 {
 			s.Must(200, []string{"GET", "PUT"}[i/30], echoes+"/x", "")
 		}
-		answer := must(upgrading.Open("GET", echoes+"/x/shell", "", "Connection: Upgrade", "Upgrade: SPDY/3.1"))
+		answer := must(upgrading.Open("GET", echoes+"/x/shell", "", "Connection: Upgrade", "Upgrade: SPDY/3.1")) //nolint:bodyclose // The body is conn.
 		conn, upgraded := answer.Body.(io.ReadWriteCloser)
 		if !upgraded {
 			t.Fatalf("with %d dead, an upgrade got %s", round+1, answer.Status)

@@ -119,12 +119,13 @@ func (c *Client) open(ctx context.Context, method, path, accept string, body []b
 		return nil, err
 	}
 	request.Header.Set("Accept", accept)
-	if method == http.MethodPatch {
+	switch {
+	case method == http.MethodPatch:
 		request.Header.Set("Content-Type", "application/merge-patch+json")
-	} else if method == methodApply {
+	case method == methodApply:
 		request.Method = http.MethodPatch
 		request.Header.Set("Content-Type", "application/apply-patch+yaml")
-	} else if body != nil {
+	case body != nil:
 		request.Header.Set("Content-Type", plainJSON)
 	}
 	response, err := c.http.Do(request)

@@ -130,10 +130,12 @@ func TestNoWriteFollowsTheClosingOfItsWorkspaceOrTheCompletionOfTheBase(t *testi
 		t.Errorf("a write to the base: %v", err)
 	}
 	err := overtaken(keyIn(id, "a"), func() {
-		s.Update(t.Context(), Author{}, func(txn *Txn) error {
+		if _, _, err := s.Update(t.Context(), Author{}, func(txn *Txn) error {
 			txn.CloseWorkspace(id)
 			return nil
-		})
+		}); err != nil {
+			t.Error(err)
+		}
 	})
 	if !errors.Is(err, ErrClosed) {
 		t.Errorf("a write to the workspace: %v", err)

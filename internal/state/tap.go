@@ -100,11 +100,12 @@ func (t *Tap) take(events []*Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, e := range events {
-		if e.scope == tenancies() && e.New == nil {
+		switch {
+		case e.scope == tenancies() && e.New == nil:
 			t.closed = append(t.closed, e.Old.Field(nameField))
-		} else if e.scope.Workspace > Base {
+		case e.scope.Workspace > Base:
 			t.merge(e)
-		} else {
+		default:
 			continue
 		}
 		notify(t.ready)

@@ -173,7 +173,7 @@ func (s *scanner) scan(from io.Reader, visit func(record) error) error {
 				}
 			}
 		}
-		if s.rest = append(data[:0], data[end:]...); len(s.rest) > maxRecordBytes {
+		if s.rest = data[:copy(data, data[end:])]; len(s.rest) > maxRecordBytes {
 			s.rest = s.rest[:0]
 		}
 		if errors.Is(err, io.EOF) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -93,7 +94,8 @@ func (b *bubble) addNode(name, labels string) {
 		"addresses":[{"type":"Hostname","address":%[1]q}],"daemonEndpoints":{"kubeletEndpoint":{"Port":1}}}}`, name, labels))
 }
 
-func (b *bubble) beat(name string, whole bool) {
+func (b *bubble) beat(whole bool) {
+	const name = "a"
 	report := &keelsonv1.NodeReport{Edition: "1"}
 	if whole {
 		report.Mode, report.Status = keelsonv1.StatusPush, &corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: "Ready", Status: "True"}}}
@@ -134,17 +136,17 @@ func TestAHeartbeatWritesOnlyTheLeaseUntilItEndsASilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBubble(t)
 		b.addNode("a", "")
-		b.beat("a", true)
+		b.beat(true)
 		revision := b.Service.Reader(0).Revision("nodes")
 		for range 10 {
 			b.after(20*time.Second, "a=True")
-			b.beat("a", false)
+			b.beat(false)
 		}
 		if b.Service.Reader(0).Revision("nodes") != revision {
 			t.Error("a heartbeat has changed the Node")
 		}
 		b.after(grace+2*time.Second, "a=Unknown")
-		b.beat("a", false)
+		b.beat(false)
 		b.after(0, "a=True")
 	})
 }
@@ -153,7 +155,7 @@ func TestNoNodeTurnsUnknownBecauseTheServerOrItsStoreWasAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBubble(t)
 		b.addNode("a", "")
-		b.beat("a", true)
+		b.beat(true)
 		b.after(30*time.Second, "a=True")
 		b.log.away.Store(true)
 		b.after(5*time.Minute, "a=True")
@@ -236,7 +238,7 @@ func FuzzAReportIsWholeOrAHeartbeatOrRefused(f *testing.F) {
 	f.Add([]byte(`{"edition":"a","mode":"x\u001b","status":{}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, err := readReport(bytes.NewReader(data))
-		if err == nil && (r.Edition == "" || r.Age != nil || r.Tunnel != nil || r.Status != nil && !strings.Contains("push poll both", string(r.Mode))) {
+		if err == nil && (r.Edition == "" || r.Age != nil || r.Tunnel != nil || r.Status != nil && !slices.Contains([]keelsonv1.StatusMode{"", "push", "poll", "both"}, r.Mode)) {
 			t.Errorf("%q gives %v", data, r)
 		}
 	})

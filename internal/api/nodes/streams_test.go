@@ -34,7 +34,7 @@ func (c *cluster) talk(path, protocol string, heard func(), messages ...string) 
 	defer cancel()
 	conn, _, err := websocket.Dial(ctx, c.URL()+path, &websocket.DialOptions{HTTPClient: c.Client, Subprotocols: []string{protocol}}) //nolint:bodyclose // The library does.
 	testenv.Must(c.t, err)
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	for _, message := range messages {
 		testenv.Must(c.t, conn.Write(ctx, websocket.MessageBinary, []byte(message)))
 	}

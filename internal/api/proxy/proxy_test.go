@@ -17,7 +17,7 @@ import (
 )
 
 // through sends a request to a backend by way of Forward, whose error becomes a 502.
-func through(t *testing.T, to proxy.Target, header http.Header, backend http.HandlerFunc) *http.Response {
+func through(t *testing.T, to proxy.Target, header http.Header, backend http.HandlerFunc) reply {
 	far := httptest.NewServer(backend)
 	t.Cleanup(far.Close)
 	to.URL = &url.URL{Scheme: "http", Host: "backend", Path: "/there", RawQuery: "a=b;c"}
@@ -32,13 +32,16 @@ func through(t *testing.T, to proxy.Target, header http.Header, backend http.Han
 	t.Cleanup(front.Close)
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, front.URL+"/here", nil)
 	request.Header = header
-	answer, err := front.Client().Transport.RoundTrip(request)
+	answer, err := front.Client().Transport.RoundTrip(request) //nolint:bodyclose // Cleanup closes it.
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { answer.Body.Close() })
-	return answer
+	return reply{answer}
 }
+
+// reply is closed when its test ends.
+type reply struct{ *http.Response }
 
 func TestNoCredentialOrClaimOfTheClientPasses(t *testing.T) {
 	sent := http.Header{

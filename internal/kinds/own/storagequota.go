@@ -32,18 +32,18 @@ func StorageQuota() *kind.Kind {
 // prepareQuota warns of a quota that limits nothing yet, which is more often a slip than a plan.
 func prepareQuota(c *kind.Call, q, _ *v1.StorageQuota) error {
 	spec := q.Spec
-	if spec.Workspace != "" && c.Cluster.WorkspaceID() != 0 {
+	if spec.Workspace != "" && c.WorkspaceID() != 0 {
 		return apierrors.NewInvalid(c.Kind.GroupVersionKind().GroupKind(), q.Name, field.ErrorList{field.Forbidden(
 			field.NewPath("spec", "workspace"), "only a quota in the root names a workspace; leave it out to limit this one")})
 	}
-	if spec.Workspace != "" && spec.Workspace != v1.Each && !c.Cluster.Has("workspaces."+v1.GroupName, "", spec.Workspace) {
-		c.Cluster.Warn(fmt.Sprintf("there is no workspace %q yet; the quota holds once there is", spec.Workspace))
+	if spec.Workspace != "" && spec.Workspace != v1.Each && !c.Has("workspaces."+v1.GroupName, "", spec.Workspace) {
+		c.Warn(fmt.Sprintf("there is no workspace %q yet; the quota holds once there is", spec.Workspace))
 	}
 	if spec.Resource == "" {
 		return nil
 	}
-	if _, err := c.Cluster.Get(spec.Resource, "", ""); !apierrors.IsNotFound(err) {
-		c.Cluster.Warn(fmt.Sprintf("no objects are stored as %q here; `keelson usage --by resource` shows the names in use", spec.Resource))
+	if _, err := c.Get(spec.Resource, "", ""); !apierrors.IsNotFound(err) {
+		c.Warn(fmt.Sprintf("no objects are stored as %q here; `keelson usage --by resource` shows the names in use", spec.Resource))
 	}
 	return nil
 }

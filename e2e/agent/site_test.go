@@ -4,6 +4,7 @@ package agent
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -29,6 +30,8 @@ var built testenv.Keelson
 
 func TestMain(m *testing.M) {
 	defer built.Remove()
+	// The tests mostly wait, so more run together than there are cores. The command line still has the last word.
+	_ = flag.Set("test.parallel", "4")
 	m.Run()
 }
 

@@ -435,3 +435,14 @@ func TestGrowthIsRefusedBeforeTheDiskIsFull(t *testing.T) {
 		t.Errorf("%d objects fit at first, and %d after all were deleted", made, again)
 	}
 }
+
+func TestATenantCannotPileUpQuotas(t *testing.T) {
+	t.Parallel()
+	tenant := startLimited(t, keelson.Config{}).workspace("a")
+	for i := range 4 {
+		tenant.quota(fmt.Sprint("q", i), `{"hard":{"objects":100}}`)
+	}
+	tenant.Must(403, "POST", tenant.prefix+storageQuotas, `{"metadata":{"name":"q4"},"spec":{"hard":{"objects":100}}}`)
+	tenant.Must(200, "PATCH", tenant.prefix+storageQuotas+"/q0", `{"spec":{"hard":{"objects":99}}}`, "Content-Type: application/merge-patch+json")
+	tenant.quota("q4", `{"resource":"secrets","hard":{"objects":100}}`)
+}

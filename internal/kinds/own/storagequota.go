@@ -36,6 +36,9 @@ func prepareQuota(c *kind.Call, q, _ *v1.StorageQuota) error {
 		return apierrors.NewInvalid(c.Kind.GroupVersionKind().GroupKind(), q.Name, field.ErrorList{field.Forbidden(
 			field.NewPath("spec", "workspace"), "only a quota in the root names a workspace; leave it out to limit this one")})
 	}
+	if err := checkCrowding(c, q); err != nil {
+		return err
+	}
 	if spec.Workspace != "" && spec.Workspace != v1.Each && !c.Has("workspaces."+v1.GroupName, "", spec.Workspace) {
 		c.Warn(fmt.Sprintf("there is no workspace %q yet; the quota holds once there is", spec.Workspace))
 	}
@@ -46,6 +49,33 @@ func prepareQuota(c *kind.Call, q, _ *v1.StorageQuota) error {
 		c.Warn(fmt.Sprintf("no objects are stored as %q here; `keelson usage --by resource` shows the names in use", spec.Resource))
 	}
 	return nil
+}
+
+// checkCrowding bounds what a tenant can make its writes cost, each of which is held against every quota that covers it.
+func checkCrowding(c *kind.Call, q *v1.StorageQuota) error {
+	const most, mostAlike = 1000, 4
+	if c.WorkspaceID() == 0 {
+		return nil
+	}
+	all, err := kind.List[*v1.StorageQuota](c, c.Kind.GroupResource().String(), "")
+	others, alike := 0, 0
+	for _, other := range all {
+		same := other.Spec.Namespace == q.Spec.Namespace && other.Spec.Resource == q.Spec.Resource
+		switch {
+		case other.Name == q.Name && same:
+			return nil
+		case other.Name == q.Name:
+		case same:
+			others, alike = others+1, alike+1
+		default:
+			others++
+		}
+	}
+	if others >= most || alike >= mostAlike {
+		return apierrors.NewForbidden(c.Kind.GroupResource(), q.Name, fmt.Errorf(
+			"a workspace may have %d quotas, and %d for the same namespace and resource; merge some, or use the namespace *", most, mostAlike))
+	}
+	return err
 }
 
 func checkQuota(at check.At, q, _ *v1.StorageQuota) {

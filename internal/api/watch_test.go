@@ -94,6 +94,13 @@ func TestAPageOfAnotherSiteCannotOpenAWebSocket(t *testing.T) {
 	}
 }
 
+func TestAPageOfAnotherSiteCannotWriteWithTheBrowsersCertificate(t *testing.T) {
+	s := start(t)
+	for site, want := range map[string]int{"cross-site": 403, "same-site": 403, "same-origin": 201} {
+		s.Must(want, "POST", secrets, named(site), "Sec-Fetch-Site: "+site)
+	}
+}
+
 func TestInitialEventsEndInABookmarkThatAWatchCanResumeFrom(t *testing.T) {
 	s := start(t)
 	s.Must(201, "POST", secrets, named("b"))

@@ -6,6 +6,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/keelson-io/keelson/internal/api/rest"
 )
 
 // Origins are the sites whose pages may call the API from a browser. They must send a token: the server never lets a
@@ -46,4 +50,17 @@ func (o Origins) permit(w http.ResponseWriter, r *http.Request) (answered bool) 
 	header.Set("Access-Control-Max-Age", "600")
 	w.WriteHeader(http.StatusNoContent)
 	return true
+}
+
+// refuseForgery keeps a page of another site from writing with a certificate that the browser holds. A POST with no
+// Content-Type needs no preflight. Origin cannot tell: "kubectl proxy" passes on that of the pages it serves itself.
+func refuseForgery(r *http.Request) error {
+	if r.Method != http.MethodPost || r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
+		return nil
+	}
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "cross-site" && site != "same-site" {
+		return nil
+	}
+	return rest.Failure(http.StatusForbidden, metav1.StatusReasonForbidden,
+		"a page of another origin cannot write with a client certificate; use a token")
 }

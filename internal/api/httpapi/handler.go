@@ -145,6 +145,9 @@ func (h *Handler) serve(x *exchange) error {
 	x.enter()
 	x.enterPast()
 	x.route = parseRoute(x.r)
+	if err := refuseForgery(x.r); err != nil {
+		return err
+	}
 	if err := h.awaitPresent(x); err != nil {
 		return err
 	}

@@ -50,6 +50,8 @@ type mirrors struct {
 	// owned, if set, is the owner reference of their one object, and deleted is set once that has been deleted.
 	owned   atomic.Pointer[string]
 	deleted atomic.Bool
+	// hanging is set once a request has come that gets no answer.
+	hanging atomic.Bool
 }
 
 func startMirrors(t *testing.T, s *servertest.Server, prefix string, count int) *mirrors {
@@ -96,6 +98,9 @@ func (m *mirrors) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == farVersion:
 		fmt.Fprint(w, `{"resources":[{"name":"echoes/shell","namespaced":true,"kind":"Shell","verbs":["get"]},`+
 			`{"name":"echoes","namespaced":true,"kind":"Echo","verbs":["get","list","watch","delete"]}]}`)
+	case r.URL.Query().Has("hang"):
+		m.hanging.Store(true)
+		<-r.Context().Done()
 	case r.URL.Query().Has("watch"):
 		if owner != nil {
 			fmt.Fprintf(w, `{"type":"ADDED","object":`+echo+"}\n", *owner)
@@ -273,5 +278,21 @@ func TestTheMetricsOfAnAPIServiceTakePrecedence(t *testing.T) {
 	until(t, s, metrics+"/nodes", `"uri":"`+metrics+`/nodes"`)
 	if listed := strings.Count(string(s.Must(200, "GET", "/apis", "").Body), `"name":"metrics.k8s.io"`); listed != 1 {
 		t.Errorf("discovery has the group %d times", listed)
+	}
+}
+
+func TestAWatchThatEndsBeforeItsServerAnswersIsToldToTryAgain(t *testing.T) {
+	s := start(t)
+	m := startMirrors(t, s, "", 1)
+	m.register(s, "")
+	until(t, s, farService, `"Passed"`)
+	code := make(chan int, 1)
+	go func() { code <- s.Do("GET", echoes+"?watch=1&hang=1", "").Code }()
+	for !m.hanging.Load() && len(code) == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	s.Must(200, "DELETE", farService, "")
+	if got := <-code; got != 503 || !m.hanging.Load() {
+		t.Errorf("the watch got %d", got)
 	}
 }

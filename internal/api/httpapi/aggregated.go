@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -127,7 +128,11 @@ func (h *Handler) forward(x *exchange, backend *aggregate.Backend, query string)
 		defer h.supervise(x, backend.Version(), end)()
 	}
 	x.cluster = nil
-	return backend.Forward(x.w, x.r.WithContext(ctx), who, to, lasts)
+	err := backend.Forward(x.w, x.r.WithContext(ctx), who, to, lasts)
+	if lasts && errors.Is(err, context.Canceled) { // It had no time limit to exceed.
+		return apierrors.NewServiceUnavailable("the request was ended before the server of " + backend.Name + " had answered; try again")
+	}
+	return err
 }
 
 // supervise ends a read once its backend is gone or has been found dead, or its user may no longer make it. So a watch

@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -21,9 +22,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/keelson-io/keelson"
+	"github.com/keelson-io/keelson/internal/backup"
 	"github.com/keelson-io/keelson/internal/servertest"
+	"github.com/keelson-io/keelson/internal/testenv"
 	"github.com/keelson-io/keelson/kind"
 	"github.com/keelson-io/keelson/kindserver"
+	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/memory"
 )
 
 type tally struct {
@@ -364,5 +369,62 @@ func TestTheReplicasOfAnOwnServerReadEachOthersWrites(t *testing.T) {
 			expect(t, s.Must(200, "GET", tallies+"/a", ""), "count", fmt.Sprint(i))
 		}
 		s.Must(200, "PATCH", tallies+"/a", fmt.Sprintf(`{"count":%d}`, i+1), mergePatch)
+	}
+}
+
+func TestAnOwnServerHidesNoCustomKindUnnoticed(t *testing.T) {
+	s := start(t)
+	const neighbour = `{"metadata":{"name":"notes.own.example"},"spec":{"group":"own.example","scope":"Cluster",` +
+		`"names":{"kind":"Note","plural":"notes"},"versions":[{"name":"v1","served":true,"storage":true,` +
+		`"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`
+	s.Must(201, "POST", definitions, neighbour)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	err := kindserver.Run(ctx, kindserver.Config{Keelson: s.RESTConfig(), Kinds: tallyKinds()})
+	if err == nil || !strings.Contains(err.Error(), "would hide the objects of the CustomResourceDefinition notes.own.example") {
+		t.Fatalf("the server ended with %v", err)
+	}
+	s.Must(200, "GET", "/apis/own.example/v1/notes", "")
+
+	s.Must(200, "PATCH", definitions+"/notes.own.example", `{"spec":{"versions":[{"name":"v1","storage":true,"served":false,`+
+		`"schema":{"openAPIV3Schema":{"type":"object"}}}]}}`, mergePatch)
+	runOwnServer(t, s, "", s.RESTConfig())
+	s.Must(200, "PATCH", definitions+"/notes.own.example", neighbour, mergePatch)
+	until(t, s, "/keelson/v1/apis", `"resource":"notes","versions":["v1"],"rung":"CRD","healthy":false,"problem":"the APIService v1.own.example`)
+}
+
+func TestAnOwnServerFollowsKeelsonBackToABackup(t *testing.T) {
+	t.Parallel()
+	s := servertest.Start(t, keelson.Config{})
+	runOwnServer(t, s, "", s.RESTConfig())
+	uid := s.Must(201, "POST", tallies, tallyOf("a", 1)).At("metadata.uid")
+	unseen := func(_, _ int64) {}
+	saved := must(backup.Open(t.Context(), bytes.NewReader(s.Must(200, "GET", "/keelson/v1/backup", "").Body), unseen))
+	s.Must(201, "POST", tallies, tallyOf("later", 1))
+	testenv.Must(t, s.Stop())
+
+	store := memory.New()
+	testenv.Must(t, saved.Restore(t.Context(), backup.Stores{backup.Main: store}, backup.Options{Scratch: t.TempDir(), Progress: unseen}))
+	s = servertest.Start(t, keelson.Config{Storage: store, Listen: strings.TrimPrefix(s.URL(), "https://")})
+	expect(t, until(t, s, tallies, "TallyList"), "items.0.metadata.uid", uid, "items.1", "")
+	expect(t, until(t, s, tallies+"/a", uid), "count", "1")
+}
+
+// sharedLog makes several servers of one process replicas.
+type sharedLog struct{ storage.Log }
+
+func (sharedLog) Shared() bool { return true }
+
+func TestEveryReplicaReachesAnOwnServerThatKnowsOnlyOne(t *testing.T) {
+	t.Parallel()
+	config := keelson.Config{Storage: sharedLog{memory.New()}}
+	replicas := []*servertest.Server{servertest.Start(t, config), servertest.Start(t, config)}
+	runOwnServer(t, replicas[0], "", replicas[0].RESTConfig())
+	until(t, replicas[1], "/keelson/v1/apis", healthyTallies)
+	next := open(t, replicas[1], tallies+"?watch=1&resourceVersion="+version(replicas[1].Must(201, "POST", tallies, tallyOf("a", 0))))
+	for i := 1; i <= 10; i++ {
+		replicas[i%2].Must(200, "PATCH", tallies+"/a", fmt.Sprintf(`{"count":%d}`, i), mergePatch)
+		expect(t, replicas[1-i%2].Must(200, "GET", tallies+"/a", ""), "count", fmt.Sprint(i))
+		expect(t, next(), "object.count", fmt.Sprint(i))
 	}
 }

@@ -140,8 +140,14 @@ func (s *Servers) addDefinitions(all *listing, cluster *catalog.Reader) error {
 		}
 		api := describeDefinition(cluster, d, scripts)
 		for _, v := range d.Spec.Versions {
-			if v.Served && s.Find(cluster, schema.GroupVersion{Group: api.Group, Version: v.Name}) == nil {
+			switch b := s.Find(cluster, schema.GroupVersion{Group: api.Group, Version: v.Name}); {
+			case !v.Served:
+			case b == nil:
 				all.add(api, v.Name)
+			case api.Rung != ownServer:
+				hidden := api
+				hidden.Problem = "the APIService " + b.Name + " hides it"
+				all.add(hidden, v.Name)
 			}
 		}
 	}

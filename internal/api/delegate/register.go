@@ -85,6 +85,9 @@ func (g *group) register(ctx context.Context, r *Registration) (struct{}, error)
 	if len(r.Versions) == 0 || len(r.Versions) > maxVersions || len(r.Resources) > maxPlurals {
 		return done, apierrors.NewBadRequest(fmt.Sprintf("a server has from 1 to %d versions, and at most %d resources", maxVersions, maxPlurals))
 	}
+	if err := g.checkNeighbours(r); err != nil {
+		return done, err
+	}
 	all, err := g.objectsFor(r)
 	for _, dryRun := range [][]string{{metav1.DryRunAll}, nil} {
 		for i := 0; i < len(all) && err == nil; i++ {
@@ -105,6 +108,24 @@ func (g *group) register(ctx context.Context, r *Registration) (struct{}, error)
 		}
 	}
 	return done, err
+}
+
+// checkNeighbours refuses to hide a custom kind. An APIService takes a whole version, so the objects of such a kind would
+// be out of sight for clients and for the deletion of their namespace.
+func (g *group) checkNeighbours(r *Registration) error {
+	cluster := g.service.Reader(g.workspace)
+	for _, e := range cluster.Catalog.Served() {
+		if e.Origin == nil || e.Kind.Group != g.name || !slices.Contains(r.Versions, e.Kind.Version) ||
+			slices.ContainsFunc(r.Resources, func(own Resource) bool { return own.Names.Plural == e.Kind.Plural }) {
+			continue
+		}
+		// One that an earlier or a later release of the server has registered is its own to leave out.
+		if d := cluster.View.Get(e.Origin.Key); d != nil && !d.Labels().Has(apiregistration.OwnServerLabel) {
+			return apierrors.NewBadRequest(fmt.Sprintf("a server takes all of %s, and would hide the objects of the "+
+				"CustomResourceDefinition %s; add that kind to the server, or give the server another group", e.Kind.GroupVersion, d.Name))
+		}
+	}
+	return nil
 }
 
 // objectsFor has the APIServices before the definitions, so that no write is refused for want of either's rules.

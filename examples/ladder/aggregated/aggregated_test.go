@@ -29,6 +29,10 @@ func TestMain(m *testing.M) { manual.Main(m, main) }
 const (
 	greetings  = "/apis/ladder.example.com/v1/namespaces/default/greetings"
 	mergePatch = "Content-Type: application/merge-patch+json"
+	// Keelson waits only two seconds for a document that it has never had, and a busy machine may take longer.
+	awaitDocuments = `until keelson apis | grep '^greetings.* ok$' && kubectl get --raw /openapi/v3 | grep -q ladder.example.com &&
+		kubectl get --raw /openapi/v2 | grep -q salutation; do sleep 0.2; done
+	`
 )
 
 func freePort(t *testing.T) string {
@@ -45,7 +49,8 @@ func TestAServerBuiltOnTheGenericOneWorksBehindKeelson(t *testing.T) {
 	s := servertest.Start(t, keelson.Config{Storage: memory.New(), DataDir: t.TempDir()})
 	shell := manual.NewShell(t, s.KubeconfigPath())
 	commands := func(port string) string {
-		return shell.Block("aggregated", "127.0.0.1:2379", etcd.Members[0].Address, "8443", port)
+		return shell.Block("aggregated", "127.0.0.1:2379", etcd.Members[0].Address, "8443", port, "kubectl apply -f ladder/crd/hello.yaml",
+			awaitDocuments+"kubectl apply -f ladder/crd/hello.yaml")
 	}
 	ports := []string{freePort(t)}
 	servers := []*manual.Job{shell.Run(commands(ports[0]))}

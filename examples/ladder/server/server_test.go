@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -52,6 +53,11 @@ type watcher struct {
 	versions []string
 }
 
+// passing reports whether a client just tries again after a code. A restart may catch a request at any step.
+func passing(code int) bool {
+	return code == http.StatusServiceUnavailable || code == http.StatusGatewayTimeout || code == http.StatusTooManyRequests
+}
+
 func (w *watcher) run(ctx context.Context, t *testing.T, s *servertest.Server, from string) {
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		request, _ := http.NewRequestWithContext(ctx, "GET", s.URL()+greetings+"?watch=1&allowWatchBookmarks=1&resourceVersion="+from, nil)
@@ -59,7 +65,7 @@ func (w *watcher) run(ctx context.Context, t *testing.T, s *servertest.Server, f
 		if err != nil {
 			continue
 		}
-		if answer.StatusCode != http.StatusOK && answer.StatusCode != http.StatusServiceUnavailable {
+		if answer.StatusCode != http.StatusOK && !passing(answer.StatusCode) {
 			t.Errorf("the watch got %s", answer.Status)
 		}
 		for lines := bufio.NewScanner(answer.Body); answer.StatusCode == http.StatusOK && lines.Scan(); {
@@ -73,7 +79,7 @@ func (w *watcher) run(ctx context.Context, t *testing.T, s *servertest.Server, f
 				from = event.At("object.metadata.resourceVersion")
 			case "": // The connection broke within a line.
 			default:
-				if event.At("object.code") != "503" {
+				if code, _ := strconv.Atoi(event.At("object.code")); !passing(code) {
 					t.Errorf("the watch got %s", event.Body)
 				}
 			}
@@ -118,7 +124,13 @@ func TestAKindMovesUpAndDownWithItsObjectsAndItsWatcher(t *testing.T) {
 	var written []string
 	on := func(rung string) {
 		t.Helper()
-		shell.Run(fmt.Sprintf(`until keelson apis | grep '^greetings.* %s .* ok$' && kubectl get greet hello; do sleep 0.1; done`, rung))
+		// Each version of an own server becomes available by itself.
+		versions := "v1,v1beta1"
+		if rung == "CRD" {
+			versions = "v1"
+		}
+		shell.Run(fmt.Sprintf(
+			`until keelson apis | grep '^greetings.* %s  *%s .* ok$' && kubectl get greet hello; do sleep 0.1; done`, versions, rung))
 		const patch = "Content-Type: application/merge-patch+json"
 		s.Must(422, "PATCH", greetings+"/hello", `{"spec":{"name":"Hi","salutation":"Hi"}}`, patch)
 		now := s.Must(200, "PATCH", greetings+"/hello", fmt.Sprintf(`{"spec":{"salutation":"Hello %d"}}`, len(written)), patch)

@@ -49,6 +49,17 @@ test("the link works once, and leaves the address", async () => {
   await other.getByText("not signed in").waitFor();
 });
 
+test("a tab that is not signed in takes a link", async () => {
+  const [printed] = await once(start("console", "--open=false").stdout, "data");
+  const fresh = /http\S+/.exec(printed)[0];
+  const tab = await newPage();
+  await tab.goto(new URL(fresh).origin);
+  await tab.getByText("not signed in").waitFor();
+  await tab.goto(fresh);
+  await tab.getByRole("row").filter({ hasText: "shop" }).waitFor();
+  await tab.close();
+});
+
 test("a table follows the server, and shows text as text", async () => {
   await visit("namespace=shop&resource=configmaps");
   await page.getByText("live").waitFor();

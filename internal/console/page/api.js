@@ -26,6 +26,10 @@ export class Refusal extends Error {
  * @returns {Promise<void>}
  */
 export async function signIn() {
+  // With a fixed port, a new link in an old tab changes only the fragment.
+  addEventListener("hashchange", () => {
+    if (new URLSearchParams(location.hash.slice(1)).has("token")) location.reload();
+  });
   const rest = new URLSearchParams(location.hash.slice(1));
   const token = rest.get("token");
   if (!token) return;

@@ -136,6 +136,7 @@ func (f *feed) restart(view *View) {
 	}
 	for _, r := range f.rings {
 		r.floor = view.Revision
+		r.emptyInboxes()
 		r.wakeEvery(f.view.Load().Revision)
 	}
 	f.show(view)
@@ -185,8 +186,7 @@ func (r *ring) recent(buffer []*Event, after, through int64) (events []*Event, r
 	if after < r.floor {
 		return buffer, r.floor, false
 	}
-	first := sort.Search(len(r.events), func(i int) bool { return r.events[i].Revision > after })
-	for _, e := range r.events[first:] {
+	for _, e := range r.since(after) {
 		if e.Revision > through {
 			break
 		}
@@ -198,10 +198,16 @@ func (r *ring) recent(buffer []*Event, after, through int64) (events []*Event, r
 	return buffer, through, true
 }
 
+func (r *ring) since(after int64) []*Event {
+	return r.events[sort.Search(len(r.events), func(i int) bool { return r.events[i].Revision > after }):]
+}
+
 func (r *ring) wakeEvery(cursor int64) {
 	for _, buckets := range r.watchers {
 		for _, bucket := range buckets {
-			wakeAll(bucket, cursor)
+			for _, w := range bucket {
+				w.wake(cursor, len(bucket))
+			}
 		}
 	}
 }
@@ -209,8 +215,12 @@ func (r *ring) wakeEvery(cursor int64) {
 func (r *ring) wake(e *Event) {
 	for field, buckets := range r.watchers {
 		for _, obj := range [...]*Object{e.Old, e.New} {
-			if obj != nil {
-				wakeAll(buckets[obj.Field(field)], e.Revision-1)
+			if obj == nil {
+				continue
+			}
+			bucket := buckets[obj.Field(field)]
+			for _, w := range bucket {
+				w.tell(e, len(bucket))
 			}
 		}
 	}

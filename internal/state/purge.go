@@ -171,6 +171,7 @@ func (f *feed) forget(key storage.Key, through int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	r, cut := f.peek(key.Scope), 0
+	r.emptyInboxes()
 	for i, e := range r.events {
 		if e.Revision <= through && e.Old != nil && e.Old.Name == key.Name && e.Old.Namespace == key.Namespace {
 			cut = i + 1

@@ -18,8 +18,8 @@ var ErrStranded = errors.New("the store has been away for too long")
 // the change. The zero Interest takes all.
 type Interest struct{ Field, Value string }
 
-// Watcher is a cursor into the changes of one scope. It has no queue, so a slow one holds no memory and
-// delays no one. One goroutine uses it.
+// Watcher is a cursor into the changes of one scope. A slow one delays no one, and holds no memory but
+// a node's inbox. One goroutine uses it.
 type Watcher struct {
 	store    *Store
 	scope    storage.Scope
@@ -37,6 +37,7 @@ type Watcher struct {
 	// therefore moves with the view: an idle watcher never falls out of the ring.
 	cursor int64
 	behind bool
+	inbox  inbox
 	// place is the watcher's index in its bucket.
 	place int
 	// crowd is how many watchers were woken together with this one.
@@ -50,7 +51,11 @@ func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watc
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
 	w.join()
-	w.wake(after, 1)
+	if r := s.feed.ring(scope); w.hasInbox() && after >= r.floor && !s.feed.stranded {
+		w.fillInbox(r, after)
+	} else {
+		w.wake(after, 1)
+	}
 	return w
 }
 
@@ -138,9 +143,13 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err
 	f := w.store.feed
 	f.mu.Lock()
 	head := f.view.Load().Revision
-	if !w.behind {
-		f.mu.Unlock()
-		return nil, head, nil
+	if !w.behind || len(w.inbox.events) > 0 {
+		defer f.mu.Unlock()
+		if events, w.inbox = w.inbox.events, (inbox{}); !w.behind {
+			return events, head, nil
+		}
+		notify(w.ready)
+		return events, w.cursor, nil
 	}
 	if f.stranded {
 		f.mu.Unlock()
@@ -165,12 +174,6 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err
 	w.crowd.Store(1)
 	notify(w.ready)
 	return events, reached, nil
-}
-
-func wakeAll(watchers []*Watcher, cursor int64) {
-	for _, w := range watchers {
-		w.wake(cursor, len(watchers))
-	}
 }
 
 func (w *Watcher) wake(cursor int64, crowd int) {

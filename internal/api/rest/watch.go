@@ -84,12 +84,18 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 	if w.request.Past != nil {
 		return w.runPast(ctx, stop, sink)
 	}
-	after, err := w.start(ctx, sink)
+	after, initial, err := w.start(ctx)
 	if err != nil {
 		return err
 	}
 	watcher := w.service.Store.Watch(w.request.scope(), w.selector.interest(), after)
 	defer watcher.Stop()
+	// The watcher comes first, since the feed may move far while these are sent.
+	if initial != nil {
+		if err := w.sendInitial(ctx, sink, initial.Collection(w.request.scope()), after); err != nil {
+			return err
+		}
+	}
 	w.standing = newStanding(w, watcher)
 	defer w.standing.release()
 	if origin := w.request.Endpoint.Origin; origin != nil {
@@ -169,29 +175,27 @@ func (w *Watch) catchUp(ctx context.Context, watcher *state.Watcher, sink Sink) 
 	}
 }
 
-// start sends the objects that exist, if they are wanted, and returns the revision to go on from.
-func (w *Watch) start(ctx context.Context, sink Sink) (int64, error) {
+// start returns the revision to go on from, and its view if the objects that exist are wanted.
+func (w *Watch) start(ctx context.Context) (int64, *state.View, error) {
 	view, err := w.service.storeOf(w.request).Reach(ctx, w.revision)
 	if err == nil {
 		err = w.checkDefinition()
 	}
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	if initial := w.options.SendInitialEvents; initial == nil || !*initial {
 		if w.revision == 0 {
-			return view.Revision, nil
+			return view.Revision, nil, nil
 		}
 		if err = w.request.checkTenancy(view, w.revision); err == nil {
 			_, err = w.service.checkReach(ctx, w.selector, w.revision)
 		}
-		return w.revision, err
+		return w.revision, nil, err
 	}
 	// The view may be later than the one in which the request was allowed.
-	if _, err := w.permit(w.service.Reader(w.request.Workspace)); err != nil {
-		return 0, err
-	}
-	return view.Revision, w.sendInitial(ctx, sink, view.Collection(w.request.scope()), view.Revision)
+	_, err = w.permit(w.service.Reader(w.request.Workspace))
+	return view.Revision, view, err
 }
 
 // sendInitial sends the selected objects of a collection, and then the bookmark that says so.

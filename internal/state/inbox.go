@@ -1,0 +1,63 @@
+package state
+
+// An inbox has room for a burst on one node. A watcher that lets it fill up goes on as a cursor.
+const (
+	inboxEvents = 64
+	inboxBytes  = 512 << 10
+)
+
+// inbox holds the unread events of a watcher of one node's Pods. Thousands of those each want a few of the ring's
+// events: as cursors they would all search the rest, and in a storm, which turns the ring over in a second, the log.
+//
+// The events are in order, and if the watcher is behind, they are all that is of interest up to its cursor.
+type inbox struct {
+	events []*Event
+	bytes  int
+}
+
+func (w *Watcher) hasInbox() bool { return w.interest.Field == indexedField && !w.bell }
+
+// tell wakes a watcher for an event of interest. It may be told twice in a row: for the old state and for the new.
+func (w *Watcher) tell(e *Event, crowd int) {
+	if !w.hasInbox() || w.behind {
+		w.wake(e.Revision-1, crowd)
+		return
+	}
+	box := &w.inbox
+	if len(box.events) > 0 && box.events[len(box.events)-1] == e {
+		return
+	}
+	size := e.size()
+	if e.New != nil {
+		size += e.New.Size()
+	}
+	if len(box.events) == inboxEvents || box.bytes+size > inboxBytes {
+		w.wake(e.Revision-1, crowd)
+		return
+	}
+	box.events, box.bytes = append(box.events, e), box.bytes+size
+	w.crowd.Store(int32(crowd))
+	notify(w.ready)
+}
+
+// fillInbox starts a watcher at a revision that the ring goes back to.
+func (w *Watcher) fillInbox(r *ring, after int64) {
+	wants := func(obj *Object) bool { return obj != nil && nodeOf(obj) == w.interest.Value }
+	for _, e := range r.since(after) {
+		if wants(e.Old) || wants(e.New) {
+			w.tell(e, 1)
+		}
+	}
+	notify(w.ready)
+}
+
+// emptyInboxes makes their watchers read the events again, from wherever they still are.
+func (r *ring) emptyInboxes() {
+	for _, bucket := range r.watchers[indexedField] {
+		for _, w := range bucket {
+			if unread := w.inbox.events; len(unread) > 0 {
+				w.behind, w.cursor, w.inbox = true, unread[0].Revision-1, inbox{}
+			}
+		}
+	}
+}

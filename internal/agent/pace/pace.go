@@ -44,13 +44,17 @@ type Advice struct {
 
 // Advise shares what a server can bear among its nodes. busy goes from 0 to 1.
 func Advise(nodes int, busy float64) Advice {
-	share := func(perSecond int) time.Duration {
-		// Up to half its capacity a server has room. From there the rates fall to a half.
-		slower := 1 + 2*min(max(busy-0.5, 0), 0.5)
+	// Up to half its capacity a server has room. From there the rates fall.
+	strain := 2 * min(max(busy-0.5, 0), 0.5)
+	share := func(perSecond int, slower float64) time.Duration {
 		return time.Duration(float64(nodes) * slower / float64(perSecond) * float64(time.Second)).Truncate(time.Millisecond)
 	}
-	heartbeat := max(share(heartbeats), time.Duration(float64(Heartbeat)*max(2*busy, 1)))
-	return Advice{Heartbeat: heartbeat, Write: share(writes), Return: share(returns)}.bounded()
+	// Writes give way least. Users wait for them, and unlike heartbeats they are only put off, not saved.
+	return Advice{
+		Heartbeat: max(share(heartbeats, 1+strain), time.Duration(float64(Heartbeat)*(1+strain))),
+		Write:     share(writes, 1+strain/4),
+		Return:    share(returns, 1+strain),
+	}.bounded()
 }
 
 func (a Advice) bounded() Advice {
@@ -143,6 +147,14 @@ func (p *Pace) Retry(ctx context.Context, failures int) error {
 	back := p.back
 	p.mu.Unlock()
 	return sleep(ctx, time.Until(back))
+}
+
+// RetryReport is Retry for a report that was sent at some time. The time that it took to fail counts as waited, and no
+// one else's failure holds it back for longer, so that there is a second try before the node counts as silent.
+func (p *Pace) RetryReport(ctx context.Context, failures int, sent time.Time) {
+	ctx, cancel := context.WithDeadline(ctx, sent.Add(maxReturn))
+	defer cancel()
+	_ = p.Retry(ctx, failures) // The caller's next step sees the end of ctx.
 }
 
 // Spread waits for a random part of the time between two writes, without taking a turn.

@@ -64,9 +64,23 @@ func TestNoAdviceLetsANodeLookSilent(t *testing.T) {
 			t.Fatalf("a busy server advises %v, and a calm one %v", a, calm)
 		}
 	}
-	if a := Advise(1000, 1); a.Heartbeat != 2*Heartbeat || a.Return < 2*Advise(1000, 0).Return {
+	if a := Advise(1000, 1); a.Heartbeat != 2*Heartbeat || a.Return < 2*Advise(1000, 0).Return || a.Write != time.Second {
 		t.Errorf("a server at its capacity advises %v", a)
 	}
+}
+
+func TestAReportThatTimesOutIsSentAgainBeforeTheNodeLooksSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		got := storm(1000, 1, Advise(5000, 1), func(p *Pace) {
+			time.Sleep(p.Heartbeat())
+			sent := time.Now()
+			time.Sleep(15 * time.Second)
+			p.RetryReport(t.Context(), 1, sent)
+		})
+		if len(got) > 45 {
+			t.Errorf("second tries by the second: %v", got)
+		}
+	})
 }
 
 func TestRetryAfterHoldsBackWrites(t *testing.T) {

@@ -47,6 +47,7 @@ func (p *presence) keepReporting(ctx context.Context) {
 			p.Pace.Spread(ctx)
 		}
 		report := p.reports.refresh(ctx, significantFigures)
+		sent := time.Now()
 		err := p.deliver(ctx, report, report == delivered)
 		if err == nil {
 			if failures > 0 {
@@ -58,17 +59,16 @@ func (p *presence) keepReporting(ctx context.Context) {
 		if failures++; failures == 1 && ctx.Err() == nil {
 			p.Logger.Warn("the node's report has not reached the server; trying again", "error", err)
 		}
-		delivered = nil
-		p.await(ctx, failures, err)
+		if delivered = nil; client.Refused(err) {
+			p.afterRefusal(ctx, failures)
+		} else {
+			p.Pace.RetryReport(ctx, failures, sent)
+		}
 	}
 }
 
-// await waits after a failure. A refusal says nothing of the server's health, and so holds up nothing else.
-func (p *presence) await(ctx context.Context, failures int, err error) {
-	if !client.Refused(err) {
-		_ = p.Pace.Retry(ctx, failures)
-		return
-	}
+// afterRefusal waits by itself. A refusal says nothing of the server's health, and so holds up nothing else.
+func (p *presence) afterRefusal(ctx context.Context, failures int) {
 	select {
 	case <-time.After(min(time.Duration(failures)*time.Second, p.Pace.Heartbeat())):
 	case <-ctx.Done():

@@ -26,7 +26,11 @@ func (p *presence) keepTunnel(ctx context.Context) {
 		if status, refused := errors.AsType[*apierrors.StatusError](err); refused && !apierrors.IsNotFound(err) && failures == 1 {
 			p.Logger.Warn("the server has refused the tunnel; trying again", "error", status)
 		}
-		p.await(ctx, failures, err)
+		if client.Refused(err) {
+			p.afterRefusal(ctx, failures)
+		} else {
+			_ = p.Pace.Retry(ctx, failures)
+		}
 	}
 }
 

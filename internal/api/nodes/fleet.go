@@ -93,7 +93,8 @@ type node struct {
 	tunnel *tunnel.Dialer
 	opened time.Time
 
-	// heard is the last sign of life by this replica's clock: a report, or a new version of the Lease.
+	// heard is the last sign of life by this replica's clock: a report, or a new version of the Lease. Time that is
+	// excused moves it forward.
 	heard time.Time
 	lease int64
 	// mourned is the revision at which the Node of a silent node was found to need no change.

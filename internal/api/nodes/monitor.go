@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"hash/fnv"
+	"math"
 	"math/rand/v2"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +31,12 @@ const (
 	replicaPeriod = 10 * time.Second
 	// absence is the gap between two sweeps that shows that it was the server that was away.
 	absence = 10 * time.Second
+	// A server is saturated from this share of its capacity, which is all that flow control may leave to waiting requests,
+	// or if a sweep is this late, which shows what others take of the machine and the store.
+	saturation = 0.5
+	lateSweep  = 200 * time.Millisecond
+	// saturatedGrace is the grace while heartbeats may be waiting for the server. Dead nodes are still found in the end.
+	saturatedGrace = 10 * grace
 	// maxWrites is how many silent nodes are marked at once.
 	maxWrites = 8
 )
@@ -41,6 +49,17 @@ type monitor struct {
 	writes  chan struct{}
 	// swept is the last time that the server was known to be there.
 	swept time.Time
+}
+
+// excused returns how much of the time since the last sweep does not count as silence, because the fault may be the server's.
+func (m *monitor) excused(now time.Time) time.Duration {
+	switch passed := now.Sub(m.swept); {
+	case passed > absence:
+		return math.MaxInt64
+	case passed > sweepPeriod+lateSweep || m.Busy() >= saturation:
+		return passed - passed/(saturatedGrace/grace)
+	}
+	return 0
 }
 
 // Run watches over the nodes until ctx ends. While there are none it sleeps.
@@ -58,6 +77,8 @@ func (f *Fleet) Run(ctx context.Context) error {
 		}
 		select {
 		case <-next:
+			// A timer's goroutine jumps the queue that requests wait in, and would be on time whatever its length.
+			runtime.Gosched()
 		case <-woken:
 			// The write that woke it has yet to be stored.
 			select {
@@ -80,7 +101,7 @@ func (f *Fleet) wake() {
 // sweep looks at every node once, and reports whether there is any.
 func (m *monitor) sweep(ctx context.Context, now time.Time) bool {
 	view, replicas, interval := m.Service.Store.View(), m.Replicas(), m.advice().Heartbeat
-	away := now.Sub(m.swept) > absence
+	excused := m.excused(now)
 	for workspace := range view.Workspaces("nodes") {
 		leaseKey := storage.Key{Scope: storage.Scope{Workspace: workspace, Resource: leases}, Namespace: corev1.NamespaceNodeLease}
 		for stored := range view.Collection(nodeID{workspace: workspace}.key().Scope).From("", "") {
@@ -90,7 +111,7 @@ func (m *monitor) sweep(ctx context.Context, now time.Time) bool {
 				continue
 			}
 			m.with(id, func(n *node) {
-				n.note(lease, now, away, interval)
+				n.note(lease, now, excused, interval)
 				switch silent := now.Sub(n.heard); {
 				case n.attended:
 				case silent >= grace && n.mourned != stored.Revision:
@@ -116,12 +137,14 @@ func (m *monitor) sweep(ctx context.Context, now time.Time) bool {
 }
 
 // note takes in what a sweep sees of a node.
-func (n *node) note(lease *state.Object, now time.Time, away bool, interval time.Duration) {
+func (n *node) note(lease *state.Object, now time.Time, excused, interval time.Duration) {
 	if lease != nil && lease.Revision != n.lease {
 		n.lease, n.heard = lease.Revision, now
 	}
-	if n.swept = now; away || n.heard.IsZero() {
+	if n.swept = now; n.heard.IsZero() || now.Sub(n.heard) <= excused {
 		n.heard = now
+	} else {
+		n.heard = n.heard.Add(excused)
 	}
 	if n.polled.IsZero() {
 		n.polled = now.Add(-rand.N(interval))
@@ -197,8 +220,10 @@ func (m *monitor) mourn(ctx context.Context, id nodeID) error {
 	defer func() { <-m.writes }()
 	r := id.request("update", nil)
 	r.User, r.UserAgent, r.Exempt = &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup}}, "keelson", true
+	var silent bool
 	revision, err := m.editNode(ctx, r, func(node *corev1.Node) {
-		if node.Labels[keelsonv1.StatusModeLabel] == "" && !m.hasKubelet(id) {
+		// It may have called while others were being marked.
+		if silent = m.isSilent(id); !silent || node.Labels[keelsonv1.StatusModeLabel] == "" && !m.hasKubelet(id) {
 			return
 		}
 		for _, c := range node.Status.Conditions {
@@ -209,10 +234,15 @@ func (m *monitor) mourn(ctx context.Context, id nodeID) error {
 			}
 		}
 	})
-	if err == nil {
+	if err == nil && silent {
 		m.with(id, func(n *node) { n.mourned = revision })
 	}
 	return err
+}
+
+func (f *Fleet) isSilent(id nodeID) (silent bool) {
+	f.with(id, func(n *node) { silent = time.Since(n.heard) >= grace })
+	return silent
 }
 
 func (f *Fleet) hasKubelet(id nodeID) bool {

@@ -36,17 +36,24 @@ type bubble struct {
 	*Fleet
 	t    *testing.T
 	log  *fickleLog
+	busy atomic.Int32 // in percent
 	stop func()
 }
 
 type fickleLog struct {
 	storage.Log
-	away atomic.Bool
+	away, slow atomic.Bool
 }
 
 func (l *fickleLog) Head(ctx context.Context) (int64, error) {
 	if l.away.Load() {
 		return 0, storage.ErrUnavailable
+	}
+	if l.slow.Load() {
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
 	}
 	return l.Log.Head(ctx)
 }
@@ -62,7 +69,7 @@ func newBubble(t *testing.T) *bubble {
 	b.Extend(served)
 	b.Config = Config{
 		Service:  &rest.Service{Store: store, Catalogs: catalog.NewSource(served, nil, state.NewCache(1<<20))},
-		Replicas: func() []netip.AddrPort { return nil }, Busy: func() float64 { return 0 }, Logger: logger,
+		Replicas: func() []netip.AddrPort { return nil }, Busy: func() float64 { return float64(b.busy.Load()) / 100 }, Logger: logger,
 	}
 	b.create("test", "namespaces", "", `{"metadata":{"name":"kube-node-lease"}}`)
 	b.stop = b.run(b.Fleet)
@@ -169,6 +176,37 @@ func TestNoNodeTurnsUnknownBecauseTheServerOrItsStoreWasAway(t *testing.T) {
 		b.run(restarted)
 		b.after(grace-time.Second, "a=True")
 		b.after(3*time.Second, "a=Unknown")
+	})
+}
+
+func TestASaturatedServerIsSlowToBlameANode(t *testing.T) {
+	for name, saturate := range map[string]func(*bubble){
+		"busy": func(b *bubble) { b.busy.Store(60) },
+		"late": func(b *bubble) { b.log.slow.Store(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b := newBubble(t)
+				b.addNode("a", "")
+				b.beat(true)
+				b.after(grace/2, "a=True")
+				saturate(b)
+				b.after(saturatedGrace*4/10, "a=True")
+				b.after(saturatedGrace*2/10, "a=Unknown")
+			})
+		})
+	}
+}
+
+func TestANodeThatCallsWhileItWaitsToBeMarkedIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBubble(t)
+		b.addNode("a", "")
+		b.beat(true)
+		m := &monitor{Fleet: b.Fleet, writes: make(chan struct{}, 1)}
+		testenv.Must(t, m.mourn(t.Context(), nodeID{name: "a"}))
+		b.after(0, "a=True")
+		b.after(grace+2*time.Second, "a=Unknown")
 	})
 }
 

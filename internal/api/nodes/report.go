@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"reflect"
 	"slices"
 	"time"
 
@@ -100,6 +101,8 @@ func (f *Fleet) servePush(w http.ResponseWriter, r *http.Request, c *kind.Connec
 	if err != nil {
 		return err
 	}
+	// The call is the sign of life, however long it then waits for its turn.
+	f.with(id, func(n *node) { n.heard = time.Now() })
 	report, err := readReport(r.Body)
 	if err != nil {
 		return err
@@ -150,7 +153,11 @@ func (f *Fleet) accept(
 	var inStep int64
 	f.with(id, func(n *node) {
 		if n.heard = time.Now(); report.Status != nil {
-			n.report, n.inStep = report, 0
+			// Most new reports differ only in their figures, which the Node does not have.
+			if n.report == nil || n.report.Mode != report.Mode || !reflect.DeepEqual(n.report.Status, report.Status) {
+				n.inStep = 0
+			}
+			n.report = report
 		}
 		if n.report != nil && n.report.Edition == report.Edition {
 			current, inStep, n.reported = n.report, n.inStep, n.heard

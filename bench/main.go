@@ -41,6 +41,7 @@ type options struct {
 	nodes, podsPerNode int
 	nodeRest           time.Duration
 	plot               string
+	pacedOnly          bool
 
 	changes    int
 	pastStores []string
@@ -88,6 +89,7 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.nodes, "nodes", 0, "measure only Keelson with so many simulated nodes, in two storms, with and without pacing")
 	flags.IntVar(&o.podsPerNode, "pods-per-node", 10, "how many Pods each of those nodes runs")
 	flags.DurationVar(&o.nodeRest, "node-rest", 20*time.Second, "over how long the cost of those nodes at rest is measured")
+	flags.BoolVar(&o.pacedOnly, "paced-only", false, "leave out the run of those nodes without pacing")
 	flags.StringVar(&o.plot, "plot", "", "write the request rates of the storms to this SVG file")
 	flags.IntVar(&o.changes, "changes", 0, "measure only Keelson with a past of so many changes, beside one with none")
 	pastStores := flags.String("past-stores", "sqlite,postgres", "the stores that get such a past")

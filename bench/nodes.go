@@ -40,23 +40,32 @@ func runFleets(ctx context.Context, o *options, out, progress io.Writer) error {
 	if limit := openFileLimit(); limit < uint64(o.nodes+spareFiles) {
 		return fmt.Errorf("%d nodes need %d open files in a process, and the limit is %d; raise it with ulimit -n", o.nodes, o.nodes+spareFiles, limit)
 	}
+	pacings, columns := []bool{true, false}, "With pacing | Without |\n|---|---|---|"
+	if o.pacedOnly {
+		pacings, columns = pacings[:1], "With pacing |\n|---|---|"
+	}
 	var fleets []*fleet
-	for _, paced := range []bool{true, false} {
+	var storms [][]storm
+	for _, paced := range pacings {
 		f := &fleet{session: &session{options: o, side: keelsonSide}, paced: paced, progress: progress}
 		f.dataDir = filepath.Join(o.dir, f.title())
 		if err := f.run(ctx); err != nil {
 			return fmt.Errorf("%s: %w", f.title(), err)
 		}
-		fleets = append(fleets, f)
+		fleets, storms = append(fleets, f), append(storms, f.storms)
 	}
-	fmt.Fprintf(out, "| %d nodes, %d Pods | With pacing | Without |\n|---|---|---|\n", o.nodes, o.nodes*o.podsPerNode)
+	fmt.Fprintf(out, "| %d nodes, %d Pods | %s\n", o.nodes, o.nodes*o.podsPerNode, columns)
 	for i, row := range fleets[0].rows {
-		fmt.Fprintf(out, "| %s | %s | %s |\n", row[0], row[1], fleets[1].rows[i][1])
+		fmt.Fprintf(out, "| %s |", row[0])
+		for _, f := range fleets {
+			fmt.Fprintf(out, " %s |", f.rows[i][1])
+		}
+		fmt.Fprintln(out)
 	}
 	if o.plot == "" {
 		return nil
 	}
-	return os.WriteFile(o.plot, plotStorms(o, fleets[0].storms, fleets[1].storms), 0o644)
+	return os.WriteFile(o.plot, plotStorms(o, storms), 0o644)
 }
 
 func (f *fleet) title() string {
@@ -131,7 +140,7 @@ func (f *fleet) serve(ctx context.Context, address string) error {
 
 // until returns how long it took for a condition to hold.
 func (f *fleet) until(ctx context.Context, what string, holds func() (bool, error)) (time.Duration, error) {
-	for began := time.Now(); ; time.Sleep(250 * time.Millisecond) {
+	for began, told := time.Now(), time.Now(); ; time.Sleep(250 * time.Millisecond) {
 		done, err := holds()
 		switch err = errors.Join(err, ctx.Err(), f.observer.tally().err); {
 		case done || err != nil:
@@ -140,6 +149,9 @@ func (f *fleet) until(ctx context.Context, what string, holds func() (bool, erro
 			return 0, errors.New("the agents have ended")
 		case time.Since(began) > settleLimit:
 			return 0, fmt.Errorf("after %v it is still not so that %s: %+v", settleLimit, what, f.observer.tally())
+		case time.Since(told) > 10*time.Second:
+			told = time.Now()
+			fmt.Fprintf(f.progress, "%s: %.0f s of waiting until %s: %+v\n", f.title(), time.Since(began).Seconds(), what, f.observer.tally())
 		}
 	}
 }

@@ -6,8 +6,9 @@ import (
 	"math"
 )
 
-// plotStorms draws a panel for each storm, with a line for the paced fleet and one for the other, as SVG.
-func plotStorms(o *options, paced, unpaced []storm) []byte {
+// plotStorms draws a panel for each storm, with a line for the paced fleet and one for the other if it has run, as SVG.
+func plotStorms(o *options, fleets [][]storm) []byte {
+	paced := fleets[0]
 	const panel, left, top, width, height, ticks = 440, 60, 70, 350, 200, 5
 	var svg bytes.Buffer
 	add := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
@@ -15,11 +16,14 @@ func plotStorms(o *options, paced, unpaced []storm) []byte {
 	add(`<rect width="100%%" height="100%%" fill="white"/>`)
 	add(`<text x="%d" y="22" font-size="14">Requests a second from %d nodes with %d Pods</text>`, left, o.nodes, o.nodes*o.podsPerNode)
 	styles := []string{`stroke="#1f6feb"`, `stroke="#c2410c" stroke-dasharray="5 3"`}
-	for i, name := range []string{"with pacing", "without"} {
+	for i, name := range []string{"with pacing", "without"}[:len(fleets)] {
 		add(`<path d="M%d 18h24" stroke-width="2" %s/><text x="%d" y="22">%s</text>`, panel+left+130*i, styles[i], panel+left+130*i+30, name)
 	}
 	for i := range paced {
-		lines := []storm{paced[i], unpaced[i]}
+		var lines []storm
+		for _, storms := range fleets {
+			lines = append(lines, storms[i])
+		}
 		var seconds, most float64
 		for _, line := range lines {
 			for _, r := range line.rates {

@@ -431,8 +431,8 @@ func TestGrowthIsRefusedBeforeTheDiskIsFull(t *testing.T) {
 		s.Must(200, "PUT", s.maps("default")+"/m0", sizedMap("m0", bytes))
 	}
 	s.Must(200, "DELETE", s.maps("default"), "")
-	if again, _ := s.fill("m", bytes); again < made*3/4 {
-		t.Errorf("%d objects fit at first, and %d after all were deleted", made, again)
+	if again, refusal := s.fill("m", bytes); again < made*3/4 {
+		t.Errorf("%d objects fit at first, and %d after all were deleted: %s", made, again, refusal.Body)
 	}
 }
 

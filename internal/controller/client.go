@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strings"
 	"time"
 
@@ -163,6 +164,8 @@ func (c *Client) do(ctx context.Context, r request, into any) error {
 	if _, err := c.fetch(ctx, r, &body); err != nil {
 		return err
 	}
+	// Decoding would write into the slices that the value has, which its caller may share.
+	reflect.ValueOf(into).Elem().SetZero()
 	return decode(body.Bytes(), into)
 }
 

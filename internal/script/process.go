@@ -100,7 +100,7 @@ func whyEnded(exit error, complaint string) error {
 	switch {
 	case has("stack exceeds"):
 		return errors.New("it, or a value that it has made, nests too deeply")
-	case has("out of memory"), has("cannot allocate"), has("failed to allocate"):
+	case has("out of memory"), has("cannot allocate"), has("failed to allocate"), has("address space"):
 		return fmt.Errorf("it needs more memory than the %d MiB that a script may have at most", worker.MemoryLimit>>20)
 	}
 	first, _, _ := strings.Cut(complaint, "\n")

@@ -24,6 +24,8 @@ type queue struct {
 	waiting []*submission
 	closed  bool
 	filled  chan struct{}
+	// flushing is held from a batch's append until the view has it.
+	flushing sync.Mutex
 }
 
 type submission struct {
@@ -124,6 +126,8 @@ func (s *Store) commit(ctx context.Context) {
 }
 
 func (s *Store) flush(ctx context.Context, batch []*submission) error {
+	s.queue.flushing.Lock()
+	defer s.queue.flushing.Unlock()
 	txns := make([]storage.Txn, len(batch))
 	for i, sub := range batch {
 		txns[i] = sub.txn

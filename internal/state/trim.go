@@ -62,15 +62,20 @@ func (s *Store) Tidy(ctx context.Context) error {
 		notify(s.untidy) // Only the compactor knows how far the other servers may be behind.
 		return nil
 	}
-	// Deletions are quick, and a whole collection may go while one round runs.
-	const mostRounds = 4
-	for round, tidied := 0, int64(-1); round < mostRounds && tidied != s.revision(); round++ {
-		tidied = s.revision()
-		if err := s.log.Tidy(ctx, tidied, time.Now().Add(-s.policy.longestAge)); err != nil {
-			return err
-		}
+	return s.log.Tidy(ctx, s.revision(), time.Now().Add(-s.policy.longestAge))
+}
+
+// Sparingly runs a trim for a store that is short of room. Trimming first copies what has become past since the last Tidy,
+// which after a mass deletion is more than there is room for. So on one server, writes wait from that Tidy to the end.
+func (s *Store) Sparingly(ctx context.Context, trim func() error) error {
+	if !s.Shared() {
+		s.queue.flushing.Lock()
+		defer s.queue.flushing.Unlock()
 	}
-	return nil
+	if err := s.Tidy(ctx); err != nil {
+		return err
+	}
+	return trim()
 }
 
 // loss is what dropping the past of one change frees.

@@ -81,6 +81,7 @@ func withPod(t *testing.T, test func(t *testing.T, d *diary, runtime *simulated.
 			t.Fatal(err)
 		}
 		go set.Run(t.Context())
+		synctest.Wait() // Only a report that finds the set idle waits for the rest of its burst.
 		set.Put(&corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "c"}}}})
 		test(t, d, runtime)
 	})

@@ -163,7 +163,12 @@ func (s *server) measure(ctx context.Context) error {
 	total := limits.total
 	if allowed := max(total.bytes-live, 0); err == nil && past > allowed {
 		past = allowed - allowed/overshoot
-		err = k.trimLargest(ctx, pasts, past)
+		trim := func() error { return k.trimLargest(ctx, pasts, past) }
+		if total.cause == noRoom {
+			err = k.store.Sparingly(ctx, trim)
+		} else {
+			err = trim()
+		}
 	}
 
 	s.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -71,6 +72,10 @@ func agentCommand() *cobra.Command {
 		}
 		if config.Simulate > 0 {
 			config.Fail = failSignals()
+			if os.Getenv("GOGC") == "" {
+				// A simulation often shares its machine with what it tests, so it trades memory for less collecting.
+				debug.SetGCPercent(200)
+			}
 		} else if err := runtime.choose(&config); err != nil {
 			return err
 		}

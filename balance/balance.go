@@ -63,6 +63,8 @@ type Options struct {
 	// SpareLoneServer leaves out the health checks while only one endpoint is known. There is nothing to choose then,
 	// and the checks of thousands of clients are a load.
 	SpareLoneServer bool
+	// EndWatches has a watch end where it would move. It is for callers that come in thousands and pace their own return.
+	EndWatches bool
 	// Logger hears when an endpoint leaves or returns. By default nothing is logged.
 	Logger *slog.Logger
 }

@@ -189,6 +189,7 @@ func (w *movingWatch) move(cause error) error {
 		w.barren = 0
 	}
 	over := !w.deadline.IsZero() && time.Until(w.deadline) < time.Second/2
+	over = over || w.transport.balancer.options.EndWatches
 	if ctx.Err() != nil || over || w.barren >= maxBarrenLegs || errors.Is(cause, errEventTooLarge) || !w.canResume() {
 		return cause
 	}

@@ -112,6 +112,8 @@ func (c *Client) Present(certificate *tls.Certificate) error {
 	balancer, err := balance.New(base, balance.Options{
 		Endpoints: c.options.Servers.Endpoints, LookUp: learns, Discover: learns, SaveTo: c.options.Learn,
 		Patience: patience, SpareLoneServer: true, Logger: c.options.Logger,
+		// Watches that moved would all come back at once, and have the server search its log for each node.
+		EndWatches: true,
 	})
 	if err != nil {
 		return err

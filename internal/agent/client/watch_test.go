@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,5 +37,25 @@ func TestAWatchPassesOnItsObjectsAndThenItsRefusal(t *testing.T) {
 	}
 	if pod := seen[0]; pod.Name != "a" || !pod.CreationTimestamp.IsZero() || pod.ManagedFields != nil || pod.Status.StartTime.Unix() != 60 {
 		t.Errorf("got %v", pod)
+	}
+}
+
+func TestAWatchThatItsServerEndsWaitsForItsCallerToComeBack(t *testing.T) {
+	var calls atomic.Int32
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", plainJSON)
+		if calls.Add(1) == 1 {
+			_, _ = io.WriteString(w, `{"type":"MODIFIED","object":{"metadata":{"name":"a","resourceVersion":"7"}}}`+"\n")
+		}
+	}))
+	defer server.Close()
+	options := Options{Servers: Servers{Endpoints: []string{server.URL}}, Authority: x509.NewCertPool()}
+	options.Authority.AddCert(server.Certificate())
+	c, err := New(options)
+	testenv.Must(t, err)
+	defer c.Close()
+	testenv.Must(t, Watch(t.Context(), c, "/api/v1/pods", nil, func(watch.EventType, *corev1.Pod) bool { return true }))
+	if calls.Load() != 1 {
+		t.Errorf("the server was called %d times", calls.Load())
 	}
 }

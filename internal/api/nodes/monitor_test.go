@@ -239,6 +239,8 @@ func TestReplicasShareThePollingAndStandInForEachOther(t *testing.T) {
 		shares := func(after time.Duration) (shares [2]int) {
 			time.Sleep(after)
 			synctest.Wait()
+			mu.Lock()
+			defer mu.Unlock()
 			for _, pollers := range polled {
 				var by [2]int
 				for _, i := range pollers {

@@ -121,7 +121,9 @@ func TestATenantsFailingWebhookRaisesNoErrorAndFillsNoLog(t *testing.T) {
 	for range writes {
 		a.Must(500, "POST", inDefault+"/secrets", named("s"))
 	}
-	root.Stop()
+	if err := root.Stop(); err != nil {
+		t.Fatal(err)
+	}
 	if n := strings.Count(log.String(), "workspace=a"); n == 0 || n >= writes/2 || strings.Contains(log.String(), "level=ERROR") {
 		t.Errorf("the log has:\n%s", &log)
 	}

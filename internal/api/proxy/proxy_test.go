@@ -32,7 +32,7 @@ func through(t *testing.T, to proxy.Target, header http.Header, backend http.Han
 	t.Cleanup(front.Close)
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, front.URL+"/here", nil)
 	request.Header = header
-	answer, err := front.Client().Transport.RoundTrip(request) //nolint:bodyclose // Cleanup closes it.
+	answer, err := front.Client().Transport.RoundTrip(request)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -23,7 +23,7 @@ func TestFewListsOfThePastAreReadAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lists pastLists
 		begun, end := make(chan struct{}, 10), make(chan struct{})
-		failing := func() (*state.Recalled, error) {
+		failing := func() (*state.Recalled, error) { //nolint:unparam // The type is that of every read.
 			begun <- struct{}{}
 			<-end
 			return nil, errors.New("the store is away")

@@ -177,8 +177,8 @@ func (c *cluster) leader(t *testing.T, namespace string) *replica {
 		working = slices.DeleteFunc(slices.Clone(c.replicas), func(r *replica) bool {
 			// Controllers call the replica that they run in, and no one else here writes a namespace's parts.
 			metrics := string(r.must(t, 200, "GET", "/metrics", "").Body)
-			return !strings.Contains(metrics, `resource="namespaces",subresource="status"`) &&
-				!strings.Contains(metrics, `resource="namespaces",subresource="finalize"`)
+			return !strings.Contains(metrics, `resource="namespaces",scope="resource",subresource="status"`) &&
+				!strings.Contains(metrics, `resource="namespaces",scope="resource",subresource="finalize"`)
 		})
 		return len(working) > 0
 	})

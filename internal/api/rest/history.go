@@ -172,22 +172,27 @@ func (s *Service) Changes(ctx context.Context, now *catalog.Reader, who user.Inf
 	list, sub := change.NewList(), h.asked
 	var readable func(resource string) bool
 	var failure error
-	if sub.resource != "" {
-		if sub, failure = s.locate(ctx, now, who, sub, sub.readVerbs()...); failure == nil {
-			failure = s.Store.SyncFor(ctx, sub.resource)
+	judge := func() error {
+		if sub.resource == "" {
+			readable, list.Restricted = s.feedRights(ctx, now, who, sub.namespace, &failure)
+		} else if sub, failure = s.locate(ctx, now, who, h.asked, h.asked.readVerbs()...); failure == nil {
+			readable, failure = func(resource string) bool { return resource == sub.resource }, s.Store.SyncFor(ctx, sub.resource)
 		}
-		readable = func(resource string) bool { return resource == sub.resource }
-	} else {
-		readable, list.Restricted = s.feedRights(ctx, now, who, sub.namespace, &failure)
+		return failure
 	}
-	if failure != nil {
-		return nil, failure
+	if err := judge(); err != nil {
+		return nil, err
 	}
 	trail := &state.Trail{Workspace: now.Workspace, Resources: []string{sub.resource}, Namespace: sub.namespace, Name: sub.name}
 	if h.user == "" {
 		trail.Wanted = h.limit
 	}
 	err := s.span(ctx, h, trail, readable)
+	// The page may end later than the view that it was judged in, and must show nothing from after a right was taken.
+	if latest := s.Reader(now.Workspace); err == nil && latest.View.Revision != now.View.Revision {
+		now = latest
+		err = judge()
+	}
 	if err == nil && sub.resource == "" {
 		trail.Resources, err = s.Store.Changed(ctx, trail)
 		trail.Resources = slices.DeleteFunc(trail.Resources, func(resource string) bool { return !readable(resource) })

@@ -72,7 +72,7 @@ func TestAServerBuiltOnTheGenericOneWorksBehindKeelson(t *testing.T) {
 			ports[len(ports)-1]+" --insecure-skip-tls-verify --certificate-authority '' get --raw /readyz; do sleep 0.2; done"))
 	}
 	outlastsOneInThree(t, s, ports, servers[0])
-	movesWithItsUID(t, s, shell, etcd, func() {
+	movesWithItsUID(t, shell, etcd, func() {
 		// Servers that hang are worse than dead ones.
 		for _, server := range servers[1:] {
 			server.Freeze()
@@ -91,7 +91,7 @@ func chatsAsTheUser(t *testing.T, s *servertest.Server) {
 	testenv.Must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	conn, _, err := websocket.Dial(ctx, s.URL()+greetings+"/hello/chat", &websocket.DialOptions{HTTPClient: client})
+	conn, _, err := websocket.Dial(ctx, s.URL()+greetings+"/hello/chat", &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // The body is conn.
 	testenv.Must(t, err)
 	defer func() { _ = conn.CloseNow() }()
 	testenv.Must(t, conn.Write(ctx, websocket.MessageText, []byte("ping")))
@@ -140,7 +140,7 @@ func outlastsOneInThree(t *testing.T, s *servertest.Server, ports []string, vict
 }
 
 // movesWithItsUID takes the page's steps to and from this rung, and runs a function before the last.
-func movesWithItsUID(t *testing.T, s *servertest.Server, shell *manual.Shell, etcd *launch.Etcd, meanwhile func()) {
+func movesWithItsUID(t *testing.T, shell *manual.Shell, etcd *launch.Etcd, meanwhile func()) {
 	store, err := etcdclient.New(etcdclient.Config{Endpoints: []string{etcd.Members[0].Address}})
 	testenv.Must(t, err)
 	defer store.Close()

@@ -60,7 +60,7 @@ func passing(code int) bool {
 
 func (w *watcher) run(ctx context.Context, t *testing.T, s *servertest.Server, from string) {
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		request, _ := http.NewRequestWithContext(ctx, "GET", s.URL()+greetings+"?watch=1&allowWatchBookmarks=1&resourceVersion="+from, nil)
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, s.URL()+greetings+"?watch=1&allowWatchBookmarks=1&resourceVersion="+from, nil)
 		answer, err := s.Client.Do(request)
 		if err != nil {
 			continue

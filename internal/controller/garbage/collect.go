@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -13,6 +14,10 @@ import (
 
 	"github.com/keelson-io/keelson/internal/controller"
 )
+
+// notice is how long Pods outlast the start of their owner's foreground deletion. Its controller learns of the two by
+// separate watches, and replaces a Pod whose end it sees first.
+const notice = 250 * time.Millisecond
 
 // collect deletes an object that has no owner left, and otherwise drops its references to those that are going.
 //
@@ -29,12 +34,15 @@ func (c *collector) collect(ctx context.Context, at place) error {
 	}
 	var kept []metav1.OwnerReference
 	var found [absent + 1]bool
+	var respite time.Duration
 	for _, ref := range obj.Owners {
 		s, err := c.lookUp(ctx, at.namespace, referredTo(ref))
 		if err != nil {
 			return err
 		}
-		found[s] = true
+		if found[s] = true; s == waiting && at.resource.Is("", "pods") {
+			respite = max(respite, notice-c.waitingFor(referredTo(ref)))
+		}
 		// An object that is already on its way goes on blocking the owners that wait for it.
 		if s == present || obj.Deletion != nil && s != orphaning {
 			kept = append(kept, ref)
@@ -44,6 +52,8 @@ func (c *collector) collect(ctx context.Context, at place) error {
 	case len(kept) == len(obj.Owners):
 	case obj.Deletion != nil || found[present] || found[orphaning]:
 		err = c.SetMeta(ctx, path, obj, "ownerReferences", kept)
+	case respite > 0:
+		c.suspects.AddAfter(at, respite)
 	default:
 		err = c.Delete(ctx, path, obj, policyFor(obj, found[waiting] && c.mayOwn(at, obj)))
 	}

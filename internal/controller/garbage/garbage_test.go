@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/keelson-io/keelson/internal/controller/controllertest"
 	"github.com/keelson-io/keelson/internal/controller/garbage"
@@ -128,6 +129,19 @@ func TestForegroundDeletionWaitsForBlockingDescendantsOnly(t *testing.T) {
 	c.Patch(leaf.path, letGo)
 	c.AwaitGone(leaf.path, branch.path, root.path)
 	c.Get(loose.path)
+}
+
+func TestAPodOutlastsTheStartOfItsOwnersForegroundDeletionForAMoment(t *testing.T) {
+	c := start(t)
+	const pods = "/api/v1/namespaces/default/pods"
+	owner := c.add(configMaps, "owner")
+	c.Create("/api/v1/namespaces/default/serviceaccounts", `{"metadata":{"name":"default"}}`)
+	c.Create(pods, `{"metadata":{"name":"a","ownerReferences":[`+owner.ref+`]},"spec":{"containers":[{"name":"a","image":"a"}]}}`)
+	began := time.Now()
+	c.Delete(owner.path + "?propagationPolicy=Foreground")
+	if c.AwaitGone(pods+"/a", owner.path); time.Since(began) < 250*time.Millisecond {
+		t.Error("its controller has had no time to learn that it must not replace it")
+	}
 }
 
 func TestForegroundDeletionEndsInACycle(t *testing.T) {

@@ -3,6 +3,7 @@ package garbage
 import (
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -52,6 +53,8 @@ type owner struct {
 	doubts int
 	// deleted is set once its deletion, or its definition's, was seen, which still counts when its kind is no longer served.
 	deleted bool
+	// waitingSince is when a read first found it in a foreground deletion.
+	waitingSince time.Time
 }
 
 func newGraph(suspects *controller.Queue[place], releases *controller.Queue[string]) *graph {
@@ -171,6 +174,20 @@ func (g *graph) doubt(o *owner) {
 	for n := range o.dependents {
 		g.suspects.Add(n.place)
 	}
+}
+
+// waitingFor notes that an owner is in a foreground deletion, and returns how long that has been known.
+func (g *graph) waitingFor(id identity) time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	o := g.owners[id]
+	if o == nil {
+		return 0
+	}
+	if o.waitingSince.IsZero() {
+		o.waitingSince = time.Now()
+	}
+	return time.Since(o.waitingSince)
 }
 
 // recall returns a copy of what is known of an owner, and a function that confirms it in a namespace.

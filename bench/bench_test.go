@@ -20,6 +20,7 @@ import (
 
 func TestMain(m *testing.M) {
 	floodIfAsked()
+	serveFloorIfAsked()
 	m.Run()
 }
 
@@ -35,7 +36,7 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 	if err := run(t.Context(), append(args, "-workloads", strings.Join(chosen, ","), "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
-	rows := []string{"time to ready, first start, ms", "resident memory, loaded, MB", "Pod create, JSON: median, ms"}
+	rows := []string{"time to ready, first start, ms", "resident memory, loaded, MB", "Pod create, JSON: median, ms", "get, protobuf, µs"}
 	for _, w := range workloads() {
 		rows = append(rows, w.title+", JSON, µs", w.title+", protobuf, µs")
 	}

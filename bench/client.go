@@ -176,6 +176,18 @@ func verify(body io.Reader, buffer []byte, expected []expectation) error {
 	return nil
 }
 
+// insist repeats a request that flow control has turned away, as client-go does.
+func (c *client) insist(ctx context.Context, caller int, r request) error {
+	const repeats = 10
+	for i := 0; ; i++ {
+		err := c.do(ctx, caller, r)
+		if refusal, ok := errors.AsType[*statusError](err); !ok || refusal.code != http.StatusTooManyRequests || i == repeats {
+			return err
+		}
+		time.Sleep(time.Second)
+	}
+}
+
 // doAll shares requests out among callers, and returns the latency of each. The first failure ends it.
 func (c *client) doAll(ctx context.Context, requests []request, callers int) ([]time.Duration, error) {
 	ctx, fail := context.WithCancelCause(ctx)
@@ -187,7 +199,7 @@ func (c *client) doAll(ctx context.Context, requests []request, callers int) ([]
 		running.Go(func() {
 			for i := int(next.Add(1)) - 1; i < len(requests) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				began := time.Now()
-				if err := c.do(ctx, caller, requests[i]); err != nil {
+				if err := c.insist(ctx, caller, requests[i]); err != nil {
 					fail(err)
 				}
 				latencies[i] = time.Since(began)

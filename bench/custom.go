@@ -37,9 +37,9 @@ const (
 
 func customWorkloads() []workload {
 	return []workload{
-		{name: "custom-create", title: "custom resource apply, creating", target: 4, setUp: defineApps, requests: createApps},
-		{name: "custom-change", title: "custom resource apply, changing", needs: "custom-create", target: 4, requests: changeApps},
-		{name: "custom-list", title: "list of all custom resources", needs: "custom-create", target: 15, requests: listApps},
+		{name: "custom-create", title: "custom resource apply, creating", target: 8, p99Target: 4, setUp: defineApps, requests: createApps},
+		{name: "custom-change", title: "custom resource apply, changing", needs: "custom-create", target: 8, p99Target: 4, requests: changeApps},
+		{name: "custom-list", title: "list of all custom resources", needs: "custom-create", target: 30, p99Target: 1, requests: listApps},
 	}
 }
 
@@ -52,7 +52,10 @@ func define(definition []byte) request {
 }
 
 // defineApps also writes once, as a dry run, so that neither server's one-time work counts towards an apply.
-func defineApps(ctx context.Context, s *session) error {
+func defineApps(ctx context.Context, s *session, lone bool) error {
+	if lone {
+		return nil
+	}
 	if err := s.client.do(ctx, 0, define([]byte(appDefinition))); err != nil {
 		return err
 	}

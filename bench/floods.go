@@ -76,44 +76,6 @@ func patchWith(path, format string, args ...any) request {
 	return request{method: http.MethodPatch, path: path, contentType: mergePatch, body: fmt.Appendf(nil, format, args...), code: http.StatusOK}
 }
 
-// account returns the token of a new service account that may do anything. All such accounts get the same priority level.
-func (s *session) account(ctx context.Context, name string) (string, error) {
-	for _, r := range []request{
-		postJSON(collection(loneNamespace, "serviceaccounts"), fmt.Sprintf(`{"metadata":{"name":%q}}`, name)),
-		postJSON("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", fmt.Sprintf(`{"metadata":{"name":%[1]q},`+
-			`"roleRef":{"kind":"ClusterRole","name":"cluster-admin"},"subjects":[{"kind":"ServiceAccount","name":%[1]q,"namespace":%q}]}`,
-			name, loneNamespace)),
-	} {
-		if err := s.client.do(ctx, 0, r); err != nil {
-			return "", err
-		}
-	}
-	body, err := s.client.open(ctx, 0, postJSON(collection(loneNamespace, "serviceaccounts/"+name+"/token"), "{}"), "")
-	if err != nil {
-		return "", err
-	}
-	defer body.Close()
-	var answer struct{ Status struct{ Token string } }
-	err = json.NewDecoder(body).Decode(&answer)
-	return answer.Status.Token, err
-}
-
-// connectAs opens a connection for a new service account, and returns once its rights are in force.
-func (s *session) connectAs(ctx context.Context, name string) (*client, error) {
-	config := rest.AnonymousClientConfig(s.server.Config)
-	var err error
-	if config.BearerToken, err = s.account(ctx, name); err != nil {
-		return nil, err
-	}
-	c, err := connect(ctx, config, "json", 1)
-	for began := time.Now(); err == nil; time.Sleep(probePeriod) {
-		if _, refused := c.fetch(ctx, 0, "/api/v1/namespaces/"+loneNamespace); refused == nil || time.Since(began) > renewDeadline {
-			return c, refused
-		}
-	}
-	return nil, err
-}
-
 func (s *session) measureFlood(ctx context.Context, f flood) error {
 	const lease = "/apis/coordination.k8s.io/v1/namespaces/" + loneNamespace + "/leases"
 	if err := errors.Join(s.createNamespaces(ctx), f.setUp(ctx, s),

@@ -54,6 +54,7 @@ func main() {
 	// The load generator shares the machine with the server, so it trades memory for less collecting.
 	debug.SetGCPercent(400)
 	floodIfAsked()
+	serveFloorIfAsked()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()

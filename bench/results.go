@@ -11,6 +11,7 @@ import (
 // The headings of the tables.
 const (
 	cpuTable        = "Server CPU per operation"
+	floorTable      = "CPU beside a bare handler"
 	throughputTable = "Throughput"
 	latencyTable    = "Latency"
 	loneTable       = "One lone caller"
@@ -42,16 +43,21 @@ func (r *results) add(side string, m measure, value float64) {
 func (r *results) print(w io.Writer, o *options) {
 	fmt.Fprintf(w, `Medians of %d rounds on %d cores, with the range in brackets. A ratio above 1 is in Keelson's favour.
 
-- %d objects of each kind; %d callers on %d HTTP/2 connections with TLS, as the administrator, with no compression.
+- %d objects of each kind; %d callers on %d HTTP/2 connections with TLS, with no compression.
+- The caller is a service account that a Role binds. Stores, scripts and workspaces are measured as the administrator.
 - Lists are consistent reads. A list by label returns one Pod in %d.
 - %d watchers each get %d writes, %d a second. CPU per event includes the writes' own.
 - An event's latency runs from the sending of its write to its delivery.
 - The reference's CPU and memory are those of kube-apiserver plus etcd. The load generator runs on the same cores.
 `, o.rounds, runtime.NumCPU(), o.objects, o.callers, o.connections, shards, o.watchers, o.writes, o.rate)
-	for _, table := range []string{cpuTable, throughputTable, latencyTable, loneTable, floodTable, footprintTable} {
+	for _, table := range []string{cpuTable, floorTable, throughputTable, latencyTable, loneTable, floodTable, footprintTable} {
 		rows := slices.DeleteFunc(slices.Clone(r.order), func(m measure) bool { return m.table != table })
+		other := "Reference"
+		if table == floorTable {
+			other = "Bare"
+		}
 		if len(rows) > 0 {
-			fmt.Fprintf(w, "\n| %s | Keelson | Reference | Ratio | Target |\n|---|--:|--:|--:|---|\n", table)
+			fmt.Fprintf(w, "\n| %s | Keelson | %s | Ratio | Target |\n|---|--:|--:|--:|---|\n", table, other)
 		}
 		for _, m := range rows {
 			keelson, reference := r.values[m][keelsonSide], r.values[m][referenceSide]
@@ -65,7 +71,7 @@ func (r *results) print(w io.Writer, o *options) {
 // judge returns the cells for the ratio and the target.
 func (m measure) judge(keelson, reference []float64) (ratioCell, targetCell string) {
 	if m.target > 0 {
-		targetCell = fmt.Sprint(m.target)
+		targetCell = fmt.Sprintf("%.3g", m.target)
 	}
 	if len(keelson) == 0 || len(reference) == 0 || median(keelson) == 0 || median(reference) == 0 {
 		return "", targetCell

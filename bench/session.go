@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"github.com/keelson-io/keelson/internal/launch"
 )
 
@@ -20,11 +22,15 @@ const aftermath = 100 * time.Millisecond
 // session is one life of one server.
 type session struct {
 	*options
-	side    string
-	server  *launch.Server
-	client  *client
-	results *results
-	idle    memory
+	side   string
+	server *launch.Server
+	// client is the administrator's. The workloads are measured on that of user.
+	client, user *client
+	results      *results
+	idle         memory
+	// leases are as readLeases found them, and lastCPU is the µs for each operation of the latest workload.
+	leases  []coordinationv1.Lease
+	lastCPU float64
 
 	load []workload
 	// footprint is set if the server's start and memory are recorded.
@@ -63,20 +69,24 @@ func (s *session) runLoad(ctx context.Context) error {
 	if !s.footprint {
 		return s.runWorkloads(ctx)
 	}
-	s.record(measure{footprintTable, "time to ready, first start", "ms", 12}, milliseconds(s.server.Ready))
-	s.recordMemory("idle", s.idle)
+	s.record(measure{footprintTable, "time to ready, first start", "ms", 25}, milliseconds(s.server.Ready))
+	s.recordMemory("idle", 5, s.idle)
 	stopSampling := samplePeak(s.server.PIDs)
 	err := s.runWorkloads(ctx)
 	peak, peakErr := stopSampling()
-	s.record(measure{footprintTable, "resident memory at peak", "MB", 0}, peak.resident)
+	s.record(measure{footprintTable, "resident memory at peak", "MB", 7}, peak.resident)
 	s.record(measure{footprintTable, "anonymous memory at peak", "MB", 0}, peak.anonymous)
 	return errors.Join(err, peakErr)
 }
 
-func (s *session) runWorkloads(ctx context.Context) error {
+func (s *session) runWorkloads(ctx context.Context) (err error) {
 	if err := s.createNamespaces(ctx); err != nil {
 		return err
 	}
+	if s.user, err = s.connectAsUser(ctx); err != nil {
+		return err
+	}
+	defer s.user.close()
 	for _, w := range s.load {
 		needed := slices.ContainsFunc(s.load, func(other workload) bool { return other.needs == w.name && s.chose(other) })
 		if s.chose(w) || needed {
@@ -90,7 +100,7 @@ func (s *session) runWorkloads(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.recordMemory("loaded", loaded)
+		s.recordMemory("loaded", 7, loaded)
 	}
 	for _, w := range s.load {
 		if s.chose(w) && s.lone > 0 && w.requests != nil {
@@ -123,8 +133,8 @@ func (s *session) runWorkload(ctx context.Context, w workload, lone bool) error 
 	if w.requests == nil {
 		return s.watch(ctx, w)
 	}
-	if w.setUp != nil && !lone {
-		if err := w.setUp(ctx, s); err != nil {
+	if w.setUp != nil {
+		if err := w.setUp(ctx, s, lone); err != nil {
 			return err
 		}
 	}
@@ -132,7 +142,11 @@ func (s *session) runWorkload(ctx context.Context, w workload, lone bool) error 
 	if lone {
 		callers = 1
 	}
-	return s.measure(ctx, w, lone, func() ([]time.Duration, error) { return s.client.doAll(ctx, requests, callers) })
+	err := s.measure(ctx, w, lone, func() ([]time.Duration, error) { return s.user.doAll(ctx, requests, callers) })
+	if err != nil || w.after == nil || !s.chose(w) {
+		return err
+	}
+	return w.after(ctx, s, lone)
 }
 
 // measure records the cost of work, which returns the latency of each of its operations.
@@ -157,9 +171,10 @@ func (s *session) measure(ctx context.Context, w workload, lone bool, work func(
 		s.record(measure{loneTable, name + ": CPU", "µs", 0}, cpu)
 		return nil
 	}
+	s.lastCPU = cpu
 	s.record(measure{cpuTable, name, "µs", w.target}, cpu)
 	s.record(measure{throughputTable, name, "/s", 0}, count/elapsed.Seconds())
-	s.record(measure{latencyTable, name + ": p99", "ms", 0}, milliseconds(percentile(latencies, 99)))
+	s.record(measure{latencyTable, name + ": p99", "ms", w.p99Target}, milliseconds(percentile(latencies, 99)))
 	if w.requests == nil {
 		s.record(measure{latencyTable, name + ": median", "ms", 0}, milliseconds(percentile(latencies, 50)))
 	}
@@ -199,8 +214,8 @@ func (s *session) startProfileNamed(ctx context.Context, name string) func() err
 	}
 }
 
-func (s *session) recordMemory(when string, m memory) {
-	s.record(measure{footprintTable, "resident memory, " + when, "MB", 5}, m.resident)
+func (s *session) recordMemory(when string, target float64, m memory) {
+	s.record(measure{footprintTable, "resident memory, " + when, "MB", target}, m.resident)
 	s.record(measure{footprintTable, "anonymous memory, " + when, "MB", 0}, m.anonymous)
 }
 

@@ -45,14 +45,14 @@ func newBroadcast(c *client, watchers, writes int) *broadcast {
 
 // watch measures the delivery of events. An event's latency runs from the sending of its write.
 func (s *session) watch(ctx context.Context, w workload) error {
-	b := newBroadcast(s.client, s.watchers, s.writes+2)
+	b := newBroadcast(s.user, s.watchers, s.writes+2)
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	follow := get(collection(watchedNamespace, "configmaps?watch=true"))
 	for watcher := range s.watchers {
-		events, err := s.client.open(ctx, watcher, follow, s.client.encoding.mediaType)
+		events, err := s.user.open(ctx, watcher, follow, s.user.encoding.mediaType)
 		if err != nil {
 			return err
 		}

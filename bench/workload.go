@@ -12,23 +12,24 @@ type workload struct {
 	name, title string
 	// needs names the workload that creates this one's objects.
 	needs string
-	// target is how many times less CPU Keelson should take, or 0.
-	target float64
-	// setUp, if set, runs first and is not measured.
-	setUp func(context.Context, *session) error
+	// target is how many times less CPU Keelson should take, and p99Target how many times lower its p99 should be.
+	target, p99Target float64
+	// setUp and then after, if set, run around the requests and are not measured.
+	setUp, after func(ctx context.Context, s *session, lone bool) error
 	// requests are made before the clock starts. It is nil for the watch.
 	requests func(s *session, lone bool) []request
 }
 
 func workloads() []workload {
 	return []workload{
-		{name: "configmap-create", title: "ConfigMap create", target: 4, requests: createConfigMaps},
-		{name: "configmap-get", title: "ConfigMap get", needs: "configmap-create", target: 7, requests: getConfigMaps},
-		{name: "pod-create", title: "Pod create", target: 4, requests: createPods},
-		{name: "pod-patch", title: "Pod status patch", needs: "pod-create", target: 4, requests: patchPods},
-		{name: "list", title: "list of all Pods", needs: "pod-create", target: 15, requests: listPods},
-		{name: "list-label", title: "list of Pods by label", needs: "pod-create", requests: listPodsByLabel},
-		{name: "watch", title: "watch event", target: 3},
+		{name: "configmap-create", title: "ConfigMap create", target: 8, p99Target: 4, requests: createConfigMaps},
+		{name: "configmap-get", title: "ConfigMap get", needs: "configmap-create", p99Target: 1, requests: getConfigMaps, after: measureFloor},
+		{name: "pod-create", title: "Pod create", target: 8, p99Target: 4, requests: createPods},
+		{name: "pod-patch", title: "Pod status patch", needs: "pod-create", target: 8, p99Target: 4, requests: patchPods},
+		{name: "lease-update", title: "Lease update", target: 8, p99Target: 4, setUp: readLeases, requests: renewLeases},
+		{name: "list", title: "list of all Pods", needs: "pod-create", target: 30, p99Target: 1, requests: listPods},
+		{name: "list-label", title: "list of Pods by label", needs: "pod-create", target: 10, p99Target: 1, requests: listPodsByLabel},
+		{name: "watch", title: "watch event", target: 5, p99Target: 1},
 	}
 }
 

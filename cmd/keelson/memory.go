@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -13,36 +15,81 @@ const (
 	quietBytes = 256 << 10
 	// leastBurst is how much must have been allocated for a release to be worth a collection.
 	leastBurst = 64 << 20
+
+	// Between collections the heap grows by leastGrowth percent. A small one under load may grow by what is allocated in
+	// a cycleTime, up to mostSlack bytes and mostGrowth percent.
+	leastGrowth, mostGrowth = 50, 800
+	cycleTime               = 250 * time.Millisecond
+	mostSlack               = 64 << 20
 )
 
-// releaseWhenQuiet gives the system back what a burst of work has left behind, such as installing many definitions,
-// until ctx ends. The runtime would hold twice the heap's peak for minutes.
-func releaseWhenQuiet(ctx context.Context) {
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	ticker := time.NewTicker(quietTime)
-	defer ticker.Stop()
+// tendMemory paces the garbage collector, unless GOGC does, and gives the system back what a burst of work has left behind,
+// which the runtime would hold for minutes. It runs until ctx ends, and sleeps while the process is quiet.
+func tendMemory(ctx context.Context) {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	read := func() (allocated, live uint64) {
+		metrics.Read(samples)
+		return samples[0].Value.Uint64(), samples[1].Value.Uint64() + samples[2].Value.Uint64()
+	}
+	pace := func(live uint64, perSecond float64) {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(growth(live, perSecond))
+		}
+	}
 	var b burst
+	look, collected := time.After(quietTime), nextCollection()
+	cycleBegan := time.Now()
+	allocatedThen, _ := read()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
-		}
-		if metrics.Read(samples); b.isOver(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
-			debug.FreeOSMemory()
+		case <-collected:
+			allocated, live := read()
+			pace(live, float64(allocated-allocatedThen)/time.Since(cycleBegan).Seconds())
+			collected, cycleBegan, allocatedThen = nextCollection(), time.Now(), allocated
+			if look == nil {
+				look = time.After(quietTime)
+			}
+		case <-look:
+			allocated, live := read()
+			quiet, over := b.look(allocated, live)
+			if look = nil; quiet {
+				pace(live, 0)
+			} else {
+				look = time.After(quietTime)
+			}
+			if over {
+				debug.FreeOSMemory()
+			}
 		}
 	}
+}
+
+// growth is the percentage by which a heap may grow until the next collection. Most of a large one is objects' bytes, which
+// the collector does not read, so collecting it often costs little. A small one would be collected dozens of times a second.
+func growth(live uint64, allocatedPerSecond float64) int {
+	slack := min(allocatedPerSecond*cycleTime.Seconds(), mostSlack)
+	return int(min(max(100*slack/float64(max(live, 1)), leastGrowth), mostGrowth))
+}
+
+// nextCollection returns a channel that closes after the next garbage collection.
+func nextCollection() <-chan struct{} {
+	done := make(chan struct{})
+	runtime.AddCleanup(new(*byte), func(done chan struct{}) { close(done) }, done)
+	return done
 }
 
 // burst has the total of allocated bytes at the end of the last burst, and at the last look.
 type burst struct{ began, seen uint64 }
 
-// isOver holds once after each burst. A burst is at least as large as the live heap, so that releases never add
-// more collections than the runtime makes itself.
-func (b *burst) isOver(allocated, live uint64) bool {
-	over := allocated-b.seen < quietBytes && allocated-b.began > max(leastBurst, live)
+// look reports whether little was allocated since the last look, and whether that ends a burst. A burst is at least as large
+// as the live heap, so that releases never add more collections than the runtime makes itself.
+func (b *burst) look(allocated, live uint64) (quiet, over bool) {
+	quiet = allocated-b.seen < quietBytes
+	over = quiet && allocated-b.began > max(leastBurst, live)
 	if b.seen = allocated; over {
 		b.began = allocated
 	}
-	return over
+	return quiet, over
 }

@@ -1,9 +1,14 @@
 package main
 
-import "testing"
+import (
+	"runtime"
+	"testing"
+	"time"
+)
+
+const mib = 1 << 20
 
 func TestMemoryIsReleasedOnceAfterABurstAndNeverDuringOne(t *testing.T) {
-	const mib = 1 << 20
 	var b burst
 	for i, look := range []struct {
 		allocated, live uint64
@@ -13,8 +18,32 @@ func TestMemoryIsReleasedOnceAfterABurstAndNeverDuringOne(t *testing.T) {
 		{200 * mib, 10 * mib, false}, {201 * mib, 10 * mib, false}, {201 * mib, 10 * mib, true}, {201 * mib, 10 * mib, false},
 		{400 * mib, 900 * mib, false}, {400 * mib, 900 * mib, false},
 	} {
-		if got := b.isOver(look.allocated, look.live); got != look.over {
+		if _, got := b.look(look.allocated, look.live); got != look.over {
 			t.Errorf("look %d: got %v", i, got)
 		}
+	}
+}
+
+func TestOnlyASmallHeapUnderLoadGrowsByMoreThanHalf(t *testing.T) {
+	for _, c := range []struct {
+		live      uint64
+		perSecond float64
+		want      int
+	}{
+		{10 * mib, 0, 50}, {10 * mib, 40 * mib, 100}, {10 * mib, 4000 * mib, 640}, {0, 4000 * mib, 800}, {1000 * mib, 4000 * mib, 50},
+	} {
+		if got := growth(c.live, c.perSecond); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+func TestACollectionIsNoticed(t *testing.T) {
+	collected := nextCollection()
+	runtime.GC()
+	select {
+	case <-collected:
+	case <-time.After(time.Minute):
+		t.Fatal("it was not")
 	}
 }

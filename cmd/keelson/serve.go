@@ -111,7 +111,7 @@ func serve(ctx context.Context, config keelson.Config, open opener, out io.Write
 	if err != nil {
 		return err
 	}
-	go releaseWhenQuiet(ctx)
+	go tendMemory(ctx)
 	if err := tellSystemd(); err != nil {
 		config.Logger.Warn("cannot tell systemd that the server is ready", "error", err)
 	}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/untyped"
@@ -23,7 +22,7 @@ func takeCommon(fields map[string]any, into *untyped.Object) (flaws []error, err
 		common[name] = fields[name]
 		delete(fields, name)
 	}
-	data, err := AppendJSON(nil, common)
+	data, err := AppendJSON(make([]byte, 0, 512), common)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +71,8 @@ func (c *Codec) decodeAsStored(stored *state.Object) (*untyped.Object, error) {
 	end := start + objectEnd(data[start:])
 	_, err := decodeJSON(data[start:end], &obj.ObjectMeta)
 	if rest := data[end:]; len(rest) > len("}") {
-		err = errors.Join(err, kjson.UnmarshalCaseSensitivePreserveInts(append([]byte{'{'}, rest[len(","):]...), &obj.Fields))
+		_, other := decodeJSON(append([]byte{'{'}, rest[len(","):]...), &obj.Fields)
+		err = errors.Join(err, other)
 	}
 	if err != nil {
 		return nil, c.unreadable(stored, err)

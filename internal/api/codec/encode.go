@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/keelson-io/keelson/internal/api/plainjson"
 	"github.com/keelson-io/keelson/internal/untyped"
 )
 
@@ -21,6 +22,9 @@ import (
 func AppendJSON(dst []byte, value any) ([]byte, error) {
 	if custom, ok := value.(*untyped.Object); ok {
 		return appendCustom(dst, custom)
+	}
+	if out, ok := plainjson.Append(dst, value); ok {
+		return out, nil
 	}
 	buffer := bytes.NewBuffer(dst)
 	err := json.MarshalWrite(buffer, value, encodeOptions())

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/keelson-io/keelson/internal/api/plainjson"
 	"github.com/keelson-io/keelson/internal/untyped"
 )
 
@@ -102,7 +102,10 @@ func (in Input) decode(into runtime.Object) (flaws []error, err error) {
 
 // DecodeMap returns the input as a map whose integers are int64, and the input's flaws.
 func (in Input) DecodeMap() (fields map[string]any, flaws []error, err error) {
-	flaws, err = kjson.UnmarshalStrict(in.Data, &fields)
+	if !plainjson.Decode(in.Data, &fields) {
+		fields = nil
+		flaws, err = kjson.UnmarshalStrict(in.Data, &fields)
+	}
 	if err == nil && fields == nil {
 		err = errors.New("the body holds no object")
 	}
@@ -122,7 +125,7 @@ func (in Input) RepeatedKeys() []error {
 // decodeJSON tries the fast decoder, which stops at anything irregular. The general one then has the last
 // word, with the messages that clients know.
 func decodeJSON(data []byte, into any) (flaws []error, err error) {
-	if json.Unmarshal(data, into, json.RejectUnknownMembers(true)) == nil {
+	if plainjson.Decode(data, into) {
 		return nil, nil
 	}
 	reflect.ValueOf(into).Elem().SetZero()

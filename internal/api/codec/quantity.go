@@ -80,7 +80,8 @@ func spoilProtobuf(data []byte, spoil func(at int, with string)) {
 }
 
 func isExtreme(text []byte) bool {
-	if len(text) <= maxExponentDigits+1 {
+	// Most strings start with a letter, which is neither space nor part of a number.
+	if len(text) <= maxExponentDigits+1 || 'A' <= text[0] && text[0] <= 'z' && !inNumber(text[0]) {
 		return false
 	}
 	text = bytes.TrimSpace(text)

@@ -1,0 +1,181 @@
+package plainjson
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"reflect"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Decode fills the empty value that into points to, which then shares nothing with data. Where the type leaves it
+// open, an integer is an int64. If it declines, the value is left half filled.
+func Decode(data []byte, into any) bool {
+	v := reflect.ValueOf(into).Elem()
+	r := reader{data: data}
+	r.value(planOf(v.Type()), v)
+	return r.done()
+}
+
+func (r *reader) check(err error) {
+	if err != nil {
+		r.fail()
+	}
+}
+
+func (r *reader) value(p *plan, v reflect.Value) {
+	if r.peek() == 'n' && p.form != own && p.form != embedded && p.form != declined {
+		r.word("null")
+		return
+	}
+	switch p.form {
+	case text:
+		v.SetString(string(r.text()))
+	case boolean:
+		v.SetBool(r.boolean())
+	case signed:
+		v.SetInt(r.integer(v.Type().Bits()))
+	case unsigned:
+		n, err := strconv.ParseUint(string(r.number()), 10, v.Type().Bits())
+		r.check(err)
+		v.SetUint(n)
+	case float:
+		v.SetFloat(r.float(r.number()))
+	case binary:
+		content, err := base64.StdEncoding.AppendDecode([]byte{}, r.text())
+		r.check(err)
+		v.SetBytes(content)
+	case pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		r.value(p.elem, v.Elem())
+	case slice:
+		r.slice(p.elem, v)
+	case dictionary:
+		r.dictionary(p.elem, v)
+	case record:
+		r.record(p.layout(), v)
+	case dynamic:
+		*addressOf[*any](v) = r.tree()
+	case own, embedded:
+		if raw := r.raw(); !r.failed {
+			r.check(addressOf[json.Unmarshaler](v).UnmarshalJSON(raw))
+		}
+	case textMap:
+		*addressOf[*map[string]string](v) = readMap(r, func() string { return string(r.text()) })
+	case anyMap:
+		*addressOf[*map[string]any](v) = readMap(r, r.tree)
+	case seconds:
+		addressOf[*metav1.Time](v).Time = r.time(time.RFC3339)
+	case microseconds:
+		addressOf[*metav1.MicroTime](v).Time = r.time(metav1.RFC3339Micro)
+	case intOrString:
+		if either := addressOf[*intstr.IntOrString](v); r.peek() == '"' {
+			*either = intstr.FromString(string(r.text()))
+		} else {
+			*either = intstr.FromInt32(int32(r.integer(32)))
+		}
+	default:
+		r.fail()
+	}
+}
+
+func (r *reader) integer(bits int) int64 {
+	n, err := strconv.ParseInt(string(r.number()), 10, bits)
+	r.check(err)
+	return n
+}
+
+func (r *reader) float(number []byte) float64 {
+	n, err := strconv.ParseFloat(string(number), 64)
+	r.check(err)
+	return n
+}
+
+func (r *reader) time(layout string) time.Time {
+	t, err := time.Parse(layout, string(r.text()))
+	r.check(err)
+	return t.Local()
+}
+
+func (r *reader) record(l *layout, v reflect.Value) {
+	if l == nil {
+		r.fail()
+		return
+	}
+	var seen [maxFields]bool
+	for more := r.enter('{'); more; more = r.more('}') {
+		i := l.find(r.name())
+		if i < 0 || seen[i] {
+			r.fail()
+			return
+		}
+		seen[i] = true
+		r.value(l.fields[i].plan, l.fields[i].in(v))
+	}
+}
+
+func (r *reader) slice(item *plan, v reflect.Value) {
+	n := 0
+	for more := r.enter('['); more; more = r.more(']') {
+		v.Grow(1)
+		v.SetLen(n + 1)
+		r.value(item, v.Index(n))
+		n++
+	}
+	if n == 0 {
+		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+	}
+}
+
+func (r *reader) dictionary(item *plan, v reflect.Value) {
+	v.Set(reflect.MakeMap(v.Type()))
+	name, member := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	for more := r.enter('{'); more; more = r.more('}') {
+		before := v.Len()
+		name.SetString(string(r.name()))
+		member.SetZero()
+		r.value(item, member)
+		if v.SetMapIndex(name, member); v.Len() == before {
+			r.fail()
+		}
+	}
+}
+
+func readMap[T any](r *reader, value func() T) map[string]T {
+	members := map[string]T{}
+	for more := r.enter('{'); more; more = r.more('}') {
+		before, name := len(members), string(r.name())
+		if members[name] = value(); len(members) == before {
+			r.fail()
+		}
+	}
+	return members
+}
+
+func (r *reader) tree() any {
+	switch r.peek() {
+	case '{':
+		return readMap(r, r.tree)
+	case '[':
+		items := []any{}
+		for more := r.enter('['); more; more = r.more(']') {
+			items = append(items, r.tree())
+		}
+		return items
+	case '"':
+		return string(r.text())
+	case 't', 'f':
+		return r.boolean()
+	case 'n':
+		r.word("null")
+		return nil
+	}
+	number := r.number()
+	if n, err := strconv.ParseInt(string(number), 10, 64); err == nil {
+		return n
+	}
+	return r.float(number)
+}

@@ -1,42 +1,41 @@
 package ownership
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-	"sigs.k8s.io/structured-merge-diff/v6/typed"
-	"sigs.k8s.io/structured-merge-diff/v6/value"
+	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 
+	"github.com/keelson-io/keelson/internal/api/plainjson"
+	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
 )
 
 // applyDirectly returns what the library would make of the usual apply: one that gives up no field and changes none
 // that another manager has. That is a plain merge, and leaves the others' entries as they are. Most of the library's
 // time goes into finding that out by decoding every entry and pruning the object. It returns nil for any other apply,
-// and for any that would be refused.
+// for any that would be refused, and for the few that a merger fails at.
 func (t *Tracker) applyDirectly(f *family, live kind.Object, config map[string]any, manager string) kind.Object {
 	recorded := live.GetManagedFields()
 	if !t.isUsual(live, config, manager) {
 		return nil
 	}
 	own := f.versions[t.kind.GroupVersion]
-	wanted, err := own.mergeType.FromUnstructured(config)
-	if err != nil {
+	m := merger{walk: walk{out: make([]byte, 0, 512)}, schema: own.mergeType.Schema}
+	if m.check(own.mergeType.TypeRef, config); m.failed {
 		return nil
 	}
-	fields, err := wanted.ToFieldSet()
-	if err != nil {
-		return nil
-	}
+	rules := m.resolve(own.mergeType.TypeRef).Map
+	fieldsOf := func(members map[string]any) fieldSet { return m.set(func() { m.ownMembers(rules, members, own.unowned) }) }
 	entry := metav1.ManagedFieldsEntry{
 		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: t.apiVersion, Subresource: t.subresource,
 		FieldsType: fieldsType,
 	}
-	owned := own.textOf(fields)
+	owned := fieldsOf(config)
 	others := make([]metav1.ManagedFieldsEntry, 0, len(recorded)+1)
 	for _, e := range recorded {
 		if e.Manager != manager || e.Operation != entry.Operation || e.Subresource != entry.Subresource {
@@ -47,29 +46,32 @@ func (t *Tracker) applyDirectly(f *family, live kind.Object, config map[string]a
 			return nil
 		}
 	}
-	if owned == "" {
+	if owned == "" || m.failed || rules.ElementRelationship == smd.Atomic {
 		return nil
 	}
 
 	bare := withoutRecord(live)
-	before, err := f.ObjectToTyped(bare, typed.AllowDuplicates)
-	if err != nil {
+	before, ok := treeOf(bare)
+	if m.check(own.mergeType.TypeRef, before); !ok || m.failed {
 		return nil
 	}
-	after, err := before.Merge(wanted)
-	if err != nil {
+	var after map[string]any
+	touched := m.set(func() { after = m.mergeMembers(rules, before, config, own.unowned) })
+	concerned := func(e metav1.ManagedFieldsEntry) bool { return fieldSet(e.FieldsV1.GetRawString()).meets(touched) }
+	if m.failed || slices.ContainsFunc(others, concerned) {
 		return nil
 	}
 	// Pruning empties a map that is applied again as an empty one, unless someone owns what it holds.
-	if len(others) < len(recorded) && hasBlank(config) && !own.isWithin(owned, after) {
-		return nil
+	if len(others) < len(recorded) && hasBlank(config) {
+		if rest, ok := owned.without(fieldsOf(after)); !ok || rest != "" || m.failed {
+			return nil
+		}
 	}
 	var obj kind.Object
-	if value.Equals(before.AsValue(), after.AsValue()) {
+	if !m.changed {
 		obj = bare.DeepCopyObject().(kind.Object)
 	} else {
-		members, _ := after.AsValue().Unstructured().(map[string]any)
-		if obj = own.New(); own.concerns(others, before, after) || fill(obj, members) != nil {
+		if obj = own.New(); adopt(obj, after) != nil {
 			return nil
 		}
 		f.Default(obj)
@@ -89,7 +91,7 @@ func (t *Tracker) isUsual(live kind.Object, config map[string]any, manager strin
 	annotations, _ := metadata["annotations"].(map[string]any)
 	_, givesRecord := metadata["managedFields"]
 	recorded := live.GetManagedFields()
-	return manager != "" && config["apiVersion"] == t.apiVersion && config["kind"] == t.kind.Kind && !givesRecord &&
+	return manager != "" && config["apiVersion"] == t.apiVersion && config["kind"] == t.kind.Kind && len(metadata) > 0 && !givesRecord &&
 		(len(recorded) > 0 || live == t.blank) && !slices.ContainsFunc(recorded, t.isForeign) &&
 		annotations[corev1.LastAppliedConfigAnnotation] == nil && live.GetAnnotations()[corev1.LastAppliedConfigAnnotation] == ""
 }
@@ -110,38 +112,34 @@ func hasBlank(value any) bool {
 	return value == nil
 }
 
-// isWithin reports whether applying the whole of an object would own all these fields.
-func (v version) isWithin(owned fieldSet, obj *typed.TypedValue) bool {
-	all, err := obj.ToFieldSet()
-	if err != nil {
-		return false
+// treeOf returns an object as a JSON value, which shares the fields of a custom one.
+func treeOf(obj kind.Object) (members map[string]any, ok bool) {
+	custom, isCustom := obj.(*untyped.Object)
+	if !isCustom {
+		return members, recode(obj, &members)
 	}
-	rest, ok := owned.without(v.textOf(all))
-	return ok && rest == ""
+	if ok = recode(&metav1.PartialObjectMetadata{TypeMeta: custom.TypeMeta, ObjectMeta: custom.ObjectMeta}, &members); ok {
+		maps.Copy(members, custom.Fields)
+	}
+	return members, ok
 }
 
-// concerns reports whether a change may touch a field of one of the entries.
-func (v version) concerns(entries []metav1.ManagedFieldsEntry, before, after *typed.TypedValue) bool {
-	if len(entries) == 0 {
-		return false
+// adopt is fill for members that nothing else needs.
+func adopt(obj kind.Object, members map[string]any) error {
+	custom, isCustom := obj.(*untyped.Object)
+	if !isCustom || !recode(members["metadata"], &custom.ObjectMeta) {
+		return fill(obj, members)
 	}
-	difference, err := before.Compare(after)
-	if err != nil {
-		return true
-	}
-	touched := v.textOf(difference.Modified.Union(difference.Added).Union(difference.Removed))
-	return slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
-		return fieldSet(e.FieldsV1.GetRawString()).meets(touched)
-	})
+	custom.APIVersion, custom.Kind, custom.Fields = members["apiVersion"].(string), members["kind"].(string), members
+	delete(members, "apiVersion")
+	delete(members, "kind")
+	delete(members, "metadata")
+	return nil
 }
 
-// textOf returns those of the fields that a manager can own.
-func (v version) textOf(fields *fieldpath.Set) fieldSet {
-	if fields = fields.RecursiveDifference(v.unowned).Difference(v.untracked); fields.Empty() {
-		return ""
-	}
-	text, _ := fields.ToJSON() // It fails only for values that are not JSON, and the merge then fails too.
-	return fieldSet(text)
+func recode(from, into any) bool {
+	data, ok := plainjson.Append(make([]byte, 0, 512), from)
+	return ok && plainjson.Decode(data, into)
 }
 
 // withoutRecord returns a shallow copy of an object, without its managedFields.

@@ -62,6 +62,13 @@ spec:
                             name: {type: string}
                             image: {type: string, default: none}
                             args: {type: array, items: {type: string}}
+                            ports:
+                              type: array
+                              x-kubernetes-list-type: map
+                              x-kubernetes-list-map-keys: [protocol, containerPort]
+                              items:
+                                type: object
+                                properties: {containerPort: {type: integer}, protocol: {type: string, default: TCP}, name: {type: string}}
 `
 
 // configurer makes configurations that fit both a Deployment and a Gadget. Its two sources let a manager repeat
@@ -75,9 +82,17 @@ func (c configurer) some(members map[string]any) map[string]any {
 			delete(members, name)
 		case chance == 14:
 			members[name] = nil
+		case chance == 15 && c.values.Intn(3) == 0:
+			members[name] = c.stray()
 		}
 	}
 	return members
+}
+
+// stray returns a value that mostly has the wrong type, unless the schema leaves that open.
+func (c configurer) stray() any {
+	values := []any{"x", int64(1), 1.0, 1.5, true, []any{}, []any{nil}, []any{"x", "x"}, map[string]any{}, map[string]any{"x": []any{true}}}
+	return values[c.values.Intn(len(values))]
 }
 
 func (c configurer) text() string { return []string{"a", "a", "b", "<é>"}[c.values.Intn(4)] }
@@ -89,15 +104,20 @@ func (c configurer) labels() any {
 func (c configurer) list(item func(key string) any) any {
 	items := []any{}
 	for _, i := range c.fields.Perm(3)[:c.fields.Intn(4)] {
-		items = append(items, item([]string{"x/a", "x/b", "x/c"}[i]))
+		items = append(items, item([]string{"x/a", "x/b", "x/<c"}[i]))
 	}
 	return items
 }
 
 func (c configurer) configuration(k *kind.Kind) map[string]any {
 	set := func(key string) any { return key }
+	port := func(key string) any {
+		members := c.some(map[string]any{"name": c.text(), "protocol": "UDP"})
+		members["containerPort"] = map[string]int64{"x/a": 443, "x/b": 80, "x/<c": 80}[key]
+		return members
+	}
 	container := func(key string) any {
-		members := c.some(map[string]any{"image": c.text(), "args": c.list(func(string) any { return c.text() })})
+		members := c.some(map[string]any{"image": c.text(), "args": c.list(func(string) any { return c.text() }), "ports": c.list(port)})
 		members["name"] = key
 		return members
 	}
@@ -127,7 +147,7 @@ func TestDirectAppliesEqualTheLibrarys(t *testing.T) {
 }
 
 func compareApplies(t *testing.T, k *kind.Kind) {
-	const seeds, steps = 40, 8
+	const seeds, steps = 100, 8
 	trackers, direct := []*Tracker{track(t, k, ""), track(t, k, ""), track(t, k, "status")}, 0
 	for seed := range int64(seeds) {
 		random := rand.New(rand.NewSource(seed))
@@ -156,6 +176,7 @@ func compareApplies(t *testing.T, k *kind.Kind) {
 			time.Sleep(time.Duration(random.Intn(2)) * time.Second)
 		}
 	}
+	t.Logf("%d of %d applies were direct", direct, seeds*steps)
 	if direct < seeds*steps/3 {
 		t.Errorf("only %d of %d applies were direct", direct, seeds*steps)
 	}

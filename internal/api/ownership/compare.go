@@ -16,10 +16,10 @@ import (
 func (w *walk) compare(s *shape, before, after any) (changed, removed fieldSet, ok bool) {
 	old, current := reflect.ValueOf(before).Elem(), reflect.ValueOf(after).Elem()
 	*w = walk{out: w.out, withChanges: true}
-	changed = w.root(s, old, current)
+	changed = w.set(func() { w.record(s, old, current) })
 	if w.sawRemoval {
 		w.withChanges = false
-		removed = w.root(s, current, old)
+		removed = w.set(func() { w.record(s, current, old) })
 	}
 	return changed, removed, !w.failed
 }
@@ -34,9 +34,10 @@ type walk struct {
 	sawRemoval, failed bool
 }
 
-func (w *walk) root(s *shape, before, after reflect.Value) fieldSet {
+// set returns the set whose top level's members write writes.
+func (w *walk) set(write func()) fieldSet {
 	w.out = append(w.out[:0], '{')
-	if w.record(s, before, after); len(w.out) == 1 {
+	if write(); len(w.out) == 1 {
 		return ""
 	}
 	w.out[len(w.out)-1] = '}'
@@ -115,11 +116,7 @@ func (w *walk) dictionary(s *shape, before, after reflect.Value) {
 			}
 		}
 		start := len(w.out)
-		if text := name.String(); isPlain(text) {
-			w.name(text)
-		} else {
-			w.element(fieldpath.FieldNameElement(text))
-		}
+		w.anyName(name.String())
 		w.member(start, s.item, old, after.MapIndex(name))
 	}
 	w.sawRemoval = w.sawRemoval || unmatched > 0
@@ -189,6 +186,14 @@ func compareScalars(a, b reflect.Value) int {
 
 func (w *walk) name(plain string) {
 	w.out = append(append(append(w.out, `"f:`...), plain...), '"')
+}
+
+func (w *walk) anyName(name string) {
+	if isPlain(name) {
+		w.name(name)
+	} else {
+		w.element(fieldpath.FieldNameElement(name))
+	}
 }
 
 func (w *walk) itemKey(s *shape, item reflect.Value) {

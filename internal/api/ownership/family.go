@@ -39,8 +39,8 @@ type scheme struct {
 type version struct {
 	*kind.Kind
 	mergeType typed.ParseableType
-	// No write comes to own an untracked field, nor an unowned one or what is within it.
-	unowned, untracked *fieldpath.Set
+	// No write comes to own an unowned field, or what is within it.
+	unowned *fieldpath.Set
 }
 
 func newFamily(kinds []*kind.Kind, subresource string) (*family, error) {
@@ -50,9 +50,9 @@ func newFamily(kinds []*kind.Kind, subresource string) (*family, error) {
 		if err != nil {
 			return nil, err
 		}
-		v := version{k, mergeType, unowned(k, subresource), untracked().Union(pathSet([]string{"metadata"}))}
-		f.versions[k.GroupVersion] = v
-		f.filters[fieldpath.APIVersion(k.APIVersion())] = fieldpath.NewExcludeSetFilter(v.unowned)
+		excluded := unowned(k, subresource)
+		f.versions[k.GroupVersion] = version{k, mergeType, excluded.Union(untracked())}
+		f.filters[fieldpath.APIVersion(k.APIVersion())] = fieldpath.NewExcludeSetFilter(excluded)
 	}
 	return f, nil
 }

@@ -144,12 +144,9 @@ func isAtomic(atom smd.Atom) bool {
 func (c *compiler) fields(t reflect.Type, rules *smd.Map, skip *fieldpath.Set) []field {
 	var fields []field
 	for _, f := range jsonFields(t, nil) {
-		var below *fieldpath.Set
-		if step := (fieldpath.PathElement{FieldName: &f.name}); skip != nil {
-			if skip.Members.Has(step) {
-				continue
-			}
-			below, _ = skip.Children.Get(step)
+		below, skipped := within(skip, f.name)
+		if skipped {
+			continue
 		}
 		rule, ok := rules.FindField(f.name)
 		if !ok || !isPlain(f.name) {
@@ -161,6 +158,16 @@ func (c *compiler) fields(t reflect.Type, rules *smd.Map, skip *fieldpath.Set) [
 	}
 	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
 	return fields
+}
+
+// within returns what a set, which may be nil, has below a field, and whether it has the field itself.
+func within(set *fieldpath.Set, name string) (below *fieldpath.Set, itself bool) {
+	if set == nil {
+		return nil, false
+	}
+	step := fieldpath.PathElement{FieldName: &name}
+	below, _ = set.Children.Get(step)
+	return below, set.Members.Has(step)
 }
 
 func (c *compiler) keys(item reflect.Type, rules *smd.List) []key {

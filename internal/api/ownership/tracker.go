@@ -3,8 +3,8 @@
 //
 // Apimachinery's field manager, "the library", defines the behaviour. It would be most of the cost of a write, so
 // the usual ones are tracked directly: compare.go walks the two Go structs of an update and writes what differs as
-// fieldsV1, apply.go merges without pruning, and fieldset.go edits the entries as text. Tests hold the result
-// equal to the library's, byte for byte.
+// fieldsV1, apply.go and merge.go merge without pruning, and fieldset.go edits the entries as text. Tests hold
+// the result equal to the library's, byte for byte.
 package ownership
 
 import (

@@ -31,6 +31,7 @@ import (
 // compiled is the schema of one version, ready for use. What only writes need is built on the first.
 type compiled struct {
 	structure *structural.Structural
+	frame     func() *frame
 	screen    func() *screen
 	// values is for the objects that do not pass the screen.
 	values func() (validation.SchemaValidator, error)
@@ -81,6 +82,7 @@ func (s source) compile() (*compiled, error) {
 	}
 	return &compiled{
 		structure: structure,
+		frame:     sync.OnceValue(func() *frame { return newFrame(structure) }),
 		screen:    sync.OnceValue(func() *screen { return newScreen(structure) }),
 		values: sync.OnceValues(func() (validation.SchemaValidator, error) {
 			props, err := s.read()
@@ -96,7 +98,7 @@ func (s source) compile() (*compiled, error) {
 
 func (s lazySchema) prune(obj *untyped.Object) ([]string, error) {
 	c, err := s()
-	if err != nil {
+	if err != nil || c.frame().knows(obj.Fields) {
 		return nil, err
 	}
 	unknown := pruning.PruneWithOptions(obj.Fields, c.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
@@ -113,8 +115,10 @@ func (s lazySchema) setDefaults(obj *untyped.Object) {
 	if err != nil {
 		return // validate reports it.
 	}
-	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Fields, c.structure)
-	defaulting.Default(obj.Fields, c.structure)
+	if !c.frame().complete(obj.Fields) {
+		defaulting.PruneNonNullableNullsWithoutDefaults(obj.Fields, c.structure)
+		defaulting.Default(obj.Fields, c.structure)
+	}
 	maps.DeleteFunc(obj.Fields, isCommon)
 }
 
@@ -151,9 +155,10 @@ func (s lazySchema) validate(obj, old *untyped.Object) field.ErrorList {
 		ratchet = []cel.Option{cel.WithRatcheting(pair)}
 	}
 	errs := c.checkValues(now, pair)
-	errs = append(errs, objectmeta.Validate(context.Background(), nil, now, c.structure, false)...)
-	if repeats := listtype.ValidateListSetsAndMaps(nil, c.structure, now); len(repeats) > 0 &&
-		(old == nil || len(listtype.ValidateListSetsAndMaps(nil, c.structure, whole(old))) == 0) {
+	if !c.frame().knows(obj.Fields) {
+		errs = append(errs, objectmeta.Validate(context.Background(), nil, now, c.structure, false)...)
+	}
+	if repeats := c.repeats(now); len(repeats) > 0 && (old == nil || len(c.repeats(whole(old))) == 0) {
 		errs = append(errs, repeats...)
 	}
 
@@ -170,6 +175,13 @@ func (s lazySchema) validate(obj, old *untyped.Object) field.ErrorList {
 	broken, _ := rules.Validate(ctx, nil, c.structure, now, before, celconfig.RuntimeCELCostBudget, ratchet...)
 	nameTypes(broken, c.structure)
 	return slices.Concat(errs, broken, field.ErrorList(ratcheted))
+}
+
+func (c *compiled) repeats(obj map[string]any) field.ErrorList {
+	if c.frame().distinct(obj) {
+		return nil
+	}
+	return listtype.ValidateListSetsAndMaps(nil, c.structure, obj)
 }
 
 // checkValues takes a nil pair on a create.

@@ -83,11 +83,11 @@ func nextCollection() <-chan struct{} {
 // burst has the total of allocated bytes at the end of the last burst, and at the last look.
 type burst struct{ began, seen uint64 }
 
-// look reports whether little was allocated since the last look, and whether that ends a burst. A burst is at least as large
-// as the live heap, so that releases never add more collections than the runtime makes itself.
+// look reports whether little was allocated since the last look, and whether that ends a burst. The start is one. Any other is
+// at least as large as the live heap, so that releases never add more collections than the runtime makes itself.
 func (b *burst) look(allocated, live uint64) (quiet, over bool) {
 	quiet = allocated-b.seen < quietBytes
-	over = quiet && allocated-b.began > max(leastBurst, live)
+	over = quiet && (b.began == 0 || allocated-b.began > max(leastBurst, live))
 	if b.seen = allocated; over {
 		b.began = allocated
 	}

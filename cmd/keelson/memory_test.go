@@ -14,7 +14,7 @@ func TestMemoryIsReleasedOnceAfterABurstAndNeverDuringOne(t *testing.T) {
 		allocated, live uint64
 		over            bool
 	}{
-		{30 * mib, 10 * mib, false}, {30 * mib, 10 * mib, false},
+		{30 * mib, 10 * mib, false}, {30 * mib, 10 * mib, true}, {60 * mib, 10 * mib, false}, {60 * mib, 10 * mib, false},
 		{200 * mib, 10 * mib, false}, {201 * mib, 10 * mib, false}, {201 * mib, 10 * mib, true}, {201 * mib, 10 * mib, false},
 		{400 * mib, 900 * mib, false}, {400 * mib, 900 * mib, false},
 	} {

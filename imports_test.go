@@ -48,7 +48,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/etcdops":    {"internal/atomicfile", "internal/configfile", "internal/filelock"},
 		"internal/filelock":   {},
 		"internal/quota":      {"kind"},
-		"internal/state":      {"storage", "internal/configfile"},
+		"internal/state":      {"storage", "internal/atomicfile", "internal/configfile"},
 		"internal/backup":     {"storage", "internal/state"},
 		"internal/change":     {},
 		"internal/history":    {"internal/change", "internal/client", "internal/api/codec"},

@@ -20,6 +20,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelson-io/keelson/internal/atomicfile"
 	"github.com/keelson-io/keelson/internal/configfile"
 )
 
@@ -56,10 +57,10 @@ func (i *instance) fetch(ctx context.Context) (*os.File, error) {
 		i.say("  download %s", from+name)
 		err := os.MkdirAll(dir, 0o755)
 		if err == nil {
-			err = writeChecked(sums, func(file *os.File) error { return i.download(ctx, from+sumsFile, file, maxSumsBytes) })
+			err = atomicfile.Fill(sums, func(file *os.File) error { return i.download(ctx, from+sumsFile, file, maxSumsBytes) })
 		}
 		if err == nil {
-			err = writeChecked(archive, func(file *os.File) error {
+			err = atomicfile.Fill(archive, func(file *os.File) error {
 				if err := i.download(ctx, from+name, file, maxArchiveBytes); err != nil {
 					return err
 				}

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/blang/semver/v4"
+
+	"github.com/keelson-io/keelson/internal/atomicfile"
 )
 
 func parseVersion(text string) (semver.Version, error) {
@@ -132,5 +134,5 @@ func (i *instance) install(ctx context.Context) error {
 	if err := os.RemoveAll(i.program("")); err != nil {
 		return err
 	}
-	return rename(scratch, i.program(""))
+	return atomicfile.Rename(scratch, i.program(""))
 }

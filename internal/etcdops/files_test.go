@@ -336,9 +336,9 @@ func TestCertificatesAreCheckedAndRenewedWhenDue(t *testing.T) {
 func TestRetentionRemovesOnlyTheInstancesOldSnapshots(t *testing.T) {
 	i := newBench(t).instance("a")
 	i.SnapshotDir, i.SnapshotKeep = t.TempDir(), 2
-	kept := []string{"a-20200102T000000.000Z.db", "a-20200103T000000.000Z.db", "a-" + stamp() + ".db.1.partial",
+	kept := []string{"a-20200102T000000.000Z.db", "a-20200103T000000.000Z.db", ".a-" + stamp() + ".db.partial-1",
 		"a-b-20190101T000000.000Z.db", "a-mine.db", "a-20190101T000000.000Z.db.gz"}
-	for _, name := range append([]string{"a-20200101T000000.000Z.db", "a-20200104T000000.000Z.db.1.partial"}, kept...) {
+	for _, name := range append([]string{"a-20200101T000000.000Z.db", ".a-20200104T000000.000Z.db.partial-1"}, kept...) {
 		must(t, os.WriteFile(filepath.Join(i.SnapshotDir, name), nil, 0o600))
 	}
 	must(t, i.pruneSnapshots())

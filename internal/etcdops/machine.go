@@ -146,31 +146,3 @@ func removeAll(paths ...string) error {
 	}
 	return nil
 }
-
-// rename moves a file or folder so that the move outlasts a power cut.
-func rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}
-
-// partialSuffix ends the name of a file that writeChecked has not finished.
-const partialSuffix = ".partial"
-
-// writeChecked makes a file, which gets its name only once fill has written and accepted all of it.
-func writeChecked(path string, fill func(*os.File) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*"+partialSuffix)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(fill(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return rename(file.Name(), path)
-}

@@ -11,6 +11,8 @@ import (
 	"os"
 	"strconv"
 	"time"
+
+	"github.com/keelson-io/keelson/internal/atomicfile"
 )
 
 // minBump is for a cluster whose revision is ahead of this machine's clock.
@@ -81,7 +83,7 @@ func (i *instance) unpackPhase(file string) Phase {
 		}
 		// The clock, unlike a fixed step, is also ahead of a cluster that was restored from the same snapshot before.
 		bump := max(time.Now().UnixMicro()-snapshot.Revision, minBump)
-		scratch := i.state("data" + partialSuffix)
+		scratch := i.state("data.partial")
 		if err := removeAll(scratch, i.state("data.new")); err != nil {
 			return err
 		}
@@ -92,7 +94,7 @@ func (i *instance) unpackPhase(file string) Phase {
 			return err
 		}
 		i.say("  revision %d becomes %d", snapshot.Revision, snapshot.Revision+bump)
-		return rename(scratch, i.state("data.new"))
+		return atomicfile.Rename(scratch, i.state("data.new"))
 	}}
 }
 
@@ -103,7 +105,7 @@ func (i *instance) swapPhase() Phase {
 		}
 		if exists(i.dataDir()) {
 			aside := i.state("data.before-" + stamp())
-			if err := rename(i.dataDir(), aside); err != nil {
+			if err := atomicfile.Rename(i.dataDir(), aside); err != nil {
 				return err
 			}
 			i.say("  the old data is in %s; remove it when you no longer need it", aside)
@@ -111,7 +113,7 @@ func (i *instance) swapPhase() Phase {
 		if err := i.writeOrigin(i.alone(), ""); err != nil {
 			return err
 		}
-		if err := rename(i.state("data.new"), i.dataDir()); err != nil {
+		if err := atomicfile.Rename(i.state("data.new"), i.dataDir()); err != nil {
 			return err
 		}
 		return removeAll(i.state("endpoints"), i.state("rescued.db"))

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/keelson-io/keelson/internal/atomicfile"
 )
 
 // stampLayout sorts by time, and has no character that a file system minds.
@@ -86,7 +88,7 @@ func (i *instance) saveSnapshot(ctx context.Context, file string) error {
 }
 
 func (c *cluster) copySnapshot(ctx context.Context, endpoint, path string) error {
-	return writeChecked(path, func(file *os.File) error {
+	return atomicfile.Fill(path, func(file *os.File) error {
 		ctx, to, done := c.unlessStalled(ctx, file)
 		defer done()
 		err := c.call(ctx, endpoint, 0, func(ctx context.Context, a api) error {
@@ -142,14 +144,15 @@ func (i *instance) pruneSnapshots() error {
 	}
 	kept := 0
 	for _, entry := range slices.Backward(entries) {
-		rest, own := strings.CutPrefix(entry.Name(), i.Name+"-")
-		when, suffix, isSnapshot := strings.Cut(rest, ".db")
+		name, isDraft := atomicfile.Target(entry.Name())
+		rest, own := strings.CutPrefix(name, i.Name+"-")
+		when, isSnapshot := strings.CutSuffix(rest, ".db")
 		taken, err := time.Parse(stampLayout, when)
 		switch {
 		case !own || !isSnapshot || err != nil || !entry.Type().IsRegular():
-		case suffix == "" && kept < i.SnapshotKeep:
+		case !isDraft && kept < i.SnapshotKeep:
 			kept++
-		case suffix == "", strings.HasSuffix(suffix, partialSuffix) && time.Since(taken) > day:
+		case !isDraft, time.Since(taken) > day:
 			if err := os.RemoveAll(filepath.Join(i.SnapshotDir, entry.Name())); err != nil {
 				return err
 			}

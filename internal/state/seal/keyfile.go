@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/keelson-io/keelson/internal/atomicfile"
 	"github.com/keelson-io/keelson/internal/configfile"
 )
 
@@ -105,24 +105,11 @@ func writeDurably(path, text string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
-	if err != nil {
+	return atomicfile.Fill(path, func(draft *os.File) error {
+		_, err := draft.WriteString(text)
+		if earlier, statErr := os.Stat(path); statErr == nil {
+			err = errors.Join(err, draft.Chmod(earlier.Mode().Perm()), keepOwner(draft, earlier))
+		}
 		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(text)
-	if earlier, statErr := os.Stat(path); statErr == nil {
-		err = errors.Join(err, file.Chmod(earlier.Mode().Perm()), keepOwner(file, earlier))
-	}
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil || runtime.GOOS == "windows" {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	})
 }

@@ -18,9 +18,12 @@ import (
 	"github.com/keelson-io/keelson/internal/testenv"
 )
 
+var program testenv.Keelson
+
 func TestMain(m *testing.M) {
 	floodIfAsked()
 	serveFloorIfAsked()
+	defer program.Remove()
 	m.Run()
 }
 
@@ -33,6 +36,7 @@ func TestATinyRoundMeasuresEveryWorkloadOnKeelson(t *testing.T) {
 		"-watchers 5 -writes 3 -rate 1000 -rest 0 -definitions 2 -workspaces 3 -crowd 10 -flood-time 200ms")
 	// The trial of envtest would have to build another module, and the stores need their servers, so .ci/run tries those.
 	chosen := slices.DeleteFunc(workloadNames(), func(name string) bool { return name == "envtest" || name == "postgres" || name == "etcd" })
+	args = append(args, "-keelson", program.Path(t))
 	if err := run(t.Context(), append(args, "-workloads", strings.Join(chosen, ","), "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +142,7 @@ func TestATinyFleetWeathersBothStorms(t *testing.T) {
 	var out bytes.Buffer
 	plot := filepath.Join(t.TempDir(), "storms.svg")
 	args := strings.Fields("-nodes 3 -pods-per-node 2 -node-rest 10ms -connections 2")
-	if err := run(t.Context(), append(args, "-plot", plot, "-dir", t.TempDir()), &out, io.Discard); err != nil {
+	if err := run(t.Context(), append(args, "-keelson", program.Path(t), "-plot", plot, "-dir", t.TempDir()), &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	for _, row := range []string{`every Pod fails: time to settle, s \| [0.]*[1-9]`, `restarts: time to settle, s \| [0.]*[1-9]`, `Unknown, in all \| 0[.0]* \| 0[.0]* \|`} {

@@ -4,6 +4,9 @@
 //	go run ./bench -reference DIR
 //	go run ./bench -changes 1000000
 //	go run ./bench -nodes 5000 -plot storms.svg
+//	go run ./bench -reference DIR -scale 5000
+//	go run ./bench -growth 10000
+//	go run ./bench -soak 30m
 //
 // In each round, for each trial, each server starts on an empty data directory with its default
 // settings, takes the workloads in order, and is killed. The servers take turns at going first.
@@ -48,6 +51,8 @@ type options struct {
 
 	profiles       string
 	profileSeconds int
+
+	largeOptions
 }
 
 func main() {
@@ -96,6 +101,7 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	pastStores := flags.String("past-stores", "sqlite,postgres", "the stores that get such a past")
 	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of Keelson for each workload in this folder; slows Keelson")
 	flags.IntVar(&o.profileSeconds, "profile-seconds", 3, "how long each profile runs, from the start of its workload")
+	o.addFlags(flags)
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -111,7 +117,7 @@ func (o *options) check() error {
 	switch {
 	case o.only != "" && o.only != keelsonSide && o.only != referenceSide:
 		return fmt.Errorf("-only is %q; use keelson or reference", o.only)
-	case o.reference == "" && o.only != keelsonSide && o.nodes == 0 && o.changes == 0:
+	case o.reference == "" && o.only != keelsonSide && o.nodes == 0 && o.changes == 0 && !o.keelsonAlone():
 		return errors.New("name the folder of kube-apiserver and etcd with -reference, or use -only keelson")
 	case min(o.rounds, o.objects, o.definitions, o.workspaces, o.callers, o.connections, o.watchers, o.writes, o.rate, o.crowd, o.profileSeconds) < 1:
 		return errors.New("counts must be at least 1")
@@ -134,7 +140,7 @@ func (o *options) check() error {
 			return err
 		}
 	}
-	return nil
+	return o.checkLarge()
 }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) error {
@@ -154,6 +160,9 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		if o.keelson, err = launch.Build(ctx, o.dir); err != nil {
 			return err
 		}
+	}
+	if large := o.largeRun(); large != nil {
+		return large(ctx, o, out, progress)
 	}
 	if o.changes > 0 {
 		return runHistory(ctx, o, out, progress)

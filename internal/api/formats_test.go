@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,49 @@ func TestProtobufAndJSONClientsSeeTheSameObjects(t *testing.T) {
 	defer future.Stop()
 	if e := <-future.ResultChan(); e.Type != watch.Error || !apierrors.IsTimeout(apierrors.FromObject(e.Object)) {
 		t.Errorf("got %+v", e)
+	}
+}
+
+func TestALongListHasTheSameObjectsInEveryEncodingAndPageSize(t *testing.T) {
+	const objects = 1200 // more than a list holds on to, and than fit before its size is needed
+	s := start(t)
+	var creating sync.WaitGroup
+	for worker := range 40 {
+		creating.Go(func() {
+			for i := worker; i < objects; i += 40 {
+				s.Must(201, "POST", secrets, fmt.Sprintf(`{"metadata":{"name":"s%04d","labels":{"rare":"%t"}}}`, i, i%20 == 0))
+			}
+		})
+	}
+	creating.Wait()
+	for _, contentType := range []string{runtime.ContentTypeProtobuf, runtime.ContentTypeJSON} {
+		config := s.RESTConfig()
+		config.ContentType, config.AcceptContentTypes, config.QPS = contentType, contentType, -1
+		client := must(kubernetes.NewForConfig(config)).CoreV1().Secrets("default")
+		for selector, selects := range map[string]func(int) bool{
+			"": func(int) bool { return true }, "rare=true": func(i int) bool { return i%20 == 0 }, "rare in (false)": func(i int) bool { return i%20 > 0 },
+		} {
+			for _, limit := range []int64{0, 1024, 1100} {
+				var got, want []string
+				for options := (metav1.ListOptions{LabelSelector: selector, Limit: limit}); got == nil || options.Continue != ""; {
+					list := must(client.List(t.Context(), options))
+					if options.Continue = list.Continue; list.Continue != "" && int64(len(list.Items)) != limit || len(list.Items) == 0 {
+						t.Fatalf("%s, %q: a page of %d has %d", contentType, selector, limit, len(list.Items))
+					}
+					for _, secret := range list.Items {
+						got = append(got, secret.Name)
+					}
+				}
+				for i := range objects {
+					if selects(i) {
+						want = append(want, fmt.Sprintf("s%04d", i))
+					}
+				}
+				if !slices.Equal(got, want) {
+					t.Errorf("%s, %q, in pages of %d: got %d objects, want %d", contentType, selector, limit, len(got), len(want))
+				}
+			}
+		}
 	}
 }
 

@@ -54,24 +54,27 @@ func (b *builder) reindex(key storage.Key, old, obj *Object) {
 // Candidates is From for a reader that wants only the objects whose field has a value. It passes over the others
 // where an index can tell them, so the reader must still test each object.
 func (c Collection) Candidates(field, value, namespace, name string) iter.Seq[*Object] {
-	if c.byNode == nil || field != indexedField || value == "" || len(c.undone) > 0 {
+	if c.scope.Resource != indexedResource || field != indexedField || value == "" {
 		return c.From(namespace, name)
 	}
-	prefix := indexPrefix(value)
-	start := prefix
-	if namespace != "" || name != "" {
-		start += namespace + "/" + name
-	}
-	return func(yield func(*Object) bool) {
+	return c.rewound(func(start *Object, visit func(*Object) bool) {
+		if c.byNode == nil {
+			return // No Pod has had a node.
+		}
+		prefix := indexPrefix(value)
+		first := prefix
+		if start != nil {
+			first += start.Namespace + "/" + start.Name
+		}
 		var wanted Object
-		c.byNode.Ascend(start, func(entry string) bool {
+		c.byNode.Ascend(first, func(entry string) bool {
 			key, found := strings.CutPrefix(entry, prefix)
 			if !found {
 				return false
 			}
 			wanted.Namespace, wanted.Name, _ = strings.Cut(key, "/")
 			obj, _ := c.objects.Get(&wanted)
-			return yield(obj)
+			return visit(obj)
 		})
-	}
+	}, namespace, name)
 }

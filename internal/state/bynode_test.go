@@ -34,6 +34,43 @@ func TestTheIndexFindsWhatAScanFindsInEveryView(t *testing.T) {
 		if got := slices.Collect(c.Candidates(indexedField, node, namespace, name)); !slices.Equal(got, want) {
 			t.Fatalf("at %d, on %s from %s/%s: got %d Pods, want %d", view.Revision, node, namespace, name, len(got), len(want))
 		}
+		// The last view, with all that differs undone, is this one.
+		rewound := undoneTo(views[len(views)-1].Collection(scope), c)
+		got := slices.Collect(rewound.Candidates(indexedField, node, namespace, name))
+		if got = slices.DeleteFunc(got, func(pod *Object) bool { return nodeOf(pod) != node }); !slices.Equal(got, want) {
+			t.Fatalf("back at %d, on %s from %s/%s: got %d Pods, want %d", view.Revision, node, namespace, name, len(got), len(want))
+		}
+	}
+}
+
+func undoneTo(now, then Collection) Collection {
+	is, was := slices.Collect(now.From("", "")), slices.Collect(then.From("", ""))
+	for _, pod := range was {
+		if !slices.Contains(is, pod) {
+			now.undone = append(now.undone, undo{pod, pod})
+		}
+	}
+	for _, pod := range is {
+		if _, existed := slices.BinarySearchFunc(was, pod, compare); !existed {
+			now.undone = append(now.undone, undo{pod, nil})
+		}
+	}
+	slices.SortFunc(now.undone, func(a, b undo) int { return compare(a.place, b.place) })
+	return now
+}
+
+func TestANodesPodsAreFoundWithoutTheOthersAlsoAtAnEarlierRevision(t *testing.T) {
+	b, scope := newBuilder(), storage.Scope{Resource: indexedResource}
+	count := func(c Collection) int { return len(slices.Collect(c.Candidates(indexedField, "n", "", ""))) }
+	for i := range 100 {
+		setPod(b, "a", fmt.Sprint(i), "")
+	}
+	unbound := b.view(1).Collection(scope)
+	setPod(b, "a", "7", "n")
+	bound := b.view(2).Collection(scope)
+	setPod(b, "a", "8", "other")
+	if none, earlier := count(unbound), count(undoneTo(b.view(3).Collection(scope), bound)); none != 0 || earlier > 2 {
+		t.Errorf("%d candidates with no Pod bound, and %d at an earlier revision", none, earlier)
 	}
 }
 

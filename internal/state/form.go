@@ -1,7 +1,6 @@
 package state
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -10,6 +9,9 @@ import (
 // so that finding one takes no lock; the cache only decides which to drop, by second chance.
 type Cache struct {
 	forms atomic.Uint64
+	// made counts the bytes of all encodings, kept or not. It is their clock.
+	made        atomic.Uint64
+	bytesPerAge uint64
 
 	mu     sync.Mutex
 	free   int
@@ -26,13 +28,17 @@ type slot struct {
 	form  uint64
 	value atomic.Pointer[any]
 	used  atomic.Bool
+	// next is the object's next slot. It changes under the cache's lock.
+	next atomic.Pointer[slot]
 }
 
 // slotOverhead is about what a slot, its boxed value and its place in the cache take.
 const slotOverhead = 112
 
 // NewCache returns a cache that holds about that many bytes.
-func NewCache(bytes int) *Cache { return &Cache{free: bytes} }
+func NewCache(bytes int) *Cache {
+	return &Cache{free: bytes, bytesPerAge: uint64(max(bytes/agesPerCache, 1))}
+}
 
 // Form is another shape of stored objects, such as their protobuf encoding, made once for each version.
 type Form[T any] struct {
@@ -60,58 +66,64 @@ func (f *Form[T]) Of(obj *Object) (T, error) {
 
 // Cached returns the form of an object if it is there.
 func (f *Form[T]) Cached(obj *Object) (value T, ok bool) {
-	s := obj.slot(f.id)
-	held := s.value.Load()
-	if held == nil {
-		return value, false
+	for s := obj.forms.Load(); s != nil; s = s.next.Load() {
+		if s.form != f.id {
+			continue
+		}
+		if held := s.value.Load(); held != nil {
+			if !s.used.Load() {
+				s.used.Store(true)
+			}
+			return *(*held).(*T), true
+		}
 	}
-	if !s.used.Load() {
-		s.used.Store(true)
-	}
-	return (*held).(T), true
+	return value, false
 }
 
 // Keep offers the cache a value that the caller has made. A form that is only used so needs no build.
 func (f *Form[T]) Keep(obj *Object, value T, size int) {
-	if s := obj.slot(f.id); s.value.CompareAndSwap(nil, new(any(value))) {
+	// In one allocation, a reader finds the value beside the pointer to it.
+	held := &struct {
+		boxed any
+		value T
+	}{value: value}
+	held.boxed = &held.value
+	s := &slot{form: f.id}
+	s.value.Store(&held.boxed)
+
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	if obj.attach(s) {
 		f.cache.add(s, size+slotOverhead)
 	}
 }
 
-// slot finds or adds the place of a form. Adding one drops the empty ones, whose forms may be gone for good.
-func (o *Object) slot(form uint64) *slot {
-	for {
-		var slots []*slot
-		held := o.forms.Load()
-		if held != nil {
-			slots = *held
-		}
-		for _, s := range slots {
-			if s.form == form {
-				return s
-			}
-		}
-		added := &slot{form: form}
-		kept := slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return s.value.Load() == nil })
-		if o.forms.CompareAndSwap(held, new(append(kept, added))) {
-			return added
+// attach adds a slot, unless its form has a value already. It drops the empty ones, whose forms may be gone for good.
+func (o *Object) attach(added *slot) bool {
+	link := &o.forms
+	for s := link.Load(); s != nil; s = s.next.Load() {
+		switch {
+		case s.value.Load() == nil:
+			link.Store(s.next.Load())
+		case s.form == added.form:
+			return false
+		default:
+			link = &s.next
 		}
 	}
+	link.Store(added)
+	return true
 }
 
 // dropForms frees the values of a version that is unlikely to be read again.
 func (o *Object) dropForms() {
-	if held := o.forms.Swap(nil); held != nil {
-		for _, s := range *held {
-			s.value.Store(nil)
-			s.used.Store(false)
-		}
+	for s := o.forms.Swap(nil); s != nil; s = s.next.Load() {
+		s.value.Store(nil)
+		s.used.Store(false)
 	}
 }
 
 func (c *Cache) add(s *slot, size int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.filled = append(c.filled, filling{s, size})
 	c.free -= size
 	for chances := len(c.filled); c.free < 0; chances-- {

@@ -87,7 +87,7 @@ func TestTheCacheStaysWithinItsBudgetAndKeepsWhatIsUsed(t *testing.T) {
 	}
 	held := 0
 	for _, obj := range objects {
-		if obj.slot(form.id).value.Load() != nil {
+		if _, ok := form.Cached(obj); ok {
 			held++
 		}
 	}

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"iter"
+	"sort"
 
 	"github.com/tidwall/btree"
 
@@ -34,6 +35,8 @@ type Collection struct {
 	byNode    *nodeIndex
 	// undone turns the tree into an earlier state. It is in list order.
 	undone []undo
+	// wanted has the bits of the labels that the reader asks for.
+	wanted uint64
 }
 
 type objectTree = btree.BTreeG[*Object]
@@ -89,13 +92,28 @@ func (v *View) Get(key storage.Key) *Object {
 
 // From yields the objects in list order, starting at the given key or the first one after it.
 func (c Collection) From(namespace, name string) iter.Seq[*Object] {
+	return c.rewound(c.ascend, namespace, name)
+}
+
+// rewound yields what live visits from a key on, with the collection's later changes undone.
+func (c Collection) rewound(live func(start *Object, visit func(*Object) bool), namespace, name string) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
-		start, undone := &Object{Namespace: namespace, Name: name}, c.undone
+		// No namespace and no name is the very start, which "/" is not: some bytes sort before a slash.
+		var start *Object
+		undone := c.undone
+		if namespace != "" || name != "" {
+			start = &Object{Namespace: namespace, Name: name}
+			undone = undone[sort.Search(len(undone), func(i int) bool { return compare(undone[i].place, start) >= 0 }):]
+		}
+		if len(undone) == 0 {
+			live(start, c.sieve(yield))
+			return
+		}
 		more := true
 		emit := func(obj *Object) {
 			more = more && (obj == nil || yield(obj))
 		}
-		visit := func(obj *Object) bool {
+		live(start, c.sieve(func(obj *Object) bool {
 			for ; more && len(undone) > 0 && compare(undone[0].place, obj) <= 0; undone = undone[1:] {
 				if compare(undone[0].place, obj) == 0 {
 					emit(undone[0].was)
@@ -106,19 +124,9 @@ func (c Collection) From(namespace, name string) iter.Seq[*Object] {
 			}
 			emit(obj)
 			return more
-		}
-
-		// No namespace and no name is the very start, which "/" is not: some bytes sort before a slash.
-		fromStart := namespace == "" && name == ""
-		for !fromStart && len(undone) > 0 && compare(undone[0].place, start) < 0 {
-			undone = undone[1:]
-		}
-		if fromStart {
-			start = nil
-		}
-		c.ascend(start, visit)
-		for _, u := range undone {
-			emit(u.was)
+		}))
+		for ; more && len(undone) > 0; undone = undone[1:] {
+			emit(undone[0].was)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,8 +16,17 @@ const protobufMagic = "k8s\x00"
 
 // Message is what the types of k8s.io/api have for protobuf.
 type Message interface {
-	Marshal() ([]byte, error)
+	Size() int
+	MarshalToSizedBuffer([]byte) (int, error)
 	Unmarshal([]byte) error
+}
+
+// AppendMessage appends a value's message, without an envelope.
+func AppendMessage(dst []byte, value Message) ([]byte, error) {
+	start, size := len(dst), value.Size()
+	dst = slices.Grow(dst, size)[:start+size]
+	_, err := value.MarshalToSizedBuffer(dst[start:])
+	return dst, err
 }
 
 func decodeProtobuf(data []byte, into runtime.Object) error {
@@ -41,8 +51,11 @@ type Envelope []byte
 
 // NewEnvelope returns the envelope of a type.
 func NewEnvelope(gvk schema.GroupVersionKind) Envelope {
-	typeMeta := AppendField(AppendField(nil, 1, []byte(gvk.GroupVersion().String())), 2, []byte(gvk.Kind))
-	return AppendField([]byte(protobufMagic), 1, typeMeta)
+	version := gvk.GroupVersion().String()
+	size := FieldSize(len(version)) + FieldSize(len(gvk.Kind))
+	e := AppendFieldHeader(append(make([]byte, 0, len(protobufMagic)+FieldSize(size)), protobufMagic...), 1, size)
+	e = append(AppendFieldHeader(e, 1, len(version)), version...)
+	return append(AppendFieldHeader(e, 2, len(gvk.Kind)), gvk.Kind...)
 }
 
 // Append starts a body whose message, which the caller appends, has that size.

@@ -29,11 +29,12 @@ type Codec struct {
 	// edition is set for a kind whose Go type is not a generated one.
 	edition func() string
 
-	decoded          *state.Form[kind.Object]
-	converted        *state.Form[[]byte]
-	protobuf         *state.Form[[]byte]
-	metadataProtobuf *state.Form[[]byte]
-	remote           *remote
+	decoded   *state.Form[kind.Object]
+	converted *state.Form[[]byte]
+	remote    *remote
+
+	// Protobuf is an object's message, without an envelope, and MetadataProtobuf its PartialObjectMetadata.
+	Protobuf, MetadataProtobuf *state.Encoding
 }
 
 // New returns the codec of a stored or converted kind, which keeps what it derives in cache. It can read objects
@@ -48,20 +49,15 @@ func New(k *kind.Kind, cache *state.Cache, versions []*kind.Kind) *Codec {
 		obj, err := c.Decode(stored)
 		return obj, decodedGrowth * len(stored.JSON()), err
 	})
-	c.converted = bytesForm(cache, c.buildConverted)
-	c.protobuf = bytesForm(cache, c.buildProtobuf)
-	c.metadataProtobuf = bytesForm(cache, c.buildMetadataProtobuf)
+	c.converted = state.NewForm(cache, func(stored *state.Object) ([]byte, int, error) {
+		data, err := c.buildConverted(stored)
+		return data, cap(data), err
+	})
+	c.Protobuf, c.MetadataProtobuf = c.messages(cache), c.metadataMessages(cache)
 	if k.Definition != nil && k.Definition.Remote {
 		c.remote = &remote{cache: cache}
 	}
 	return c
-}
-
-func bytesForm(cache *state.Cache, build func(*state.Object) ([]byte, error)) *state.Form[[]byte] {
-	return state.NewForm(cache, func(stored *state.Object) ([]byte, int, error) {
-		data, err := build(stored)
-		return data, cap(data), err
-	})
 }
 
 // TypeMeta returns the start of a JSON object of a type, up to and including the comma before its next field.
@@ -172,16 +168,21 @@ func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte
 
 // AppendMetadata appends an object's "metadata" member and a closing brace.
 func (c *Codec) AppendMetadata(dst []byte, stored *state.Object) ([]byte, error) {
-	// Only a converter changes the metadata of a custom object, and that has been asked by now.
-	var bare []byte
-	var err error
-	if c.kind.Definition != nil {
-		bare = stored.JSON()
-	} else if bare, err = c.bare(stored); err != nil {
+	bare, err := c.withMetadata(stored)
+	if err != nil {
 		return dst, err
 	}
 	const start = len(opening) - 1
 	return append(appendMembers(dst, bare[:start+objectEnd(bare[start:])], stored.Revision), '}'), nil
+}
+
+// withMetadata returns bare JSON of which only the metadata is sure to be as the kind shows it.
+func (c *Codec) withMetadata(stored *state.Object) ([]byte, error) {
+	// Only a converter changes the metadata of a custom object, and that has been asked by now.
+	if c.kind.Definition != nil {
+		return stored.JSON(), nil
+	}
+	return c.bare(stored)
 }
 
 // appendMembers appends what follows the first brace of bare JSON, with the resourceVersion spliced in.
@@ -206,16 +207,8 @@ func (c *Codec) asStored(stored *state.Object) bool {
 	return c.kind.Conversion == nil && !c.Outdated(stored)
 }
 
-// Protobuf returns an object's message, without an envelope. The bytes are shared.
-func (c *Codec) Protobuf(stored *state.Object) ([]byte, error) { return c.protobuf.Of(stored) }
-
 // Envelope returns what goes before a message of the kind.
 func (c *Codec) Envelope() Envelope { return c.envelope }
-
-// MetadataProtobuf returns an object as a PartialObjectMetadata message. The bytes are shared.
-func (c *Codec) MetadataProtobuf(stored *state.Object) ([]byte, error) {
-	return c.metadataProtobuf.Of(stored)
-}
 
 func (c *Codec) buildConverted(stored *state.Object) ([]byte, error) {
 	obj, err := c.Decode(stored)
@@ -223,24 +216,4 @@ func (c *Codec) buildConverted(stored *state.Object) ([]byte, error) {
 		return nil, err
 	}
 	return appendBare(make([]byte, 0, len(stored.JSON())), obj)
-}
-
-func (c *Codec) buildProtobuf(stored *state.Object) ([]byte, error) {
-	obj, err := c.Decode(stored)
-	if err != nil {
-		return nil, err
-	}
-	return obj.(Message).Marshal()
-}
-
-func (c *Codec) buildMetadataProtobuf(stored *state.Object) ([]byte, error) {
-	data, err := c.AppendMetadata([]byte{'{'}, stored)
-	if err != nil {
-		return nil, err
-	}
-	var partial metav1.PartialObjectMetadata
-	if _, err := decodeJSON(data, &partial); err != nil {
-		return nil, err
-	}
-	return partial.Marshal()
 }

@@ -33,7 +33,7 @@ func (e *Events) Append(dst []byte, what watch.EventType, item Item) ([]byte, er
 		r.As = schema.GroupVersionKind{}
 	}
 	if r.Encoding == codec.Protobuf {
-		return e.appendProtobuf(dst, r, what, item)
+		return e.appendWatchEvent(dst, r, what, item)
 	}
 	start := len(dst)
 	dst = append(append(append(dst, `{"type":"`...), what...), `","object":`...)
@@ -46,18 +46,15 @@ func (e *Events) Append(dst []byte, what watch.EventType, item Item) ([]byte, er
 	return append(dst, "}\n"...), nil
 }
 
-// appendProtobuf writes a WatchEvent: its type, and a RawExtension that holds the object in its envelope.
-func (e *Events) appendProtobuf(dst []byte, r Renderer, what watch.EventType, item Item) ([]byte, error) {
-	envelope, message, err := r.protobuf(item)
-	if err != nil {
-		return dst, err
-	}
-	object := envelope.Size(len(message))
-	extension := codec.FieldSize(object)
-	if e.Framed {
-		dst = binary.BigEndian.AppendUint32(dst, uint32(codec.FieldSize(len(what))+codec.FieldSize(extension)))
-	}
-	dst = append(codec.AppendFieldHeader(dst, 1, len(what)), what...)
-	dst = codec.AppendFieldHeader(codec.AppendFieldHeader(dst, 2, extension), 1, object)
-	return append(envelope.Append(dst, len(message)), message...), nil
+// appendWatchEvent writes protobuf: the event's type, and a RawExtension that holds the object in its envelope.
+func (e *Events) appendWatchEvent(dst []byte, r Renderer, what watch.EventType, item Item) ([]byte, error) {
+	return r.appendProtobuf(dst, item, func(envelope codec.Envelope, dst []byte, size int) []byte {
+		object := envelope.Size(size)
+		extension := codec.FieldSize(object)
+		if e.Framed {
+			dst = binary.BigEndian.AppendUint32(dst, uint32(codec.FieldSize(len(what))+codec.FieldSize(extension)))
+		}
+		dst = append(codec.AppendFieldHeader(dst, 1, len(what)), what...)
+		return envelope.Append(codec.AppendFieldHeader(codec.AppendFieldHeader(dst, 2, extension), 1, object), size)
+	})
 }

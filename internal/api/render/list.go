@@ -1,7 +1,7 @@
 package render
 
 import (
-	"math/rand/v2"
+	"iter"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,12 +13,14 @@ import (
 
 // List is a page of objects.
 type List struct {
-	Meta  metav1.ListMeta
-	Items []*state.Object
+	Meta metav1.ListMeta
+	// Items yields the same objects each time.
+	Items iter.Seq[*state.Object]
 }
 
-// Spill is called with the buffer after each item of a list. It may send the bytes on, and returns the
-// buffer to continue with, so that a list of any length needs little memory. It may also wait, to let others run.
+// Spill is called with the buffer between the items of a list. It may send the bytes on, and returns the buffer to
+// continue with, so that a list of any length needs little memory. It may also wait, to let others run, and is called
+// with nil for only that.
 type Spill func(buffer []byte) ([]byte, error)
 
 // AppendList appends a whole answer that is a list.
@@ -46,13 +48,11 @@ func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error
 	if dst, err = style.open(append(dst, '}'), start, member); err != nil {
 		return dst, err
 	}
-	if len(list.Items) == 0 {
-		return append(dst, style.empty...), nil
-	}
-	dst = append(dst, style.first...)
-	now := r.now()
-	for i, stored := range list.Items {
-		if i > 0 {
+	now, empty := r.now(), true
+	for stored := range list.Items {
+		if empty {
+			dst, empty = append(dst, style.first...), false
+		} else {
 			dst = append(dst, style.next...)
 		}
 		start = len(dst)
@@ -65,6 +65,9 @@ func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error
 		if dst, err = spill(dst); err != nil {
 			return dst, err
 		}
+	}
+	if empty {
+		return append(dst, style.empty...), nil
 	}
 	return append(dst, style.end...), nil
 }
@@ -89,32 +92,4 @@ func (r Renderer) listType() schema.GroupVersionKind {
 // appendListHead appends a list up to its metadata, without a closing brace.
 func appendListHead(dst []byte, gvk schema.GroupVersionKind, listMeta metav1.ListMeta) ([]byte, error) {
 	return codec.AppendJSON(append(append(dst, codec.TypeMeta(gvk)...), `"metadata":`...), &listMeta)
-}
-
-// appendProtobufList has to have every message before it can write the size that comes first.
-func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) ([]byte, error) {
-	listMeta, err := list.Meta.Marshal()
-	if err != nil {
-		return dst, err
-	}
-	size := codec.FieldSize(len(listMeta))
-	messages := make([][]byte, len(list.Items))
-	// In a random order, clients that list at once share the work of making the messages, rather than each
-	// making the one that another is just making.
-	for _, i := range rand.Perm(len(messages)) {
-		if messages[i], err = r.message(list.Items[i]); err != nil {
-			return dst, err
-		}
-		size += codec.FieldSize(len(messages[i]))
-		if dst, err = spill(dst); err != nil {
-			return dst, err
-		}
-	}
-	dst = codec.AppendField(codec.NewEnvelope(r.listType()).Append(dst, size), 1, listMeta)
-	for _, message := range messages {
-		if dst, err = spill(codec.AppendField(dst, 2, message)); err != nil {
-			return dst, err
-		}
-	}
-	return dst, nil
 }

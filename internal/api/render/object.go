@@ -45,8 +45,7 @@ func (r Renderer) AppendObject(dst []byte, item Item) ([]byte, error) {
 		r.As = schema.GroupVersionKind{} // A Status has only one shape.
 	}
 	if r.Encoding == codec.Protobuf {
-		envelope, message, err := r.protobuf(item)
-		return append(envelope.Append(dst, len(message)), message...), err
+		return r.appendProtobuf(dst, item, codec.Envelope.Append)
 	}
 	start := len(dst)
 	dst, err := r.appendJSON(dst, item, true)
@@ -114,28 +113,4 @@ func (r Renderer) decoded(item Item) (kind.Object, error) {
 		return item.Value.(kind.Object), nil
 	}
 	return r.Endpoint.Codec.Decode(item.Stored)
-}
-
-// protobuf returns a single object in the format's shape.
-func (r Renderer) protobuf(item Item) (envelope codec.Envelope, message []byte, err error) {
-	if value := item.Value; value != nil {
-		if r.As.Kind != asObject {
-			value = r.partial(value)
-		}
-		message, err = value.(codec.Message).Marshal()
-		return codec.NewEnvelope(value.GetObjectKind().GroupVersionKind()), message, err
-	}
-	envelope = r.Endpoint.Codec.Envelope()
-	if r.As.Kind != asObject {
-		envelope = codec.NewEnvelope(r.metadataType())
-	}
-	message, err = r.message(item.Stored)
-	return envelope, message, err
-}
-
-func (r Renderer) message(stored *state.Object) ([]byte, error) {
-	if r.As.Kind != asObject {
-		return r.Endpoint.Codec.MetadataProtobuf(stored)
-	}
-	return r.Endpoint.Codec.Protobuf(stored)
 }

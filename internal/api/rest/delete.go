@@ -57,7 +57,7 @@ func (s *Service) deleteCollection(ctx context.Context, r *Request) (Answer, err
 	each := *r
 	each.Warnings, each.Annotations, each.Ticket = nil, nil, nil
 	var reporting sync.Mutex
-	for _, obj := range list.Items {
+	for obj := range list.Items {
 		if err := s.turnToDelete(ctx, r, obj); err != nil {
 			return Answer{}, cmp.Or(deletes.Wait(), err)
 		}

@@ -5,7 +5,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"iter"
 	"net/http"
+	"slices"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -131,14 +133,25 @@ func (s *Service) list(ctx context.Context, r *Request) (*render.List, error) {
 	return selector.page(ctx, collection, p, limit)
 }
 
+// mostHeld is how many objects a list remembers. A longer one goes through its collection again as it is sent, so that
+// what a slow client holds does not grow with the collection.
+const mostHeld = 1024
+
 // page returns a part of what the selector selects in a collection, which is at the page's revision.
 func (s *selector) page(ctx context.Context, collection state.Collection, p page, limit int64) (_ *render.List, err error) {
 	r := s.request
 	list := &render.List{Meta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(p.Revision, 10)}}
 	next := page{Revision: p.Revision}
+	var held []*state.Object
+	var found int64
 	for obj := range s.scanConverted(ctx, collection, p.From, &err) {
-		if limit == 0 || int64(len(list.Items)) < limit {
-			list.Items = append(list.Items, obj)
+		if limit == 0 || found < limit {
+			// What a converter has made is nowhere else.
+			if found++; found <= mostHeld || r.converts() {
+				held = append(held, obj)
+			} else if limit == 0 {
+				break
+			}
 			continue
 		}
 		if next.From.Name == "" {
@@ -162,7 +175,25 @@ func (s *selector) page(ctx context.Context, collection state.Collection, p page
 	if next.Left > 0 {
 		list.Meta.RemainingItemCount = &next.Left
 	}
-	return list, r.convertAll(ctx, list.Items)
+	if list.Items = slices.Values(held); found > int64(len(held)) {
+		list.Items = first(limit, s.scan(collection, p.From))
+	}
+	return list, r.convertAll(ctx, held)
+}
+
+// first yields so many of the objects, or all for a limit of 0.
+func first(limit int64, objects iter.Seq[*state.Object]) iter.Seq[*state.Object] {
+	if limit == 0 {
+		return objects
+	}
+	return func(yield func(*state.Object) bool) {
+		left := limit
+		for obj := range objects {
+			if left--; !yield(obj) || left == 0 {
+				return
+			}
+		}
+	}
 }
 
 // expired offers a client whose pages have run out of date a way to go on without a common revision.

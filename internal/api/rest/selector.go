@@ -129,6 +129,15 @@ func (s *selector) scan(c state.Collection, from position) iter.Seq[*state.Objec
 			from.Name = name
 		}
 	}
+	if s.labels != nil {
+		required, _ := s.labels.Requirements()
+		for _, r := range required {
+			op, values := r.Operator(), r.ValuesUnsorted()
+			if len(values) == 1 && (op == selection.Equals || op == selection.DoubleEquals || op == selection.In) {
+				c = c.Labelled(r.Key(), values[0])
+			}
+		}
+	}
 	return func(yield func(*state.Object) bool) {
 		for obj := range c.Candidates(nodeField, node, from.Namespace, from.Name) {
 			if s.namespace != "" && obj.Namespace != s.namespace || named && obj.Name > name {

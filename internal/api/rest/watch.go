@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"time"
 
@@ -199,15 +198,12 @@ func (w *Watch) start(ctx context.Context) (int64, *state.View, error) {
 }
 
 // sendInitial sends the selected objects of a collection, and then the bookmark that says so.
-func (w *Watch) sendInitial(ctx context.Context, sink Sink, collection state.Collection, revision int64) (err error) {
-	objects := slices.Collect(w.selector.scanConverted(ctx, collection, position{}, &err))
-	if err == nil {
-		err = w.request.convertAll(ctx, objects)
-	}
+func (w *Watch) sendInitial(ctx context.Context, sink Sink, collection state.Collection, revision int64) error {
+	list, err := w.selector.page(ctx, collection, page{}, 0)
 	if err != nil {
 		return err
 	}
-	for _, obj := range objects {
+	for obj := range list.Items {
 		if err := sink.Send(watch.Added, render.Item{Stored: obj}); err != nil {
 			return err
 		}

@@ -63,11 +63,12 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/webhook":    {"kind", "balance"},
 		"internal/agent":      {"balance", "internal/tunnel", "internal/atomicfile", "internal/filelock", "internal/manifest", "internal/guard/pki", "internal/api/codec", "internal/kinds/check", "internal/kinds/podspec"},
 		"internal/tunnel":     {},
+		"internal/h2":         {},
 		"internal/script":     {},
 		"internal/trial":      {"internal/script", "internal/manifest", "internal/configfile", "internal/api/codec", "internal/kinds/own"},
 		"internal/guard":      {"internal/recent", "kind", "internal/script", "internal/configfile", "internal/webhook", "internal/quota"},
 		"internal/kinds":      {"internal/bytesize", "kind", "internal/fieldpath", "internal/refs", "internal/webhook", "internal/guard"},
-		"internal/api":        {"internal/tenantlog", "internal/bytesize", "internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/api":        {"internal/h2", "internal/tenantlog", "internal/bytesize", "internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
 		"internal/controller": {"internal/tenantlog", "internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}

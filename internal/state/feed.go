@@ -206,7 +206,7 @@ func (r *ring) wakeEvery(cursor int64) {
 	for _, buckets := range r.watchers {
 		for _, bucket := range buckets {
 			for _, w := range bucket {
-				w.wake(cursor, len(bucket))
+				w.wake(cursor)
 			}
 		}
 	}
@@ -218,9 +218,8 @@ func (r *ring) wake(e *Event) {
 			if obj == nil {
 				continue
 			}
-			bucket := buckets[obj.Field(field)]
-			for _, w := range bucket {
-				w.tell(e, len(bucket))
+			for _, w := range buckets[obj.Field(field)] {
+				w.tell(e)
 			}
 		}
 	}

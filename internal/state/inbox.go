@@ -18,9 +18,9 @@ type inbox struct {
 func (w *Watcher) hasInbox() bool { return w.interest.Field == indexedField && !w.bell }
 
 // tell wakes a watcher for an event of interest. It may be told twice in a row: for the old state and for the new.
-func (w *Watcher) tell(e *Event, crowd int) {
+func (w *Watcher) tell(e *Event) {
 	if !w.hasInbox() || w.behind {
-		w.wake(e.Revision-1, crowd)
+		w.wake(e.Revision-1)
 		return
 	}
 	box := &w.inbox
@@ -32,11 +32,10 @@ func (w *Watcher) tell(e *Event, crowd int) {
 		size += e.New.Size()
 	}
 	if len(box.events) == inboxEvents || box.bytes+size > inboxBytes {
-		w.wake(e.Revision-1, crowd)
+		w.wake(e.Revision-1)
 		return
 	}
 	box.events, box.bytes = append(box.events, e), box.bytes+size
-	w.crowd.Store(int32(crowd))
 	notify(w.ready)
 }
 
@@ -45,7 +44,7 @@ func (w *Watcher) fillInbox(r *ring, after int64) {
 	wants := func(obj *Object) bool { return obj != nil && nodeOf(obj) == w.interest.Value }
 	for _, e := range r.since(after) {
 		if wants(e.Old) || wants(e.New) {
-			w.tell(e, 1)
+			w.tell(e)
 		}
 	}
 	notify(w.ready)

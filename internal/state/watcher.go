@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -40,8 +39,6 @@ type Watcher struct {
 	inbox  inbox
 	// place is the watcher's index in its bucket.
 	place int
-	// crowd is how many watchers were woken together with this one.
-	crowd atomic.Int32
 }
 
 // Watch starts to follow the changes after a revision, which the view must have reached.
@@ -54,7 +51,7 @@ func (s *Store) Watch(scope storage.Scope, interest Interest, after int64) *Watc
 	if r := s.feed.ring(scope); w.hasInbox() && after >= r.floor && !s.feed.stranded {
 		w.fillInbox(r, after)
 	} else {
-		w.wake(after, 1)
+		w.wake(after)
 	}
 	return w
 }
@@ -132,9 +129,6 @@ func (w *Watcher) Stop() {
 // Ready signals when Next may have events.
 func (w *Watcher) Ready() <-chan struct{} { return w.ready }
 
-// Crowd returns how many watchers the last wake-up was for.
-func (w *Watcher) Crowd() int { return int(w.crowd.Load()) }
-
 // Next returns the events that are ready, without waiting, and the revision up to which the watcher has
 // now had every event of interest. It may also return events of no interest. The slice is good until the
 // next call, and a caller that then waits should clear it, so as to keep no object alive. It fails with
@@ -171,12 +165,11 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err
 	}
 	// The watcher is still behind, so the feed leaves its cursor alone.
 	w.cursor = reached
-	w.crowd.Store(1)
 	notify(w.ready)
 	return events, reached, nil
 }
 
-func (w *Watcher) wake(cursor int64, crowd int) {
+func (w *Watcher) wake(cursor int64) {
 	if w.call != nil {
 		w.call()
 		return
@@ -186,7 +179,6 @@ func (w *Watcher) wake(cursor int64, crowd int) {
 	}
 	if !w.behind {
 		w.behind, w.cursor = !w.bell, cursor
-		w.crowd.Store(int32(crowd))
 		notify(w.ready)
 	}
 }

@@ -11,13 +11,10 @@ import (
 
 const (
 	// Output that package rest does not pace waits for its turn once this much has gathered. Less is not worth it:
-	// small events cost by their number, and their watchers rest for that.
+	// small events cost by their number, which their writers pay for.
 	tollBytes = 8 << 10
 	// gzipFactor is how much dearer a byte is to send if it has to be compressed first.
 	gzipFactor = 5
-	// crowdedRead holds a dozen or so requests.
-	crowdedRead = 1 << 10
-	leastGap    = 100 * time.Microsecond
 )
 
 // Limit puts flow control before the requests of a Handler that is not yet serving.
@@ -25,25 +22,10 @@ func (h *Handler) Limit(gate *flow.Gate) {
 	h.gate = gate
 	h.Collect(gate)
 	gate.OnCrowd(func(ctx context.Context, gap time.Duration) {
-		if conn, ok := ctx.Value(connKey{}).(*gatheringConn); ok {
+		if conn, ok := ctx.Value(connKey{}).(*clientConn); ok {
 			conn.gap.Store(int64(gap))
 		}
 	})
-}
-
-// connKey has the *gatheringConn in a request's context.
-type connKey struct{}
-
-// Read first keeps the gap that flow control has asked for. What the client has sent meanwhile waits in the kernel, where
-// it costs nothing.
-func (c *gatheringConn) Read(buffer []byte) (int, error) {
-	if gap := time.Duration(c.gap.Load()); gap > 0 {
-		// The gap fades, since the requests of this read may not reach the gate before the next.
-		c.gap.CompareAndSwap(int64(gap), int64((gap / 2).Truncate(leastGap)))
-		time.Sleep(gap)
-		buffer = buffer[:min(len(buffer), crowdedRead)]
-	}
-	return c.Conn.Read(buffer)
 }
 
 // admit holds a request whose user is known until it may run. A watch that is judged again has been admitted.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/keelson-io/keelson/internal/guard/authn"
+	"github.com/keelson-io/keelson/internal/h2"
 )
 
 // The limits on what a client may send, and on how slow it may be.
@@ -21,8 +22,6 @@ const (
 	trustedLength = 64 << 10
 	// maxStreams is how many requests one HTTP/2 connection carries at once.
 	maxStreams = 1000
-	// maxFrameBytes sizes a buffer that each connection keeps here, and each tunnel at its agent.
-	maxFrameBytes = 16 << 10
 
 	// headerTimeout also covers the TLS handshake.
 	headerTimeout  = 10 * time.Second
@@ -31,8 +30,9 @@ const (
 	// writeTimeout is the time for a whole answer, counted for a watch from its end.
 	writeTimeout = requestTimeout + 15*time.Second
 	idleTimeout  = 90 * time.Second
-	// pingAfter is the silence after which an HTTP/2 client has to show that it is still there.
-	pingAfter = time.Minute
+	// pingAfter is the silence after which an HTTP/2 client has to show that it is still there, within pingTimeout.
+	pingAfter   = time.Minute
+	pingTimeout = 15 * time.Second
 
 	// drainTimeout is how long requests get to finish when the server stops.
 	drainTimeout = 3 * time.Second
@@ -47,7 +47,6 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		Handler: h,
 		// The authenticator verifies a client's certificate, so that a bad one gets a status that explains itself.
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate, ClientAuth: tls.RequestClientCert},
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrameBytes, SendPingTimeout: pingAfter},
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
@@ -55,21 +54,19 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 		IdleTimeout:       idleTimeout,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(authn.ConnContext(ctx, conn), connKey{}, conn.(*tls.Conn).NetConn())
+			return withConn(authn.ConnContext(ctx, conn), conn)
 		},
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if busy.track(conn, state); state == http.StateActive {
-				gatherIfMultiplexed(conn.(*tls.Conn))
-			}
-		},
+		ConnState: busy.track,
 		// Port scanners and probes break handshakes all day; that is no news.
 		ErrorLog: slog.NewLogLogger(h.logger.Handler(), slog.LevelDebug),
 	}
+	listener = h2.Attach(server, clientListener{listener, requests},
+		h2.Options{MaxStreams: maxStreams, PingAfter: pingAfter, PingTimeout: pingTimeout})
 	serving, fail := context.WithCancel(ctx)
 	defer fail()
 	ended := make(chan error, 1)
 	go func() {
-		ended <- server.ServeTLS(gatheringListener{listener, requests}, "", "")
+		ended <- server.ServeTLS(listener, "", "")
 		fail()
 	}()
 
@@ -79,7 +76,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener, certificate 
 	defer patience.Stop()
 	defer abandon()
 
-	// Shutdown alone would give every idle HTTP/2 connection a second to close by itself.
+	// Shutdown alone would wait a second for each idle HTTP/2 client that does not close its connection.
 	drained, finish := context.WithCancel(requests)
 	go func() {
 		defer finish()

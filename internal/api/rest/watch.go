@@ -20,13 +20,6 @@ const (
 	usualWatchTime = 30 * time.Minute
 	longestWatch   = 365 * 24 * time.Hour
 	bookmarkPeriod = time.Minute
-
-	// Waking a watcher and flushing its stream costs several times what one more event in that flush does.
-	// So a watcher that is one of a crowd rests after a flush, for three times what the crowd's flushes cost,
-	// which holds them to a third of a core. The first event after a quiet spell always goes out at once.
-	leastCrowd     = 32
-	restPerWatcher = 75 * time.Microsecond
-	longestRest    = 40 * time.Millisecond
 )
 
 // Sink takes the events of a watch.
@@ -112,13 +105,9 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 	defer timer.Stop()
 	defer context.AfterFunc(ctx, watcher.Wake)()
 	defer context.AfterFunc(stop, watcher.Wake)()
-	for rested := (time.Time{}); err == nil; {
+	for err == nil {
 		<-watcher.Ready()
 		now := time.Now()
-		if now.Before(rested) {
-			time.Sleep(rested.Sub(now))
-			now = rested
-		}
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -133,9 +122,6 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 		}
 		if err == nil {
 			err = sink.Flush()
-		}
-		if crowd := watcher.Crowd(); crowd >= leastCrowd {
-			rested = now.Add(min(time.Duration(crowd)*restPerWatcher, longestRest))
 		}
 	}
 	return err

@@ -3,8 +3,8 @@ package state
 import "bytes"
 
 // Encoding is a form of objects as bytes that are appended to an answer. Making them costs a few times what copying
-// them does, so they are kept only when they are asked for again so soon that the cache would still have had them. A pass
-// over more objects than it holds therefore allocates nothing, and displaces nothing.
+// them does, so they are kept only when they are wanted again so soon that the cache would still have them. A pass over
+// more objects than it holds therefore does not fill it over and over.
 type Encoding struct {
 	kept  *Form[[]byte]
 	build func(dst []byte, obj *Object) ([]byte, error)
@@ -36,15 +36,14 @@ func (e *Encoding) Append(dst []byte, obj *Object) ([]byte, error) {
 	start := len(dst)
 	dst, again, err := e.make(dst, obj)
 	if again {
-		data := bytes.Clone(dst[start:])
-		e.kept.Keep(obj, data, cap(data))
+		e.keep(obj, dst[start:])
 	}
 	return dst, err
 }
 
-// Size returns how much Append will append. The first time it has to make the bytes, and uses the room after buffer for
-// that. It returns buffer with the same content.
-func (e *Encoding) Size(buffer []byte, obj *Object) (int, []byte, error) {
+// Size returns how much Append will append, once so many bytes of others have been. The first time it has to make the
+// bytes, and uses the room after buffer for that. It returns buffer with the same content.
+func (e *Encoding) Size(buffer []byte, obj *Object, others int) (int, []byte, error) {
 	if last := made(obj.made.Load()); last.form() == e.kept.id {
 		return last.size(), buffer, nil
 	}
@@ -55,7 +54,16 @@ func (e *Encoding) Size(buffer []byte, obj *Object) (int, []byte, error) {
 	if err != nil {
 		return 0, buffer, err
 	}
-	return len(longer) - len(buffer), longer[:len(buffer)], nil
+	data := longer[len(buffer):]
+	if uint64(others+len(data)) < keptAge*e.kept.cache.bytesPerAge {
+		e.keep(obj, data)
+	}
+	return len(data), longer[:len(buffer)], nil
+}
+
+func (e *Encoding) keep(obj *Object, data []byte) {
+	data = bytes.Clone(data)
+	e.kept.Keep(obj, data, cap(data))
 }
 
 // make builds an encoding, and reports whether that was also done a short while ago.

@@ -47,7 +47,7 @@ func TestAnObjectRemembersItsSizeForTheEncodingThatWasLastMade(t *testing.T) {
 		e            *Encoding
 		size, builds int
 	}{{long, 300, 1}, {long, 300, 1}, {short, 1, 1}, {long, 300, 2}} {
-		size, buffer, err := step.e.Size([]byte("x"), obj)
+		size, buffer, err := step.e.Size([]byte("x"), obj, 0)
 		if err != nil || size != step.size || *builds != step.builds || !bytes.Equal(buffer, []byte("x")) {
 			t.Errorf("step %d: got %d, %q, %v after %d builds", i, size, buffer, err, *builds)
 		}

@@ -174,16 +174,6 @@ func FuzzYAMLBecomesValidJSONOrAnError(f *testing.F) {
 	})
 }
 
-func FuzzTheEndOfAnObjectIsFound(f *testing.F) {
-	f.Add(`}"\`, `{[`)
-	f.Fuzz(func(t *testing.T, key, value string) {
-		data, _ := json.Marshal(map[string]any{key: []any{value, map[string]string{value: key}}})
-		if end := objectEnd(append(data, `,"spec":{}}`...)); end != len(data) {
-			t.Errorf("%s ends at %d", data, end)
-		}
-	})
-}
-
 func TestAnExtremeQuantityIsRefusedUnparsedAndTheSameTextIsFineElsewhere(t *testing.T) {
 	for _, number := range []string{"1e-2000000000", "12345678901234567890123E+2000000000", strings.Repeat("9", 1<<20)} {
 		for _, value := range []string{number, `"` + number + `"`, `" ` + number + ` "`} {

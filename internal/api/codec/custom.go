@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/keelson-io/keelson/internal/api/transcode"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
@@ -68,7 +69,7 @@ func (c *Codec) decodeAsStored(stored *state.Object) (*untyped.Object, error) {
 	const start = len(opening) - 1
 	obj := &untyped.Object{TypeMeta: metav1.TypeMeta{APIVersion: stored.APIVersion(), Kind: c.kind.Kind}, Fields: map[string]any{}}
 	data := stored.JSON()
-	end := start + objectEnd(data[start:])
+	end := start + transcode.ObjectLength(data[start:])
 	_, err := decodeJSON(data[start:end], &obj.ObjectMeta)
 	if rest := data[end:]; len(rest) > len("}") {
 		_, other := decodeJSON(append([]byte{'{'}, rest[len(","):]...), &obj.Fields)

@@ -37,24 +37,6 @@ func checkShape(data []byte) error {
 	return nil
 }
 
-// objectEnd returns the length of the JSON object at the start of data.
-func objectEnd(data []byte) int {
-	depth := 0
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '"':
-			i = stringEnd(data, i)
-		case '{':
-			depth++
-		case '}':
-			if depth--; depth == 0 {
-				return i + 1
-			}
-		}
-	}
-	return len(data)
-}
-
 // stringEnd returns the index of the quote that closes the string opened at start, or the end of data.
 func stringEnd(data []byte, start int) int {
 	for i := start + 1; i < len(data); i++ {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/keelson-io/keelson/internal/api/transcode"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -173,7 +174,7 @@ func (c *Codec) AppendMetadata(dst []byte, stored *state.Object) ([]byte, error)
 		return dst, err
 	}
 	const start = len(opening) - 1
-	return append(appendMembers(dst, bare[:start+objectEnd(bare[start:])], stored.Revision), '}'), nil
+	return append(appendMembers(dst, bare[:start+transcode.ObjectLength(bare[start:])], stored.Revision), '}'), nil
 }
 
 // withMetadata returns bare JSON of which only the metadata is sure to be as the kind shows it.

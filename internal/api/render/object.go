@@ -97,7 +97,8 @@ func (r Renderer) appendWhole(dst []byte, item Item, typed bool) ([]byte, error)
 
 func (r Renderer) appendMetadata(dst []byte, item Item) ([]byte, error) {
 	if item.Stored != nil {
-		return r.Endpoint.Codec.AppendMetadata(append(dst, codec.TypeMeta(r.metadataType())...), item.Stored)
+		dst = append(append(dst, `{"kind":"`+asMetadata+`","apiVersion":"`+metav1.GroupName+"/"...), r.As.Version...)
+		return r.Endpoint.Codec.AppendMetadata(append(dst, `",`...), item.Stored)
 	}
 	return codec.AppendJSON(dst, r.partial(item.Value))
 }

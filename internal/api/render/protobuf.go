@@ -63,7 +63,7 @@ func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) (_ []b
 			dst = moveBefore(codec.AppendFieldHeader(dst, itemsField, len(dst)-end), end, len(dst))
 			gathered++
 		} else {
-			size, dst, err = messages.Size(dst, stored)
+			size, dst, err = messages.Size(dst, stored, later)
 			later += codec.FieldSize(size)
 		}
 		if err == nil {
@@ -82,7 +82,7 @@ func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) (_ []b
 			continue
 		}
 		var size int
-		if size, dst, err = messages.Size(dst, stored); err != nil {
+		if size, dst, err = messages.Size(dst, stored, 0); err != nil {
 			return dst, err
 		}
 		if dst, err = messages.Append(codec.AppendFieldHeader(dst, itemsField, size), stored); err != nil {

@@ -109,6 +109,9 @@ func stringLength(in []byte) int {
 	return 0
 }
 
+// ObjectLength returns the length of the JSON object that valid JSON starts with.
+func ObjectLength(in []byte) int { return containerLength(in, '{', '}') }
+
 // containerLength returns the length of the object or array that in starts with, or 0. Field sets are a third of
 // a Pod and nearly all punctuation, so it takes whole words wherever one has no escape and cannot hold the end.
 func containerLength(in []byte, opener, closer byte) int {

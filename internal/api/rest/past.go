@@ -32,7 +32,7 @@ func (s *Service) recalledRevision(ctx context.Context, r *Request) (int64, erro
 func (s *Service) recall(ctx context.Context, sel *selector, revision int64) (list *pastList, err error) {
 	r := sel.request
 	asked := recollection{state.Recollection{Key: storage.Key{Scope: r.scope(), Namespace: r.Namespace}, Revision: revision}, s.Store.Purges()}
-	if name, ok := sel.equals(nameField); ok && (r.Namespace != "" || !r.Endpoint.Kind.Namespaced) {
+	if name, ok := sel.single(); ok {
 		asked.Name = name
 	}
 	if r.Past != nil {

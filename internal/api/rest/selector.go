@@ -120,9 +120,8 @@ func (s *selector) interest() state.Interest {
 // scan yields the selected objects of a collection in order, from a position on. It visits only the
 // selector's namespace, and within it only the selector's name or node.
 func (s *selector) scan(c state.Collection, from position) iter.Seq[*state.Object] {
-	name, named := s.equals(nameField)
+	name, named := s.single()
 	node, _ := s.equals(nodeField)
-	named = named && s.namespace != ""
 	if from == (position{}) {
 		from.Namespace = s.namespace
 		if named {
@@ -148,4 +147,10 @@ func (s *selector) scan(c state.Collection, from position) iter.Seq[*state.Objec
 			}
 		}
 	}
+}
+
+// single returns the name of the only object that can match, if there is such a one.
+func (s *selector) single() (name string, ok bool) {
+	name, ok = s.equals(nameField)
+	return name, ok && (s.namespace != "" || !s.request.Endpoint.Kind.Namespaced)
 }

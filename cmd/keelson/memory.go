@@ -16,7 +16,7 @@ const (
 	// leastBurst is how much must have been allocated for a release to be worth a collection.
 	leastBurst = 64 << 20
 
-	// Between collections the heap grows by leastGrowth percent. A small one under load may grow by what is allocated in
+	// Between collections the heap grows by at least leastGrowth percent. A small one under load may grow by what is allocated in
 	// a cycleTime, up to mostSlack bytes and mostGrowth percent.
 	leastGrowth, mostGrowth = 50, 800
 	cycleTime               = 250 * time.Millisecond
@@ -26,14 +26,17 @@ const (
 // tendMemory paces the garbage collector, unless GOGC does, and gives the system back what a burst of work has left behind,
 // which the runtime would hold for minutes. It runs until ctx ends, and sleeps while the process is quiet.
 func tendMemory(ctx context.Context) {
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"},
+		{Name: "/gc/scan/total:bytes"},
+	}
 	read := func() (allocated, live uint64) {
 		metrics.Read(samples)
 		return samples[0].Value.Uint64(), samples[1].Value.Uint64() + samples[2].Value.Uint64()
 	}
 	pace := func(live uint64, perSecond float64) {
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(growth(live, perSecond))
+			debug.SetGCPercent(growth(live, samples[3].Value.Uint64(), perSecond))
 		}
 	}
 	var b burst
@@ -66,10 +69,11 @@ func tendMemory(ctx context.Context) {
 	}
 }
 
-// growth is the percentage by which a heap may grow until the next collection. Most of a large one is objects' bytes, which
-// the collector does not read, so collecting it often costs little. A small one would be collected dozens of times a second.
-func growth(live uint64, allocatedPerSecond float64) int {
-	slack := min(allocatedPerSecond*cycleTime.Seconds(), mostSlack)
+// growth is the percentage by which a heap may grow until the next collection. The collector does not read objects' bytes, so a heap
+// of those is cheap to collect often. One of connections, which it must scan, gets the runtime's usual room. A small one would be
+// collected dozens of times a second.
+func growth(live, scanned uint64, allocatedPerSecond float64) int {
+	slack := max(float64(min(2*scanned, live)), min(allocatedPerSecond*cycleTime.Seconds(), mostSlack))
 	return int(min(max(100*slack/float64(max(live, 1)), leastGrowth), mostGrowth))
 }
 

@@ -24,15 +24,16 @@ func TestMemoryIsReleasedOnceAfterABurstAndNeverDuringOne(t *testing.T) {
 	}
 }
 
-func TestOnlyASmallHeapUnderLoadGrowsByMoreThanHalf(t *testing.T) {
+func TestAHeapGrowsByMoreThanHalfOnlyWhereCollectingIsDear(t *testing.T) {
 	for _, c := range []struct {
-		live      uint64
-		perSecond float64
-		want      int
+		live, scanned uint64
+		perSecond     float64
+		want          int
 	}{
-		{10 * mib, 0, 50}, {10 * mib, 40 * mib, 100}, {10 * mib, 4000 * mib, 640}, {0, 4000 * mib, 800}, {1000 * mib, 4000 * mib, 50},
+		{10 * mib, mib, 0, 50}, {10 * mib, mib, 40 * mib, 100}, {10 * mib, mib, 4000 * mib, 640}, {0, 0, 4000 * mib, 800},
+		{1000 * mib, 100 * mib, 4000 * mib, 50}, {1000 * mib, 400 * mib, 0, 80}, {1000 * mib, 900 * mib, 0, 100},
 	} {
-		if got := growth(c.live, c.perSecond); got != c.want {
+		if got := growth(c.live, c.scanned, c.perSecond); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
 	}

@@ -61,7 +61,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/manifest":   {"internal/api/codec"},
 		"internal/transfer":   {"internal/client", "internal/manifest", "internal/api/codec"},
 		"internal/webhook":    {"kind", "balance"},
-		"internal/agent":      {"balance", "internal/tunnel", "internal/atomicfile", "internal/filelock", "internal/manifest", "internal/guard/pki", "internal/api/codec", "internal/kinds/check", "internal/kinds/podspec"},
+		"internal/agent":      {"balance", "internal/tunnel", "internal/atomicfile", "internal/filelock", "internal/manifest", "internal/guard/pki", "internal/api/codec", "internal/api/plainjson", "internal/kinds/check", "internal/kinds/podspec"},
 		"internal/tunnel":     {},
 		"internal/h2":         {},
 		"internal/script":     {},

@@ -205,7 +205,7 @@ func (c *Client) Do(ctx context.Context, r Request, into any) (http.Header, erro
 	case into == nil:
 		_, err = io.Copy(io.Discard, body)
 	default:
-		err = json.UnmarshalRead(body, into, decoding())
+		err = json.UnmarshalRead(body, into)
 	}
 	return response.Header, err
 }

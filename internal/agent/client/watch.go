@@ -1,16 +1,18 @@
 package client
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"io"
 	"net/url"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/keelson-io/keelson/internal/api/plainjson"
 )
 
 // Watch passes on the events of a collection until visit returns false or the server ends the watch, which are no
@@ -23,38 +25,44 @@ func Watch[T any](ctx context.Context, c *Client, path string, query url.Values,
 	if err != nil {
 		return err
 	}
-	for decoder := jsontext.NewDecoder(response.Body, decoding()); ; {
-		var event struct {
-			Type   watch.EventType `json:"type"`
-			Object payload[T]      `json:"object"`
-		}
-		event.Object.of = &event.Type
-		switch err := json.UnmarshalDecode(decoder, &event); {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case event.Object.refusal != nil:
-			return &apierrors.StatusError{ErrStatus: *event.Object.refusal}
-		case event.Object.value == nil:
-			return errors.New("the watch has an event with no object")
-		case !visit(event.Type, event.Object.value):
-			return nil
+	lines := bufio.NewScanner(response.Body)
+	lines.Buffer(nil, maxAnswerBytes)
+	for lines.Scan() {
+		what, object, err := decodeEvent[T](lines.Bytes())
+		if err != nil || !visit(what, object) {
+			// A line that was cut short says less than the reason for that.
+			return cmp.Or(lines.Err(), err)
 		}
 	}
+	return lines.Err()
 }
 
-// payload is the object of an event, decoded in the same pass. Servers write the event's type before it.
-type payload[T any] struct {
-	of      *watch.EventType
-	value   *T
-	refusal *metav1.Status
+type event[T any] struct {
+	Type   watch.EventType `json:"type"`
+	Object *T              `json:"object"`
 }
 
-// UnmarshalJSONFrom implements json.UnmarshalerFrom.
-func (p *payload[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	if *p.of == watch.Error {
-		return json.UnmarshalDecode(d, &p.refusal)
+// decodeEvent returns an event of the type ERROR as its refusal.
+func decodeEvent[T any](line []byte) (watch.EventType, *T, error) {
+	var e event[T]
+	err := decode(line, &e)
+	if e.Type == watch.Error {
+		var refusal event[metav1.Status]
+		if err = decode(line, &refusal); err == nil && refusal.Object != nil {
+			err = &apierrors.StatusError{ErrStatus: *refusal.Object}
+		}
 	}
-	return json.UnmarshalDecode(d, &p.value)
+	if err == nil && e.Object == nil {
+		err = errors.New("the watch has an event with no object")
+	}
+	return e.Type, e.Object, err
+}
+
+// decode is for what a server has written. Reading a Pod back is the dearest part of writing its status.
+func decode[T any](data []byte, into *T) error {
+	if plainjson.Decode(data, into) {
+		return nil
+	}
+	*into = *new(T)
+	return json.Unmarshal(data, into)
 }

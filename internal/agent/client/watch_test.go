@@ -35,7 +35,7 @@ func TestAWatchPassesOnItsObjectsAndThenItsRefusal(t *testing.T) {
 	if !apierrors.IsResourceExpired(err) || len(seen) != 1 {
 		t.Fatalf("got %v and %v", seen, err)
 	}
-	if pod := seen[0]; pod.Name != "a" || !pod.CreationTimestamp.IsZero() || pod.ManagedFields != nil || pod.Status.StartTime.Unix() != 60 {
+	if pod := seen[0]; pod.Name != "a" || !pod.CreationTimestamp.IsZero() || pod.Status.StartTime.Unix() != 60 {
 		t.Errorf("got %v", pod)
 	}
 }

@@ -112,6 +112,7 @@ func (f *follower) take(what watch.EventType, pod *corev1.Pod) {
 			f.listed = nil
 		}
 	case !mirror:
+		pod.ManagedFields = nil // A third of its size, and of no use here.
 		if f.set.Put(pod); f.listed != nil {
 			f.listed[pod.UID] = true
 		}

@@ -33,6 +33,8 @@ type Event struct {
 	// At is when it happened, which may be long before it became known.
 	At  time.Time
 	Err error
+	// Lasting says that a probe would always have this result, so that it need not be repeated once it has passed.
+	Lasting bool
 	// Addresses come with Prepare, Run and Container's spec at the time with Start, and Exit with Exited.
 	Addresses []string
 	Run       engine.Run

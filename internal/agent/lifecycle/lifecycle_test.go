@@ -122,3 +122,20 @@ func TestAFinishedPodKeepsItsAddressOnANodeThatHasLostItsData(t *testing.T) {
 		t.Errorf("its address is %s", status.PodIP)
 	}
 }
+
+func TestAProbeWhoseResultLastsIsRepeatedOnlyUntilItPasses(t *testing.T) {
+	w := running(t, corev1.RestartPolicyAlways, func(_ *corev1.PodSpec, c *corev1.Container) {
+		c.ReadinessProbe = &corev1.Probe{InitialDelaySeconds: 5, PeriodSeconds: 5, SuccessThreshold: 2, FailureThreshold: 3}
+	})
+	probes := 0
+	for ; !w.wake.IsZero() && probes < 5; probes++ {
+		w.now = w.wake
+		w.plan()
+		e := Event{Action: w.underWay[0], Lasting: true}
+		w.underWay = nil
+		w.apply(e)
+	}
+	if probes != 2 || !w.status.ContainerStatuses[0].Ready {
+		t.Errorf("after %d probes it is %v", probes, w.status.ContainerStatuses[0])
+	}
+}

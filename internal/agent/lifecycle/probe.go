@@ -9,8 +9,9 @@ import (
 
 // probe is the progress of one kind of probe on one run. It begins afresh when the agent restarts.
 type probe struct {
-	busy bool
-	next time.Time
+	// busy is set while it is under way, and done once it needs no repeating.
+	busy, done bool
+	next       time.Time
 	// streak counts the results in a row that were like the last: successes upwards, failures downwards.
 	streak int32
 }
@@ -25,7 +26,7 @@ func (m member) probe(p *plan, ending bool) {
 	run := m.Current
 	for verb := range probeKinds {
 		spec, state := Probe(m.spec, verb), &run.probes[verb]
-		if spec == nil || state.busy || run.Started == (verb == ProbeStartup) || ending && verb != ProbeReadiness {
+		if spec == nil || state.busy || state.done || run.Started == (verb == ProbeStartup) || ending && verb != ProbeReadiness {
 			continue
 		}
 		if p.due(run.Began.Add(seconds(spec.InitialDelaySeconds))) && p.due(state.next) {
@@ -46,6 +47,7 @@ func (m member) probed(pod *corev1.Pod, e Event) {
 	}
 	passes := e.Err == nil && state.streak >= spec.SuccessThreshold
 	fails := e.Err != nil && -state.streak >= spec.FailureThreshold
+	state.done = passes && e.Lasting
 	switch {
 	case e.Verb == ProbeReadiness && passes:
 		run.Ready, run.Unready = true, ""

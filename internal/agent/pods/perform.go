@@ -85,6 +85,9 @@ func (t task) perform(ctx context.Context, e *lifecycle.Event) (err error) {
 		defer cancel()
 		err = t.hook(ctx, t.container.Lifecycle.PreStop)
 	default:
+		if e.Lasting = t.set.simulated(); e.Lasting {
+			return nil
+		}
 		return t.probe(ctx, lifecycle.Probe(t.container, t.Verb))
 	}
 	// The status tells of the other failures.

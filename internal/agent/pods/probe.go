@@ -37,7 +37,6 @@ func (t task) probe(ctx context.Context, probe *corev1.Probe) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	switch {
-	case t.set.simulated():
 	case probe.Exec != nil:
 		err = t.execute(ctx, probe.Exec.Command)
 	case probe.HTTPGet != nil:

@@ -1,9 +1,9 @@
 package pods
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -70,12 +70,20 @@ func (w *worker) note(at time.Time) {
 	if at.Before(w.noted) {
 		at = w.noted
 	}
-	status := w.State.Status(w.Pod, w.node(), at)
-	if w.status != nil && reflect.DeepEqual(status, w.status) {
-		return
+	if w.setStatus(at) {
+		w.addReport(at)
 	}
-	w.status = status
-	w.addReport(at)
+}
+
+// setStatus reports whether the status has changed. Comparing its protobuf is many times cheaper than reflection.
+func (w *worker) setStatus(at time.Time) bool {
+	status := w.State.Status(w.Pod, w.node(), at)
+	encoded, err := status.Marshal()
+	if err == nil && bytes.Equal(encoded, w.encodedStatus) {
+		return false
+	}
+	w.status, w.encodedStatus = status, encoded
+	return true
 }
 
 func (w *worker) addReport(at time.Time) {

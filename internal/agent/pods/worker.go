@@ -31,8 +31,9 @@ type worker struct {
 	removed bool
 	gaps    engine.Gaps
 	// status is the newest. Like the Pod it is replaced, never changed.
-	status *corev1.PodStatus
-	timer  *time.Timer
+	status        *corev1.PodStatus
+	encodedStatus []byte
+	timer         *time.Timer
 	// abort gives up the Prepare and the Starts that are under way.
 	abort map[lifecycle.Action]context.CancelFunc
 	// refreshing counts the refreshes under way, which would make the Pod's folder again if it were removed.
@@ -57,7 +58,7 @@ func (w *worker) resume() {
 	var missed []lifecycle.Event
 	var mu sync.Mutex
 	resumed := false
-	w.status = w.State.Status(w.Pod, w.node(), time.Now())
+	w.setStatus(time.Now())
 	for _, r := range w.running() {
 		w.follow(r.action, r.spec, r.run, func(e lifecycle.Event) {
 			mu.Lock()

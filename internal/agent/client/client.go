@@ -190,8 +190,8 @@ func (c *Client) Post(ctx context.Context, path string, body, into any) error {
 	return err
 }
 
-// Do sends a request, and decodes the answer if there is something to decode it into. A refusal is an API status,
-// and comes with its header.
+// Do sends a request, and decodes the answer if there is something to decode it into, which may be an io.ReaderFrom.
+// A refusal is an API status, and comes with its header.
 func (c *Client) Do(ctx context.Context, r Request, into any) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -200,12 +200,17 @@ func (c *Client) Do(ctx context.Context, r Request, into any) (http.Header, erro
 		return nil, err
 	}
 	defer response.Body.Close()
-	switch body := io.LimitReader(response.Body, maxAnswerBytes); {
-	case err != nil:
-	case into == nil:
-		_, err = io.Copy(io.Discard, body)
+	body := io.LimitReader(response.Body, maxAnswerBytes)
+	switch reader, reads := into.(io.ReaderFrom); {
+	case err != nil || into == nil:
+	case reads:
+		_, err = reader.ReadFrom(body)
 	default:
 		err = json.UnmarshalRead(body, into)
+	}
+	if err == nil {
+		// Closing an answer before its end would reset its stream.
+		_, err = io.Copy(io.Discard, body)
 	}
 	return response.Header, err
 }

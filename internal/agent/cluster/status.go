@@ -2,10 +2,13 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/agent/client"
 	"github.com/keelson-io/keelson/internal/agent/pods"
+	"github.com/keelson-io/keelson/internal/api/codec"
 )
 
 const (
@@ -23,34 +27,34 @@ const (
 )
 
 // Await implements pods.Sink.
-func (l *Link) Await(ctx context.Context, failures int) error {
+func (l *Link) Await(ctx context.Context, failures, waiting int) error {
 	if failures > 0 {
 		_ = l.Pace.Retry(ctx, failures)
 	}
-	return l.Pace.Write(ctx)
+	return l.Pace.Write(ctx, waiting)
 }
 
 // SetStatus implements pods.Sink.
 func (l *Link) SetStatus(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus, since time.Time) (string, error) {
+	patch, err := patchOf(pod, *status)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", pods.ErrRefused, err)
+	}
 	request := client.Request{
-		Method: http.MethodPatch, Path: podPath(pod) + "/status", ContentType: string(types.StrategicMergePatchType), Body: patchOf(pod, status),
+		Method: http.MethodPatch, Path: podPath(pod) + "/status", ContentType: string(types.StrategicMergePatchType), Body: patch,
 		Accept: metadataOnly,
 	}
 	if time.Since(since) >= late {
 		request.Header = http.Header{validTimeHeader: {since.UTC().Format(time.RFC3339Nano)}}
 	}
-	var answer struct {
-		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-	}
-	_, err := l.Client.Do(ctx, request, &answer)
+	var version writtenVersion
+	_, err = l.Client.Do(ctx, request, &version)
 	if request.Header != nil && (apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)) {
 		// The node's clock is ahead, or it may not backdate. The status matters more than its time.
 		request.Header = nil
-		_, err = l.Client.Do(ctx, request, &answer)
+		_, err = l.Client.Do(ctx, request, &version)
 	}
-	return answer.Metadata.ResourceVersion, outcome(err)
+	return string(version), outcome(err)
 }
 
 // Stopped implements pods.Sink.
@@ -76,18 +80,28 @@ func outcome(err error) error {
 	return err
 }
 
-// patch sets the node's part of a status and leaves the rest, such as the conditions of others. The UID keeps it
-// from a later Pod of the same name.
-type patch struct {
-	Metadata struct {
-		UID types.UID `json:"uid"`
-	} `json:"metadata"`
-	Status struct {
-		*corev1.PodStatus
-		Conditions []condition `json:"conditions"`
-		PodIPs     []any       `json:"podIPs,omitempty"`
-		HostIPs    []any       `json:"hostIPs,omitempty"`
-	} `json:"status"`
+// writtenVersion takes the resourceVersion from an object's JSON, and reads no further.
+type writtenVersion string
+
+// ReadFrom implements io.ReaderFrom.
+func (v *writtenVersion) ReadFrom(object io.Reader) (int64, error) {
+	for d := jsontext.NewDecoder(object); ; {
+		token, err := d.ReadToken()
+		if err != nil {
+			return d.InputOffset(), err
+		}
+		if _, tokens := d.StackIndex(d.StackDepth()); d.StackDepth() == 2 && tokens%2 == 0 && d.StackPointer() == "/metadata/resourceVersion" {
+			*v = writtenVersion(token.String())
+			return d.InputOffset(), nil
+		}
+	}
+}
+
+// lists are the members of a status that a patch spells in a way of its own.
+type lists struct {
+	Conditions []condition         `json:"conditions"`
+	PodIPs     []map[string]string `json:"podIPs,omitempty"`
+	HostIPs    []map[string]string `json:"hostIPs,omitempty"`
 }
 
 // condition has a null for each text that is to be removed.
@@ -100,10 +114,13 @@ type condition struct {
 	Message            *string                 `json:"message"`
 }
 
-func patchOf(pod *corev1.Pod, status *corev1.PodStatus) *patch {
-	p := &patch{}
-	p.Metadata.UID, p.Status.PodStatus = pod.UID, status
-	p.Status.PodIPs, p.Status.HostIPs = replacing(status.PodIPs), replacing(status.HostIPs)
+// patchOf sets the node's part of a status and leaves the rest, such as the conditions of others. The UID keeps it
+// from a later Pod of the same name.
+func patchOf(pod *corev1.Pod, status corev1.PodStatus) ([]byte, error) {
+	own := lists{
+		PodIPs:  replacing(status.PodIPs, func(ip corev1.PodIP) string { return ip.IP }),
+		HostIPs: replacing(status.HostIPs, func(ip corev1.HostIP) string { return ip.IP }),
+	}
 	orNull := func(text string) *string {
 		if text == "" {
 			return nil
@@ -111,16 +128,26 @@ func patchOf(pod *corev1.Pod, status *corev1.PodStatus) *patch {
 		return &text
 	}
 	for _, c := range status.Conditions {
-		p.Status.Conditions = append(p.Status.Conditions,
+		own.Conditions = append(own.Conditions,
 			condition{c.Type, c.Status, c.LastTransitionTime, status.ObservedGeneration, orNull(c.Reason), orNull(c.Message)})
 	}
-	return p
+	status.Conditions, status.PodIPs, status.HostIPs = nil, nil, nil
+	patch, uidErr := codec.AppendJSON(append(make([]byte, 0, 2<<10), `{"metadata":{"uid":`...), &pod.UID)
+	patch, statusErr := codec.AppendJSON(append(patch, `},"status":`...), &status)
+	// The two objects become one. The first is never empty, since it has a phase.
+	seam := len(patch) - 1
+	patch, err := codec.AppendJSON(patch[:seam], &own)
+	if err := errors.Join(uidErr, statusErr, err); err != nil {
+		return nil, err
+	}
+	patch[seam] = ','
+	return append(patch, '}'), nil
 }
 
-// replacing returns a list that takes the place of the Pod's, where a plain one would be merged into it.
-func replacing[T any](items []T) (list []any) {
+// replacing returns a list of addresses that takes the place of the Pod's, where a plain one would be merged into it.
+func replacing[T any](items []T, ip func(T) string) (list []map[string]string) {
 	for _, item := range items {
-		list = append(list, item)
+		list = append(list, map[string]string{"ip": ip(item)})
 	}
 	if list != nil {
 		list = append(list, map[string]string{"$patch": "replace"})

@@ -94,7 +94,7 @@ func statusFile(pod *corev1.Pod) string {
 }
 
 // Await implements pods.Sink.
-func (*Folder) Await(ctx context.Context, failures int) error {
+func (*Folder) Await(ctx context.Context, failures, _ int) error {
 	select {
 	case <-time.After(time.Duration(min(failures, 10)) * time.Second):
 	case <-ctx.Done():

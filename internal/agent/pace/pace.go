@@ -28,6 +28,9 @@ const (
 	// What all nodes together may do in a second, while the server has room.
 	heartbeats, writes, returns = 500, 1250, 300
 
+	// longestRow is how many writes a node sends without a pause.
+	longestRow = 10
+
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 8 * time.Second
 )
@@ -91,8 +94,10 @@ func parse(text string) Advice {
 type Pace struct {
 	mu     sync.Mutex
 	advice Advice
-	// lastWrite is the latest turn that has been given out, and back the time before which nothing is to be sent.
-	lastWrite, back time.Time
+	// paidUntil is the end of the share of the writes so far, and back the time before which nothing is to be sent.
+	paidUntil, back time.Time
+	// inRow is how many writes may still follow the last at once.
+	inRow int
 }
 
 // New returns a Pace that has had no advice, and delays nothing but retries.
@@ -122,16 +127,17 @@ func (p *Pace) Heartbeat() time.Duration {
 	return p.advice.Heartbeat*9/10 + upTo(p.advice.Heartbeat/5)
 }
 
-// Write waits for the turn of one write. The first after a quiet spell comes at a random point of one interval, since
-// what has happened on this node may have happened on all.
-func (p *Pace) Write(ctx context.Context) error {
+// Write waits for the turn of one write, of so many that are waiting. Those go out in a row, which costs both ends less than
+// waking for each, at a random point of the time that is their share, since what has happened on this node may have happened on all.
+func (p *Pace) Write(ctx context.Context, waiting int) error {
 	p.mu.Lock()
-	earliest := later(time.Now(), p.back)
-	turn := p.lastWrite.Add(p.advice.Write)
-	if turn.Before(earliest) {
-		turn = earliest.Add(upTo(p.advice.Write))
+	turn := later(time.Now(), p.back)
+	if p.inRow = min(p.inRow, waiting); p.inRow == 0 {
+		p.inRow = min(max(waiting, 1), longestRow)
+		from, share := later(turn, p.paidUntil), time.Duration(p.inRow)*p.advice.Write
+		turn, p.paidUntil = from.Add(upTo(share)), from.Add(share)
 	}
-	p.lastWrite = turn
+	p.inRow--
 	p.mu.Unlock()
 	return sleep(ctx, time.Until(turn))
 }

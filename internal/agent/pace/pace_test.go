@@ -39,15 +39,30 @@ func storm(nodes, calls int, advice Advice, wait func(*Pace)) []int {
 func TestStormsStayNearTheServersShareFromTheirFirstSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		advice := Advise(5000, 0)
-		got := storm(5000, 3, advice, func(p *Pace) { _ = p.Write(t.Context()) })
-		if slices.Max(got) > writes*5/4 || len(got) > 15000/writes+1 {
-			t.Errorf("writes by the second: %v", got)
+		for _, waiting := range []int{1, 3} {
+			got := storm(5000, 3, advice, func(p *Pace) { _ = p.Write(t.Context(), waiting) })
+			if slices.Max(got) > writes*5/4 || len(got) > 15000/writes+1 {
+				t.Errorf("writes by the second, in rows of %d: %v", waiting, got)
+			}
 		}
-		if got = storm(5000, 1, advice, func(p *Pace) { _ = p.Retry(t.Context(), 1) }); slices.Max(got) > returns*3/2 {
+		if got := storm(5000, 1, advice, func(p *Pace) { _ = p.Retry(t.Context(), 1) }); slices.Max(got) > returns*3/2 {
 			t.Errorf("returns by the second: %v", got)
 		}
-		if got = storm(3, 100, Advise(3, 0), func(p *Pace) { _ = p.Write(t.Context()) }); len(got) > 1 {
+		if got := storm(3, 100, Advise(3, 0), func(p *Pace) { _ = p.Write(t.Context(), 1) }); len(got) > 1 {
 			t.Errorf("three nodes were held up: %v", got)
+		}
+	})
+}
+
+func TestWritesThatWaitTogetherGoOutInRowsOfBoundedLength(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, rows := advised(Advise(5000, 0)), map[time.Time]int{}
+		for waiting := 2 * longestRow; waiting > 0; waiting-- {
+			_ = p.Write(t.Context(), waiting)
+			rows[time.Now()]++
+		}
+		if len(rows) != 2 || rows[time.Now()] != longestRow {
+			t.Errorf("writes by their time: %v", rows)
 		}
 	})
 }
@@ -87,7 +102,7 @@ func TestRetryAfterHoldsBackWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, began := New(), time.Now()
 		p.Observe(http.Header{"Retry-After": {"3"}})
-		if _ = p.Write(t.Context()); time.Since(began) < 3*time.Second || time.Since(began) > 6*time.Second {
+		if _ = p.Write(t.Context(), 1); time.Since(began) < 3*time.Second || time.Since(began) > 6*time.Second {
 			t.Errorf("the write waited %v", time.Since(began))
 		}
 	})

@@ -53,7 +53,7 @@ func (d *diary) delays() (turn, stalled time.Duration) {
 	return d.turn, d.stalled
 }
 
-func (d *diary) Await(ctx context.Context, failures int) error {
+func (d *diary) Await(ctx context.Context, failures, _ int) error {
 	turn, _ := d.delays()
 	sleep(ctx, turn+time.Duration(min(failures, 1))*time.Minute)
 	return ctx.Err()

@@ -25,8 +25,8 @@ const (
 // Sink is where the status of Pods goes. It gets one call at a time. One that fails is repeated, unless its error
 // matches ErrRefused.
 type Sink interface {
-	// Await returns when the next call may be made, after so many have failed in a row.
-	Await(ctx context.Context, failures int) error
+	// Await returns when the next call may be made, after so many have failed in a row, and with so many Pods waiting.
+	Await(ctx context.Context, failures, waiting int) error
 	// SetStatus delivers the status that a Pod has had since a time, and returns the Pod's new resourceVersion.
 	SetStatus(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus, since time.Time) (version string, err error)
 	// Stopped confirms that nothing is left of a Pod that is being deleted.
@@ -147,7 +147,7 @@ func (s *Set) report(ctx context.Context) {
 	// steady is since when the sink has answered every call, and promptly.
 	steady := time.Now()
 	for failures := 0; ctx.Err() == nil; {
-		w := s.dequeue()
+		w, waiting := s.dequeue()
 		if w == nil {
 			select {
 			case <-s.queued:
@@ -156,7 +156,7 @@ func (s *Set) report(ctx context.Context) {
 			}
 			continue
 		}
-		if s.config.Sink.Await(ctx, failures) != nil {
+		if s.config.Sink.Await(ctx, failures, waiting) != nil {
 			return
 		}
 		if failures == 0 {
@@ -175,14 +175,15 @@ func (s *Set) report(ctx context.Context) {
 	}
 }
 
-func (s *Set) dequeue() (w *worker) {
+// dequeue counts the worker that it returns among those that are waiting.
+func (s *Set) dequeue() (w *worker, waiting int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.queue) > 0 {
+	if waiting = len(s.queue); waiting > 0 {
 		w = s.queue[0]
 		s.queue = slices.Delete(s.queue, 0, 1)
 	}
-	return w
+	return w, waiting
 }
 
 // skipOutdated keeps only the newest report if all are from after a time. They have then waited for nothing but their

@@ -69,6 +69,7 @@ func checkFormat(c *conn) error {
 func (l *Log) loadLive(c *conn) error {
 	l.live = archive.Pointers{}
 	replaced, deleted := map[int64]bool{}, map[storage.Key]bool{}
+	repeated := words{}
 	var fault error
 	var last storage.Change
 	var recordedSum, laterSum, later int64
@@ -78,7 +79,7 @@ func (l *Log) loadLive(c *conn) error {
 		} else {
 			laterSum, later = laterSum+r.number, later+1
 		}
-		s, err := decodeStored(r)
+		s, err := repeated.decodeStored(r)
 		if err != nil {
 			// Damage in the past fails only those who read it.
 			if !replaced[r.number] {
@@ -98,7 +99,7 @@ func (l *Log) loadLive(c *conn) error {
 			deleted[s.Key] = true
 		default:
 			l.live.Set(s.Key, s.Pointer())
-			l.loaded = append(l.loaded, s.Change)
+			l.loaded.push(s.Change)
 		}
 		return true
 	}, `SELECT revision, record FROM changes ORDER BY revision DESC`)
@@ -113,6 +114,34 @@ func (l *Log) loadLive(c *conn) error {
 		l.summary.head = stamp.Head{Revision: last.Revision, Recorded: last.Recorded}
 		l.summary.rowSum += laterSum
 	}
-	slices.Reverse(l.loaded)
+	return nil
+}
+
+// pile is a stack of changes in pieces. A single slice of a million would be copied as it grew, and be held whole until
+// the last was taken.
+type pile [][]storage.Change
+
+const changesPerPiece = 1024
+
+func (p *pile) push(c storage.Change) {
+	if len(*p) == 0 {
+		*p = pile{nil}
+	} else if len((*p)[len(*p)-1]) == changesPerPiece {
+		*p = append(*p, make([]storage.Change, 0, changesPerPiece))
+	}
+	top := &(*p)[len(*p)-1]
+	*top = append(*top, c)
+}
+
+// drain visits the changes from the top, and lets go of each piece on the way.
+func (p pile) drain(visit func(storage.Change) error) error {
+	for i, piece := range slices.Backward(p) {
+		p[i] = nil
+		for _, c := range slices.Backward(piece) {
+			if err := visit(c); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }

@@ -76,10 +76,8 @@ func (l *Log) Snapshot(ctx context.Context, visit func(storage.Change) error) (i
 		return 0, err
 	}
 	head, loaded, toRead := l.liveVersions()
-	for _, change := range loaded {
-		if err := visit(change); err != nil {
-			return 0, err
-		}
+	if err := loaded.drain(visit); err != nil {
+		return 0, err
 	}
 	slices.Sort(toRead)
 	for _, revision := range toRead {
@@ -98,7 +96,7 @@ func (l *Log) Snapshot(ctx context.Context, visit func(storage.Change) error) (i
 }
 
 // liveVersions returns the head, and either the versions live at it or, if they have to be read, their revisions.
-func (l *Log) liveVersions() (head int64, loaded []storage.Change, toRead []int64) {
+func (l *Log) liveVersions() (head int64, loaded pile, toRead []int64) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	loaded, l.loaded = l.loaded, nil

@@ -81,7 +81,25 @@ func (s *stored) encode(buffer []byte) []byte {
 	return seal(s.Revision, record.AppendBytes(fields, s.Index, s.Body))
 }
 
-func decodeStored(r row) (stored, error) {
+// words makes one string of each text that many rows repeat. A nil one makes a string each time.
+type words map[string]string
+
+// mostWords bounds words, in case every row has a text of its own.
+const mostWords = 1 << 14
+
+func (w words) of(text []byte) string {
+	word, known := w[string(text)]
+	if !known {
+		if word = string(text); w != nil && len(w) < mostWords {
+			w[word] = word
+		}
+	}
+	return word
+}
+
+func decodeStored(r row) (stored, error) { return words(nil).decodeStored(r) }
+
+func (w words) decodeStored(r row) (stored, error) {
 	if r.record == nil {
 		return stored{}, damaged("revision %d is missing", r.number)
 	}
@@ -92,9 +110,8 @@ func decodeStored(r row) (stored, error) {
 	s.Revision, s.Deleted, s.Erased = r.number, flags&flagDeleted != 0, flags&flagErased != 0
 	recorded := d.Int()
 	s.Recorded, s.Valid, s.Workspace = stamp.Time(recorded), stamp.Time(recorded+d.Int()), d.Int()
-	for _, text := range []*string{&s.Resource, &s.Namespace, &s.Name, &s.User, &s.Verb, &s.Subresource} {
-		*text = string(d.Bytes())
-	}
+	s.Resource, s.Namespace, s.Name = w.of(d.Bytes()), w.of(d.Bytes()), string(d.Bytes())
+	s.User, s.Verb, s.Subresource = w.of(d.Bytes()), w.of(d.Bytes()), w.of(d.Bytes())
 	s.Index, s.Body = d.Bytes(), d.Bytes()
 	return s, d.finish("revision", r.number)
 }

@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	"github.com/keelson-io/keelson/internal/filelock"
-	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/internal/archive"
 	"github.com/keelson-io/keelson/storage/internal/tail"
 )
@@ -38,7 +37,7 @@ type Log struct {
 	live    archive.Pointers
 	// recorded is the head that the table summary has.
 	recorded int64
-	loaded   []storage.Change // the live versions as Open read them, until the first Snapshot or Append
+	loaded   pile // the live versions as Open read them, until the first Snapshot or Append
 
 	// mu is never held over I/O. Whoever changes summary holds writing too, so either is enough to read it.
 	mu      sync.Mutex

@@ -20,7 +20,7 @@ func (w *Watcher) hasInbox() bool { return w.interest.Field == indexedField && !
 // tell wakes a watcher for an event of interest. It may be told twice in a row: for the old state and for the new.
 func (w *Watcher) tell(e *Event) {
 	if !w.hasInbox() || w.behind {
-		w.wake(e.Revision-1)
+		w.wake(e.Revision - 1)
 		return
 	}
 	box := &w.inbox
@@ -32,7 +32,7 @@ func (w *Watcher) tell(e *Event) {
 		size += e.New.Size()
 	}
 	if len(box.events) == inboxEvents || box.bytes+size > inboxBytes {
-		w.wake(e.Revision-1)
+		w.wake(e.Revision - 1)
 		return
 	}
 	box.events, box.bytes = append(box.events, e), box.bytes+size

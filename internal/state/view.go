@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"iter"
 	"sort"
 
@@ -146,11 +145,18 @@ type builder struct {
 // treeOptions keeps nodes small: each batch of writes copies one path of them for every key.
 func treeOptions() btree.Options { return btree.Options{NoLocks: true, Degree: 16} }
 
+// scopeBefore reads the names of resources only within one workspace. Each lies elsewhere in memory, and among thousands of
+// workspaces a request's handful of look-ups would spend their time fetching them.
+func scopeBefore(a, b Collection) bool {
+	if a.scope.Workspace != b.scope.Workspace {
+		return a.scope.Workspace < b.scope.Workspace
+	}
+	return a.scope.Resource < b.scope.Resource
+}
+
 func newBuilder() *builder {
 	return &builder{
-		scopes: btree.NewBTreeGOptions(func(a, b Collection) bool {
-			return cmp.Or(cmp.Compare(a.scope.Workspace, b.scope.Workspace), cmp.Compare(a.scope.Resource, b.scope.Resource)) < 0
-		}, treeOptions()),
+		scopes:  btree.NewBTreeGOptions(scopeBefore, treeOptions()),
 		objects: map[storage.Scope]*btree.BTreeG[*Object]{},
 		byNode:  map[storage.Scope]*nodeIndex{},
 		changed: map[storage.Scope]struct{}{},

@@ -53,7 +53,7 @@ func TestATinyStoreGrowsInEachDimension(t *testing.T) {
 
 func TestATinySoakGetsAsFarAsItsVerdict(t *testing.T) {
 	// No server is flat in its first second.
-	err := runTiny(t, "-soak 600ms -soak-rate 400 -soak-history 64Ki", "Goroutines", "Open files", "Data directory, MB", "History of Pods, MB")
+	err := runTiny(t, "-soak 600ms -soak-rate 400 -soak-history 64Ki", "Goroutines", "Open files", "Write-ahead log, MB")
 	if err != nil && !errors.Is(err, errNotFlat) {
 		t.Fatal(err)
 	}

@@ -179,9 +179,9 @@ func (c *cluster) live(ctx context.Context, fail func(error)) error {
 			return err
 		}
 	}
-	stored, err := megabytesIn(c.dir)
+	stored, log, err := megabytesIn(c.dir)
 	if c.side == keelsonSide {
-		c.note("Data directory", "MB", 0, stored)
+		c.note("Data directory", "MB", 0, stored+log)
 	}
 	return errors.Join(err, c.saveHeap(ctx, "scale"))
 }

@@ -34,7 +34,8 @@ func soakGauges() []*gauge {
 		{name: "Resident memory, MB", part: 0.05},
 		{name: "Goroutines", slack: 8},
 		{name: "Open files", slack: 2},
-		{name: "Data directory, MB", part: 0.02, slack: 0.25},
+		{name: "Data directory without the write-ahead log, MB", part: 0.02, slack: 0.25},
+		{name: "Write-ahead log, MB", slack: 2},
 		{name: "History of Pods, MB", part: 0.1},
 	}
 }
@@ -51,7 +52,10 @@ func (g *gauge) flat() bool {
 
 func runSoak(ctx context.Context, o *options, out, progress io.Writer) error {
 	dir := filepath.Join(o.dir, "soak")
-	s, err := startOn(ctx, o, keelsonSide, dir, "--history-size", fmt.Sprint(o.soakHistory))
+	// Pods reach the cap on size long before this age. It is for the rest of the past, and for the times of all changes,
+	// which by default would grow for seven days.
+	age := o.soak / 6
+	s, err := startOn(ctx, o, keelsonSide, dir, "--history-size", fmt.Sprint(o.soakHistory), "--history-age", age.String())
 	if err != nil {
 		return err
 	}
@@ -140,7 +144,7 @@ func (s *session) sampleGauges(ctx context.Context, dir string, gauges []*gauge,
 func (s *session) readGauges(ctx context.Context, dir string) ([]float64, error) {
 	m, memoryErr := readMemory(s.server.PIDs)
 	files, filesErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.server.PIDs[0]))
-	stored, storedErr := megabytesIn(dir)
+	stored, log, storedErr := megabytesIn(dir)
 	history, historyErr := s.historyOf(ctx, "pods")
 	metrics, err := s.client.fetch(ctx, 0, "/metrics")
 	if err := errors.Join(err, memoryErr, filesErr, storedErr, historyErr); err != nil {
@@ -151,7 +155,7 @@ func (s *session) readGauges(ctx context.Context, dir string) ([]float64, error)
 	if _, err := fmt.Sscan(string(rest), &goroutines); err != nil {
 		return nil, fmt.Errorf("read the count of goroutines: %w", err)
 	}
-	return []float64{m.resident, goroutines, float64(len(files)), stored, history}, nil
+	return []float64{m.resident, goroutines, float64(len(files)), stored, log, history}, nil
 }
 
 // historyOf returns the MB of a resource's past in the root, before compression.
@@ -175,15 +179,20 @@ func (s *session) historyOf(ctx context.Context, resource string) (megabytes flo
 	return megabytes, err
 }
 
-func megabytesIn(dir string) (megabytes float64, _ error) {
+// megabytesIn returns the size of a data directory's files, with that of SQLite's write-ahead log apart.
+func megabytesIn(dir string) (stored, log float64, _ error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
+		sum := &stored
+		if strings.HasSuffix(entry.Name(), "-wal") {
+			sum = &log
+		}
 		// A file may go between the two looks.
 		if info, err := entry.Info(); err == nil {
-			megabytes += float64(info.Size()) / (1 << 20)
+			*sum += float64(info.Size()) / (1 << 20)
 		}
 	}
-	return megabytes, err
+	return stored, log, err
 }
 
 // saveHeap puts a profile of Keelson's live heap beside the CPU profiles, if those are asked for.

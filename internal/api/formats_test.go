@@ -64,7 +64,7 @@ func TestProtobufAndJSONClientsSeeTheSameObjects(t *testing.T) {
 }
 
 func TestALongListHasTheSameObjectsInEveryEncodingAndPageSize(t *testing.T) {
-	const objects = 1200 // more than a list holds on to, and than fit before its size is needed
+	const objects = 1200 // more than a list holds on to, or sends in one write
 	s := start(t)
 	var creating sync.WaitGroup
 	for worker := range 40 {

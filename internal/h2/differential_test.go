@@ -70,7 +70,12 @@ func playHandler(w http.ResponseWriter, r *http.Request) {
 		header.Set("Too-Late", "x")
 	}
 	for _, part := range parts {
-		if _, _ = w.Write(part); random.IntN(3) == 0 {
+		if ours, ok := w.(*response); ok && len(part)%2 == 0 {
+			_, _ = ours.WritePieces(nil, part[:len(part)/99], nil, part[len(part)/99:len(part)/2], part[len(part)/2:], nil)
+		} else {
+			_, _ = w.Write(part)
+		}
+		if random.IntN(3) == 0 {
 			w.(http.Flusher).Flush()
 		}
 	}

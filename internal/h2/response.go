@@ -108,25 +108,31 @@ func (w *response) inform(code int) {
 	}
 }
 
-func (w *response) Write(data []byte) (int, error) {
+func (w *response) Write(data []byte) (int, error) { return w.WritePieces(data) }
+
+// WritePieces is one Write of all the pieces, which need not be joined first.
+func (w *response) WritePieces(pieces ...[]byte) (int, error) {
 	if w.WriteHeader(http.StatusOK); !w.allowsBody() {
 		return 0, http.ErrBodyNotAllowed
 	}
-	if w.written += int64(len(data)); w.stated >= 0 && w.written > w.stated {
+	size := totalLength(pieces)
+	if w.written += int64(size); w.stated >= 0 && w.written > w.stated {
 		return 0, http.ErrContentLength
 	}
-	if w.held != nil && len(*w.held)+len(data) <= heldBytes {
-		*w.held = append(*w.held, data...)
-		return len(data), nil
+	if w.held != nil && len(*w.held)+size <= heldBytes {
+		for _, piece := range pieces {
+			*w.held = append(*w.held, piece...)
+		}
+		return size, nil
 	}
 	s := w.stream
-	w.completeHeaders(data, false)
+	w.completeHeaders(pieces, false)
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	if w.begin(false); w.headOnly {
-		return len(data), nil
+		return size, nil
 	}
-	n, err := s.sendData(data)
+	n, err := s.sendData(pieces...)
 	if w.unflushed += n; w.unflushed > heldBytes {
 		w.unflushed = 0
 		s.conn.flush()
@@ -135,15 +141,19 @@ func (w *response) Write(data []byte) (int, error) {
 }
 
 // completeHeaders adds those that depend on the body, which is held and then next. whole says that no more follows.
-func (w *response) completeHeaders(next []byte, whole bool) {
+func (w *response) completeHeaders(next [][]byte, whole bool) {
 	if w.block == nil {
 		return
 	}
 	var text [len(http.TimeFormat)]byte
 	block, held := *w.block, *w.held
-	if w.addType && len(held)+len(next) > 0 {
+	if w.addType && len(held)+totalLength(next) > 0 {
 		const sniffed = 512
-		block = appendField(block, "content-type", http.DetectContentType(slices.Concat(held, next[:min(len(next), sniffed)])))
+		start := slices.Clone(held)
+		for _, piece := range next {
+			start = append(start, piece[:min(len(piece), max(sniffed-len(start), 0))]...)
+		}
+		block = appendField(block, "content-type", http.DetectContentType(start))
 	}
 	if w.addLength && whole && (len(held) > 0 || !w.headOnly) {
 		block = appendField(block, "content-length", strconv.AppendInt(text[:0], int64(len(held)), 10))

@@ -88,19 +88,33 @@ func (s *stream) sendBlock(block []byte, flags http2.Flags) error {
 	return err
 }
 
-// sendData queues data as flow control allows. It leaves with the next flush.
-func (s *stream) sendData(data []byte) (sent int, err error) {
-	c := s.conn
-	for sent < len(data) && err == nil {
+// sendData queues the pieces as flow control allows. They leave with the next flush.
+func (s *stream) sendData(pieces ...[]byte) (sent int, err error) {
+	c, size := s.conn, totalLength(pieces)
+	var piece []byte
+	for sent < size && err == nil {
 		if err = s.awaitTurn(true); err == nil {
-			n := min(int64(len(data)-sent), turnBytes, c.window, s.window())
-			c.window, s.granted = c.window-n, s.granted-n
-			c.appendData(s.id, data[sent:][:n])
-			sent += int(n)
+			turn := min(int64(size-sent), turnBytes, c.window, s.window())
+			c.window, s.granted = c.window-turn, s.granted-turn
+			for end := sent + int(turn); sent < end; {
+				if len(piece) == 0 {
+					piece, pieces = pieces[0], pieces[1:]
+				}
+				n := min(len(piece), end-sent)
+				c.appendData(s.id, piece[:n])
+				piece, sent = piece[n:], sent+n
+			}
 		}
 		c.callNext()
 	}
 	return sent, s.err
+}
+
+func totalLength(pieces [][]byte) (n int) {
+	for _, piece := range pieces {
+		n += len(piece)
+	}
+	return n
 }
 
 // sendEnd ends an answer that has no trailers.

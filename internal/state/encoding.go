@@ -28,6 +28,12 @@ func (m made) form() uint64 { return uint64(m) >> (sizeBits + ageBits) }
 func (m made) age() uint8   { return uint8(m >> sizeBits) }
 func (m made) size() int    { return int(m & (1<<sizeBits - 1)) }
 
+// Kept returns the encoding of an object if the cache has it, or else nil. The bytes are shared.
+func (e *Encoding) Kept(obj *Object) []byte {
+	data, _ := e.kept.Cached(obj)
+	return data
+}
+
 // Append appends the encoding of an object.
 func (e *Encoding) Append(dst []byte, obj *Object) ([]byte, error) {
 	if data, ok := e.kept.Cached(obj); ok {

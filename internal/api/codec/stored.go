@@ -155,16 +155,22 @@ func (c *Codec) Field(stored *state.Object, name string) string {
 
 // AppendJSON appends an object's JSON. The items of a list go without kind and apiVersion, unless their kind is JSONOnly.
 func (c *Codec) AppendJSON(dst []byte, stored *state.Object, typed bool) ([]byte, error) {
+	dst, rest, err := c.StartJSON(dst, stored, typed)
+	return append(dst, rest...), err
+}
+
+// StartJSON is AppendJSON without the rest, which is shared and nearly all.
+func (c *Codec) StartJSON(dst []byte, stored *state.Object, typed bool) (_, rest []byte, err error) {
 	bare, err := c.bare(stored)
 	if err != nil {
-		return dst, err
+		return dst, nil, err
 	}
 	if typed || c.kind.JSONOnly {
 		dst = append(dst, c.typeMeta...)
 	} else {
 		dst = append(dst, '{')
 	}
-	return appendMembers(dst, bare, stored.Revision), nil
+	return appendMembers(dst, bare[:len(opening)], stored.Revision), bare[len(opening):], nil
 }
 
 // AppendMetadata appends an object's "metadata" member and a closing brace.

@@ -82,11 +82,11 @@ func (x *exchange) auditAnswer(a rest.Answer) {
 	if !record.WantsAnswer() {
 		return
 	}
-	bounded := func(text []byte) ([]byte, error) {
-		if len(text) > audit.MaxObjectBytes {
+	bounded := func(text, shared []byte) ([]byte, error) {
+		if len(text)+len(shared) > audit.MaxObjectBytes {
 			return nil, errors.New("too large")
 		}
-		return text, nil
+		return append(text, shared...), nil
 	}
 	var text []byte
 	var err error

@@ -1,11 +1,7 @@
 package httpapi
 
 import (
-	"compress/gzip"
 	"fmt"
-	"io"
-	"net/http"
-	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -57,17 +53,19 @@ func (x *exchange) answer(a rest.Answer) error {
 	}
 	buffer := buffers.Get().(*[]byte)
 	defer recycle(buffer)
-	out := body{x: x, code: a.Code}
 	var err error
 	if a.List != nil {
-		*buffer, err = x.renderer.AppendList(*buffer, a.List, out.spill)
-	} else {
-		*buffer, err = x.renderer.AppendObject(*buffer, a.Item)
+		out := newListBody(x, a.Code)
+		if *buffer, err = x.renderer.AppendList(*buffer, a.List, out.spill); err != nil {
+			return err
+		}
+		return out.send(*buffer, true)
 	}
-	if err != nil {
+	if *buffer, err = x.renderer.AppendObject(*buffer, a.Item); err != nil {
 		return err
 	}
-	return out.finish(*buffer)
+	out := body{x: x, code: a.Code}
+	return out.write(*buffer, true)
 }
 
 func (x *exchange) answerStatus(status *metav1.Status) {
@@ -119,68 +117,4 @@ func (x *exchange) addWarning(text string) {
 	if value, err := utilnet.NewWarningHeader(persistentWarning, "-", text); err == nil {
 		x.w.Header().Add("Warning", value)
 	}
-}
-
-// body sends an answer in one or more pieces. The size of the first decides whether it is compressed.
-type body struct {
-	x    *exchange
-	code int
-	to   io.Writer
-	zip  *gzip.Writer
-}
-
-func (b *body) spill(data []byte) ([]byte, error) {
-	if len(data) < spillBytes {
-		return data, b.x.ticket.Share(b.x.r.Context())
-	}
-	return data[:0], b.x.aside(func() error { return b.write(data) })
-}
-
-func (b *body) finish(data []byte) error {
-	if err := b.write(data); err != nil || b.zip == nil {
-		return err
-	}
-	defer compressors.Put(b.zip)
-	return b.zip.Close()
-}
-
-var compressors = sync.Pool{New: func() any {
-	zip, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is a valid one.
-	return zip
-}}
-
-func (b *body) write(data []byte) error {
-	if b.to == nil {
-		b.to = b.x.w
-		if len(data) >= gzipBytes && wantsGzip(b.x.r) {
-			b.x.w.Header().Set("Content-Encoding", "gzip")
-			b.x.w.Header().Add("Vary", "Accept-Encoding")
-			b.zip = compressors.Get().(*gzip.Writer)
-			b.zip.Reset(b.x.w)
-			b.to = b.zip
-		}
-		b.x.begin(b.code, b.x.renderer.ContentType())
-	}
-	if b.zip != nil {
-		b.x.ticket.Sending(gzipFactor * len(data))
-	} else if !b.x.tolled {
-		b.x.ticket.Sending(len(data))
-	}
-	_, err := b.to.Write(data)
-	return err
-}
-
-// wantsGzip is false on loopback, where compressing costs more than it saves.
-func wantsGzip(r *http.Request) bool {
-	if peer, err := netip.ParseAddrPort(r.RemoteAddr); err != nil || peer.Addr().IsLoopback() {
-		return false
-	}
-	for coding := range strings.SplitSeq(strings.Join(r.Header["Accept-Encoding"], ","), ",") {
-		name, parameter, _ := strings.Cut(coding, ";")
-		if strings.EqualFold(strings.TrimSpace(name), "gzip") {
-			quality, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(parameter), "q="), 64)
-			return err != nil || quality > 0
-		}
-	}
-	return false
 }

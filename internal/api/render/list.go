@@ -18,10 +18,10 @@ type List struct {
 	Items iter.Seq[*state.Object]
 }
 
-// Spill is called with the buffer between the items of a list. It may send the bytes on, and returns the buffer to
-// continue with, so that a list of any length needs little memory. It may also wait, to let others run, and is called
-// with nil for only that.
-type Spill func(buffer []byte) ([]byte, error)
+// Spill is called after each item of a list, with the buffer and the bytes that follow it, which are shared and never
+// change. It may send both on, and returns the buffer to continue with, so that a list of any length needs little memory.
+// It may also wait, to let others run, and is called with nothing for only that before any bytes are ready.
+type Spill func(buffer, shared []byte) ([]byte, error)
 
 // AppendList appends a whole answer that is a list.
 func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error) {
@@ -55,14 +55,16 @@ func (r Renderer) AppendList(dst []byte, list *List, spill Spill) ([]byte, error
 		} else {
 			dst = append(dst, style.next...)
 		}
-		start = len(dst)
-		if dst, err = r.appendItem(dst, Item{Stored: stored}, now); err != nil {
-			return dst, err
+		var rest []byte
+		if start = len(dst); r.As.Kind == asObject && style.item == nil {
+			dst, rest, err = r.Endpoint.Codec.StartJSON(dst, stored, false)
+		} else if dst, err = r.appendItem(dst, Item{Stored: stored}, now); err == nil && style.item != nil {
+			dst, err = style.item(dst, start)
 		}
-		if dst, err = style.item(dst, start); err != nil {
-			return dst, err
+		if err == nil {
+			dst, err = spill(dst, rest)
 		}
-		if dst, err = spill(dst); err != nil {
+		if err != nil {
 			return dst, err
 		}
 	}

@@ -38,13 +38,13 @@ func listFormats() map[string]Format {
 	}
 }
 
-func discard(buffer []byte) ([]byte, error) { return buffer[:0], nil }
+func discard(buffer, _ []byte) ([]byte, error) { return buffer[:0], nil }
 
 func TestAListThatOutgrowsTheCacheTakesNoMemoryForEachObject(t *testing.T) {
 	for name, format := range listFormats() {
 		const pods = 500
 		endpoint, list := podList(t, pods, 64<<10)
-		buffer := make([]byte, 0, 2*gatherBytes)
+		buffer := make([]byte, 0, 16<<10)
 		allocations := testing.AllocsPerRun(2, func() {
 			if rest, err := (Renderer{Format: format, Endpoint: endpoint}).AppendList(buffer, list, discard); err != nil || cap(rest) > cap(buffer) {
 				t.Errorf("%s: the buffer has grown to %d bytes, %v", name, cap(rest), err)
@@ -62,7 +62,7 @@ func BenchmarkListOfPods(b *testing.B) {
 	for name, format := range formats {
 		b.Run(name, func(b *testing.B) {
 			endpoint, list := podList(b, 5000, 32<<20)
-			buffer := make([]byte, 0, 2*gatherBytes)
+			buffer := make([]byte, 0, 16<<10)
 			b.ReportAllocs()
 			for b.Loop() {
 				if _, err := (Renderer{Format: format, Endpoint: endpoint}).AppendList(buffer, list, discard); err != nil {

@@ -7,9 +7,6 @@ import (
 
 // In protobuf every size comes before its content.
 
-// gatherBytes is how much of a list is written before its size is known. The rest is gone through twice.
-const gatherBytes = 128 << 10
-
 // appendProtobuf appends a single object in the format's shape, after what head appends for a message of its size.
 func (r Renderer) appendProtobuf(dst []byte, item Item, head func(_ codec.Envelope, dst []byte, size int) []byte) (_ []byte, err error) {
 	start := len(dst)
@@ -51,44 +48,33 @@ func (r Renderer) messages() *state.Encoding {
 // appendProtobufList needs no more memory for a long list than for a short one: each object remembers its size.
 func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) (_ []byte, err error) {
 	const metadataField, itemsField = 1, 2
-	messages, start := r.messages(), len(dst)
-	if dst, err = codec.AppendMessage(codec.AppendFieldHeader(dst, metadataField, list.Meta.Size()), &list.Meta); err != nil {
-		return dst, err
-	}
-	var gathered, later int
+	messages, items := r.messages(), 0
+	var size int
 	for stored := range list.Items {
-		var size int
-		if end := len(dst); end-start < gatherBytes {
-			dst, err = messages.Append(dst, stored)
-			dst = moveBefore(codec.AppendFieldHeader(dst, itemsField, len(dst)-end), end, len(dst))
-			gathered++
-		} else {
-			size, dst, err = messages.Size(dst, stored, later)
-			later += codec.FieldSize(size)
-		}
-		if err == nil {
-			_, err = spill(nil)
+		if size, dst, err = messages.Size(dst, stored, items); err == nil {
+			_, err = spill(nil, nil)
 		}
 		if err != nil {
 			return dst, err
 		}
+		items += codec.FieldSize(size)
 	}
-	dst = moveBefore(codec.NewEnvelope(r.listType()).Append(dst, len(dst)-start+later), start, len(dst))
-	if later == 0 {
-		return dst, nil
+	size = list.Meta.Size()
+	dst = codec.NewEnvelope(r.listType()).Append(dst, codec.FieldSize(size)+items)
+	if dst, err = codec.AppendMessage(codec.AppendFieldHeader(dst, metadataField, size), &list.Meta); err != nil {
+		return dst, err
 	}
 	for stored := range list.Items {
-		if gathered--; gathered >= 0 {
-			continue
+		kept := messages.Kept(stored)
+		if start := len(dst); kept != nil {
+			dst = codec.AppendFieldHeader(dst, itemsField, len(kept))
+		} else if dst, err = messages.Append(dst, stored); err == nil {
+			dst = moveBefore(codec.AppendFieldHeader(dst, itemsField, len(dst)-start), start, len(dst))
 		}
-		var size int
-		if size, dst, err = messages.Size(dst, stored, 0); err != nil {
-			return dst, err
+		if err == nil {
+			dst, err = spill(dst, kept)
 		}
-		if dst, err = messages.Append(codec.AppendFieldHeader(dst, itemsField, size), stored); err != nil {
-			return dst, err
-		}
-		if dst, err = spill(dst); err != nil {
+		if err != nil {
 			return dst, err
 		}
 	}

@@ -11,7 +11,7 @@ import (
 type style struct {
 	// open rewrites the list's other members, a JSON object, to end in the name of the member with the items.
 	open func(dst []byte, start int, member string) ([]byte, error)
-	// item rewrites one item.
+	// item, if set, rewrites one item.
 	item func(dst []byte, start int) ([]byte, error)
 	// What comes before the first item, before each later one, after the last, and in place of none.
 	first, next, end, empty string
@@ -24,14 +24,12 @@ func (f Format) style() style {
 	case f.Pretty:
 		return style{open: openPretty, item: itemPretty, first: " [\n    ", next: ",\n    ", end: "\n  ]\n}\n", empty: " []\n}\n"}
 	}
-	return style{open: openCompact, item: itemCompact, first: "[", next: ",", end: "]}\n", empty: "[]}\n"}
+	return style{open: openCompact, first: "[", next: ",", end: "]}\n", empty: "[]}\n"}
 }
 
 func openCompact(dst []byte, _ int, member string) ([]byte, error) {
 	return append(bytes.TrimSuffix(dst, []byte("}")), `,"`+member+`":`...), nil
 }
-
-func itemCompact(dst []byte, _ int) ([]byte, error) { return dst, nil }
 
 func openPretty(dst []byte, start int, member string) ([]byte, error) {
 	dst, err := indent(dst, start, "")

@@ -93,7 +93,8 @@ func (f *fleet) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer other.close()
-	if err := f.client.do(ctx, 0, f.client.create(collection(loneNamespace, "configmaps"), configMap(0))); err != nil {
+	probed := repeat(false, probedObjects, 0, func(i int) request { return f.client.create(collection(loneNamespace, "configmaps"), configMap(i)) })
+	if _, err := f.client.doAll(ctx, probed, f.callers); err != nil {
 		return err
 	}
 	observing, stop := context.WithCancel(ctx)

@@ -10,7 +10,11 @@ import (
 	"time"
 )
 
-const samplePeriod = 500 * time.Millisecond
+const (
+	samplePeriod = 500 * time.Millisecond
+	// probedObjects is how many the other client writes in turn. Writers of one object queue up, which is no fault of the storm.
+	probedObjects = 100
+)
 
 // storm is the nodes' requests over time.
 type storm struct {
@@ -108,8 +112,9 @@ func (f *fleet) sample(ctx context.Context, began time.Time) (rates []rate) {
 func probeUntil(ctx context.Context, done <-chan struct{}, c *client) (latencies []time.Duration, failed int) {
 	var mu sync.Mutex
 	var requests sync.WaitGroup
-	path, due := collection(loneNamespace, "configmaps")+"/"+objectName(0), time.Now()
+	due := time.Now()
 	for i, over := 0, false; !over; i++ {
+		path := collection(loneNamespace, "configmaps") + "/" + objectName(i/2%probedObjects)
 		r, scheduled := get(path), due
 		if i%2 == 1 {
 			r = patchWith(path, `{"data":{"probe":"%d"}}`, due.UnixNano())

@@ -121,6 +121,24 @@ func TestRatiosAreOfMediansAndFavourTheBetterSide(t *testing.T) {
 	}
 }
 
+func TestTheChartHasABarForEachRatioWithATargetAndMarksAMiss(t *testing.T) {
+	all := &results{}
+	for name, target := range map[string]float64{"met & more": 8, "missed": 30, "no target": 0} {
+		all.add(keelsonSide, measure{cpuTable, name, "µs", target}, 1)
+		all.add(referenceSide, measure{cpuTable, name, "µs", target}, 10)
+	}
+	var drawn struct {
+		Bars []struct {
+			Width string `xml:"width,attr"`
+			Fill  string `xml:"fill,attr"`
+		} `xml:"rect"`
+	}
+	testenv.Must(t, xml.Unmarshal(all.chart(), &drawn))
+	if bars := drawn.Bars[1:]; len(bars) != 2 || bars[0].Width != "240.0" || bars[0].Fill == bars[1].Fill {
+		t.Errorf("got %v", bars)
+	}
+}
+
 func TestBadFlagsNameTheWayOut(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                             "-reference",

@@ -96,7 +96,7 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.podsPerNode, "pods-per-node", 10, "how many Pods each of those nodes runs")
 	flags.DurationVar(&o.nodeRest, "node-rest", 20*time.Second, "over how long the cost of those nodes at rest is measured")
 	flags.BoolVar(&o.pacedOnly, "paced-only", false, "leave out the run of those nodes without pacing")
-	flags.StringVar(&o.plot, "plot", "", "write the request rates of the storms to this SVG file")
+	flags.StringVar(&o.plot, "plot", "", "draw the ratios, or with -nodes the request rates of the storms, in this SVG file")
 	flags.IntVar(&o.changes, "changes", 0, "measure only Keelson with a past of so many changes, beside one with none")
 	pastStores := flags.String("past-stores", "sqlite,postgres", "the stores that get such a past")
 	flags.StringVar(&o.profiles, "profiles", "", "save a CPU profile of Keelson for each workload in this folder; slows Keelson")
@@ -184,6 +184,8 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		}
 		slices.Reverse(sides)
 	}
-	all.print(out, o)
-	return nil
+	if all.print(out, o); o.plot == "" {
+		return nil
+	}
+	return os.WriteFile(o.plot, all.chart(), 0o644)
 }

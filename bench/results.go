@@ -18,6 +18,11 @@ const (
 	footprintTable  = "Start and memory"
 )
 
+// tables returns the headings in their order.
+func tables() []string {
+	return []string{cpuTable, floorTable, throughputTable, latencyTable, loneTable, floodTable, footprintTable}
+}
+
 // measure is a row of a table.
 type measure struct {
 	table, name, unit string
@@ -50,7 +55,7 @@ func (r *results) print(w io.Writer, o *options) {
 - An event's latency runs from the sending of its write to its delivery.
 - The reference's CPU and memory are those of kube-apiserver plus etcd. The load generator runs on the same cores.
 `, o.rounds, runtime.NumCPU(), o.objects, o.callers, o.connections, shards, o.watchers, o.writes, o.rate)
-	for _, table := range []string{cpuTable, floorTable, throughputTable, latencyTable, loneTable, floodTable, footprintTable} {
+	for _, table := range tables() {
 		rows := slices.DeleteFunc(slices.Clone(r.order), func(m measure) bool { return m.table != table })
 		other := "Reference"
 		if table == floorTable {
@@ -73,12 +78,9 @@ func (m measure) judge(keelson, reference []float64) (ratioCell, targetCell stri
 	if m.target > 0 {
 		targetCell = fmt.Sprintf("%.3g", m.target)
 	}
-	if len(keelson) == 0 || len(reference) == 0 || median(keelson) == 0 || median(reference) == 0 {
+	ratio := m.ratio(keelson, reference)
+	if ratio == 0 {
 		return "", targetCell
-	}
-	ratio := median(reference) / median(keelson)
-	if m.table == throughputTable {
-		ratio = 1 / ratio
 	}
 	if ratio < m.target {
 		targetCell += ", **missed**"
@@ -86,6 +88,17 @@ func (m measure) judge(keelson, reference []float64) (ratioCell, targetCell stri
 		targetCell += ", met"
 	}
 	return number(ratio), targetCell
+}
+
+// ratio is above 1 where Keelson is the better side, and 0 where one has no figure.
+func (m measure) ratio(keelson, reference []float64) float64 {
+	if len(keelson) == 0 || len(reference) == 0 || median(keelson) == 0 || median(reference) == 0 {
+		return 0
+	}
+	if m.table == throughputTable {
+		return median(keelson) / median(reference)
+	}
+	return median(reference) / median(keelson)
 }
 
 func summary(values []float64) string {

@@ -32,6 +32,7 @@ func TestImportsPointDown(t *testing.T) {
 		"kind":                {},
 		"internal/quirk":      {},
 		"internal/untyped":    {},
+		"internal/spelling":   {},
 		"apis":                {"kind"},
 		"balance":             {"internal/atomicfile"},
 		"internal/atomicfile": {},
@@ -81,7 +82,7 @@ func TestImportsPointDown(t *testing.T) {
 		for root, below := range allowed {
 			if under(from, root) {
 				// Any package may use the API's types, those within a kind, the version and trace spans.
-				layer = slices.Concat(below, []string{root, "apis", "internal/quirk", "internal/untyped", "internal/build", "internal/span"})
+				layer = slices.Concat(below, []string{root, "apis", "internal/quirk", "internal/untyped", "internal/spelling", "internal/build", "internal/span"})
 			}
 		}
 		if layer == nil {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/keelson-io/keelson/internal/spelling"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -73,10 +74,13 @@ func (w *write) dropRepeatedOwners(obj kind.Object) {
 
 // validateMetadata checks what all kinds have in common. On a create old is nil.
 func validateMetadata(k *kind.Kind, obj, old kind.Object) field.ErrorList {
-	at := field.NewPath("metadata")
-	errs := validation.ValidateObjectMetaAccessor(obj, k.Namespaced, nameRule(k), at)
-	if old != nil {
-		errs = append(errs, validation.ValidateObjectMetaAccessorUpdate(obj, old, at)...)
+	var errs field.ErrorList
+	at, rule := field.NewPath("metadata"), nameRule(k)
+	if !plainlyValid(obj, old, k.Namespaced, rule) {
+		errs = validation.ValidateObjectMetaAccessor(obj, k.Namespaced, rule, at)
+		if old != nil {
+			errs = append(errs, validation.ValidateObjectMetaAccessorUpdate(obj, old, at)...)
+		}
 	}
 	for _, err := range errs {
 		rewordOwnerError(err)
@@ -109,7 +113,7 @@ func rewordOwnerError(err *field.Error) {
 // nameRule is the kind's own rule for names, within what fits into a path.
 func nameRule(k *kind.Kind) validation.ValidateNameFunc {
 	if k.ValidName == nil {
-		return validation.NameIsDNSSubdomain
+		return isSubdomainName
 	}
 	return func(name string, prefix bool) []string {
 		if problems := k.ValidName(name, prefix); len(problems) > 0 {
@@ -124,6 +128,14 @@ func nameRule(k *kind.Kind) validation.ValidateNameFunc {
 		}
 		return content.IsPathSegmentName(name)
 	}
+}
+
+func isSubdomainName(name string, prefix bool) []string {
+	if word := strings.TrimSuffix(name, "-"); (prefix || word == name) && len(name) <= content.DNS1123SubdomainMaxLength &&
+		len(spelling.Subdomain(word)) == 0 {
+		return nil
+	}
+	return validation.NameIsDNSSubdomain(name, prefix)
 }
 
 // keepOwnershipTimes gives obj old's managedFields if they differ only in their times, and returns a

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 const (
@@ -48,7 +49,7 @@ func (s *subject) checkContainers(at check.At) {
 // checkContainer validates what all three sorts of container have in common.
 func (s *subject) checkContainer(at check.At, c *corev1.Container, names check.Unique[string]) {
 	name := at.Field("name")
-	name.Needs(c.Name, isLabel)
+	name.Needs(c.Name, spelling.Label)
 	names.Check(name, c.Name)
 	if at.Field("image").Present(c.Image != "") && s.pod != nil && strings.TrimSpace(c.Image) != c.Image {
 		at.Field("image").Invalid(c.Image, "must not start or end with white space")

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 func (s *subject) checkEnv(container check.At, c *corev1.Container) {
@@ -62,7 +63,7 @@ func (s *subject) checkValueFrom(at check.At, from *corev1.EnvVarSource, value s
 }
 
 func checkKeyRef(at check.At, name, key string) {
-	at.Field("name").Is(name, isSubdomain)
+	at.Field("name").Is(name, spelling.Subdomain)
 	at.Field("key").Needs(key, validation.IsConfigMapKey)
 }
 
@@ -70,7 +71,7 @@ func (s *subject) checkFileRef(at check.At, ref *corev1.FileKeySelector) {
 	at.Field("key").Needs(ref.Key, validation.IsRelaxedEnvVarName)
 	at.Field("path").Needs(ref.Path, hasNoBacksteps)
 	at = at.Field("volumeName")
-	at.Needs(ref.VolumeName, isLabel)
+	at.Needs(ref.VolumeName, spelling.Label)
 	switch source := s.volumes[ref.VolumeName]; {
 	case source == nil:
 		at.NotFound(ref.VolumeName)
@@ -93,9 +94,9 @@ func checkFieldRef(at check.At, ref *corev1.ObjectFieldSelector, allowed ...stri
 	key, keyed := strings.CutSuffix(subscript, "']")
 	switch {
 	case keyed && name == "metadata.labels":
-		at.Is(key, isLabelKey)
+		at.Is(key, spelling.LabelKey)
 	case keyed && name == "metadata.annotations":
-		at.Is(strings.ToLower(key), isLabelKey)
+		at.Is(strings.ToLower(key), spelling.LabelKey)
 	case ref.FieldPath == "spec.host": // the former name of spec.nodeName
 		check.Enum(path, "spec.nodeName", allowed...)
 	case isDownwardField(ref.FieldPath):

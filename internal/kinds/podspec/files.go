@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 // The lifetimes that may be asked of a projected credential.
@@ -103,7 +104,7 @@ func checkTrustBundle(at check.At, bundle *corev1.ClusterTrustBundleProjection) 
 	case bundle.Name != nil:
 		// A bundle that belongs to a signer has the signer's name, with colons, before its own.
 		at.Field("name").Present(*bundle.Name != "")
-		at.Field("name").Is((*bundle.Name)[strings.LastIndexByte(*bundle.Name, ':')+1:], isSubdomain)
+		at.Field("name").Is((*bundle.Name)[strings.LastIndexByte(*bundle.Name, ':')+1:], spelling.Subdomain)
 		if bundle.LabelSelector != nil {
 			at.Field("labelSelector").Invalid(bundle.LabelSelector, "cannot be set together with name")
 		}

@@ -4,57 +4,10 @@ import (
 	"path"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 )
-
-// A Pod is full of names, and the library's checks of them are regular expressions. The three formats
-// below pass the usual spelling by a loop, and leave every other verdict, and the wording, to the library.
-
-func isLabel(value string) []string {
-	if len(value) <= content.DNS1123LabelMaxLength && plainWord(value) {
-		return nil
-	}
-	return content.IsDNS1123Label(value)
-}
-
-func isSubdomain(value string) []string {
-	if len(value) <= content.DNS1123SubdomainMaxLength && plainWords(value) {
-		return nil
-	}
-	return content.IsDNS1123Subdomain(value)
-}
-
-func isLabelKey(value string) []string {
-	prefix, name, prefixed := strings.Cut(value, "/")
-	if len(value) <= content.DNS1123LabelMaxLength && plainWords(prefix) && (!prefixed || plainWords(name)) {
-		return nil
-	}
-	return content.IsLabelKey(value)
-}
-
-// plainWord reports whether s is lower-case letters and digits, with dashes only between them.
-func plainWord(s string) bool {
-	for i := range len(s) {
-		c := s[i]
-		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && (c != '-' || i == 0 || i == len(s)-1) {
-			return false
-		}
-	}
-	return s != ""
-}
-
-// plainWords reports whether s is plain words with dots between them.
-func plainWords(s string) bool {
-	for word := range strings.SplitSeq(s, ".") {
-		if !plainWord(word) {
-			return false
-		}
-	}
-	return true
-}
 
 // isNamePrefix accepts an object's name, and also one that ends in a dash.
 func isNamePrefix(value string) []string { return validation.NameIsDNSSubdomain(value, true) }

@@ -1,29 +1,11 @@
 package podspec
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 )
-
-func FuzzQuickFormatsAgreeWithTheLibrary(f *testing.F) {
-	for _, seed := range []string{
-		"", "a", "-a", "a-", "a-b", "a.b", "a..b", "A", "a_b", "a/b", "/a", "a/", "a/b/c", "a.b/c.d", "é",
-		strings.Repeat("a", 63), strings.Repeat("a", 64), strings.Repeat("a", 253), strings.Repeat("a", 254),
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, value string) {
-		if !slices.Equal(isLabel(value), content.IsDNS1123Label(value)) ||
-			!slices.Equal(isSubdomain(value), content.IsDNS1123Subdomain(value)) ||
-			!slices.Equal(isLabelKey(value), content.IsLabelKey(value)) {
-			t.Errorf("the verdicts on %q differ", value)
-		}
-	})
-}
 
 func TestOnlyAWellFormedLatestImageIsAlwaysPulled(t *testing.T) {
 	digest := "@sha256:" + strings.Repeat("a", 64)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 const (
@@ -136,7 +137,7 @@ func checkWindowsOptions(security check.At, options *corev1.WindowsSecurityConte
 	}
 	at := security.Field("windowsOptions")
 	if name := options.GMSACredentialSpecName; name != nil {
-		at.Field("gmsaCredentialSpecName").Is(*name, isSubdomain)
+		at.Field("gmsaCredentialSpecName").Is(*name, spelling.Subdomain)
 	}
 	if content := options.GMSACredentialSpec; content != nil && (*content == "" || len(*content) > maxCredentialSpec) {
 		at.Field("gmsaCredentialSpec").Invalid("", fmt.Sprintf("must have between 1 and %d bytes", maxCredentialSpec))

@@ -10,6 +10,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 func checkContainerResourceName(at check.At, name corev1.ResourceName) {
@@ -21,7 +22,7 @@ func checkContainerResourceName(at check.At, name corev1.ResourceName) {
 func checkPodResourceName(at check.At, name corev1.ResourceName) {
 	known := strings.Contains(string(name), "/") || name == corev1.ResourceEphemeralStorage || name == corev1.ResourceStorage
 	switch {
-	case !at.Passes(func() { at.Is(string(name), isLabelKey) }) || check.HugePages(name):
+	case !at.Passes(func() { at.Is(string(name), spelling.LabelKey) }) || check.HugePages(name):
 	case known:
 		check.Enum(at, name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)
 	case name != corev1.ResourceCPU && name != corev1.ResourceMemory:
@@ -106,17 +107,17 @@ func (s *subject) checkClaims(spec check.At) {
 	for i, claim := range s.ResourceClaims {
 		at := spec.Field("resourceClaims").Index(i)
 		s.claims[claim.Name] = true
-		if at.Passes(func() { at.Field("name").Needs(claim.Name, isLabel) }) {
+		if at.Passes(func() { at.Field("name").Needs(claim.Name, spelling.Label) }) {
 			names.Check(at.Field("name"), claim.Name)
 		}
 		if count(claim.ResourceClaimName != nil, claim.ResourceClaimTemplateName != nil) != 1 {
 			at.Invalid(claim.Name, "needs exactly one of resourceClaimName and resourceClaimTemplateName")
 		}
 		if claim.ResourceClaimName != nil {
-			at.Field("resourceClaimName").Is(*claim.ResourceClaimName, isSubdomain)
+			at.Field("resourceClaimName").Is(*claim.ResourceClaimName, spelling.Subdomain)
 		}
 		if claim.ResourceClaimTemplateName != nil {
-			at.Field("resourceClaimTemplateName").Is(*claim.ResourceClaimTemplateName, isSubdomain)
+			at.Field("resourceClaimTemplateName").Is(*claim.ResourceClaimTemplateName, spelling.Subdomain)
 		}
 	}
 }
@@ -133,7 +134,7 @@ func (s *subject) checkClaimUses(list check.At, uses []corev1.ResourceClaim) {
 			at.Duplicate(use.Name)
 		}
 		seen[use], named[use.Name] = true, true
-		at.Field("request").Optional(use.Request, isLabel)
+		at.Field("request").Optional(use.Request, spelling.Label)
 		if !s.claims[use.Name] {
 			at.NotFound(use.Name)
 		}

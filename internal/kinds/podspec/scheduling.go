@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 func (s *subject) checkScheduling(at check.At) {
@@ -21,7 +22,7 @@ func (s *subject) checkScheduling(at check.At) {
 	gates := check.Unique[string]{}
 	for i, gate := range s.SchedulingGates {
 		at := at.Field("schedulingGates").Index(i)
-		at.Is(gate.Name, isLabelKey)
+		at.Is(gate.Name, spelling.LabelKey)
 		gates.Check(at, gate.Name)
 	}
 	if s.Affinity != nil {
@@ -36,7 +37,7 @@ func (s *subject) checkScheduling(at check.At) {
 func CheckTolerations(list check.At, tolerations []corev1.Toleration) {
 	for i, t := range tolerations {
 		at := list.Index(i)
-		at.Field("key").Optional(t.Key, isLabelKey)
+		at.Field("key").Optional(t.Key, spelling.LabelKey)
 		if t.Key == "" && t.Operator != corev1.TolerationOpExists {
 			at.Field("operator").Invalid(t.Operator, "must be Exists in a toleration without a key, which tolerates every taint")
 		}
@@ -112,10 +113,10 @@ func checkPodTerm(at check.At, term corev1.PodAffinityTerm) {
 	at.Field("labelSelector").Selector(term.LabelSelector)
 	at.Field("namespaceSelector").Selector(term.NamespaceSelector)
 	for _, namespace := range term.Namespaces {
-		at.Field("namespace").Is(namespace, isLabel)
+		at.Field("namespace").Is(namespace, spelling.Label)
 	}
 	at.Field("topologyKey").Present(term.TopologyKey != "")
-	at.Field("topologyKey").Is(term.TopologyKey, isLabelKey)
+	at.Field("topologyKey").Is(term.TopologyKey, spelling.LabelKey)
 	checkLabelKeys(at.Field("matchLabelKeys"), term.MatchLabelKeys, term.LabelSelector)
 	checkLabelKeys(at.Field("mismatchLabelKeys"), term.MismatchLabelKeys, term.LabelSelector)
 	checkKeysAreFree(at, term.MatchLabelKeys, term.LabelSelector)
@@ -137,7 +138,7 @@ func checkLabelKeys(at check.At, keys []string, selector *metav1.LabelSelector) 
 		return
 	}
 	for i, key := range keys {
-		at.Index(i).Is(key, isLabelKey)
+		at.Index(i).Is(key, spelling.LabelKey)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 // Limits of a resolver's configuration.
@@ -68,21 +69,21 @@ func (s *subject) check(at check.At) {
 		field, value string
 		format       check.Format
 	}{
-		{"serviceAccountName", s.ServiceAccountName, isSubdomain},
-		{"nodeName", s.NodeName, isSubdomain},
-		{"priorityClassName", s.PriorityClassName, isSubdomain},
-		{"hostname", s.Hostname, isLabel},
-		{"subdomain", s.Subdomain, isLabel},
+		{"serviceAccountName", s.ServiceAccountName, spelling.Subdomain},
+		{"nodeName", s.NodeName, spelling.Subdomain},
+		{"priorityClassName", s.PriorityClassName, spelling.Subdomain},
+		{"hostname", s.Hostname, spelling.Label},
+		{"subdomain", s.Subdomain, spelling.Label},
 	} {
 		if name.value != "" {
 			at.Field(name.field).Is(name.value, name.format)
 		}
 	}
 	if s.RuntimeClassName != nil {
-		at.Field("runtimeClassName").Is(*s.RuntimeClassName, isSubdomain)
+		at.Field("runtimeClassName").Is(*s.RuntimeClassName, spelling.Subdomain)
 	}
 	for i, gate := range s.ReadinessGates {
-		at.Field("readinessGates").Index(i).Field("conditionType").Is(string(gate.ConditionType), isLabelKey)
+		at.Field("readinessGates").Index(i).Field("conditionType").Is(string(gate.ConditionType), spelling.LabelKey)
 	}
 }
 
@@ -101,12 +102,12 @@ func (s *subject) checkNetwork(at check.At) {
 		at := at.Field("hostAliases").Index(i)
 		at.Field("ip").LooseIP(alias.IP)
 		for j, hostname := range alias.Hostnames {
-			at.Field("hostnames").Index(j).Is(hostname, isSubdomain)
+			at.Field("hostnames").Index(j).Is(hostname, spelling.Subdomain)
 		}
 	}
 	if name := s.HostnameOverride; name != nil {
 		at := at.Field("hostnameOverride")
-		at.Is(*name, isSubdomain)
+		at.Is(*name, spelling.Subdomain)
 		at.MaxBytes(len(*name), maxHostname)
 		if s.HostNetwork || ptr.Deref(s.SetHostnameAsFQDN, false) {
 			at.Forbidden("cannot be set together with hostNetwork or setHostnameAsFQDN")

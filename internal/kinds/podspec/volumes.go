@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/kinds/volume"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 const (
@@ -23,7 +24,7 @@ func (s *subject) checkVolumes(spec check.At) {
 		v, at := &s.Volumes[i], spec.Field("volumes").Index(i)
 		valid := at.Passes(func() {
 			s.checkSource(at, v)
-			at.Field("name").Needs(v.Name, isLabel)
+			at.Field("name").Needs(v.Name, spelling.Label)
 			if s.volumes[v.Name] != nil {
 				at.Field("name").Duplicate(v.Name)
 			}
@@ -117,7 +118,7 @@ func (s *subject) checkSource(at check.At, v *corev1.Volume) {
 	case "ephemeral":
 		checkClaimTemplate(in.Field("volumeClaimTemplate"), v.Ephemeral.VolumeClaimTemplate)
 		if claim := s.ownClaim(v); claim != "" {
-			for _, problem := range isSubdomain(claim) {
+			for _, problem := range spelling.Subdomain(claim) {
 				at.Field("name").Invalid(v.Name, fmt.Sprintf("gives a claim the name %q: %s", claim, problem))
 			}
 		}
@@ -135,11 +136,11 @@ func (s *subject) checkSource(at check.At, v *corev1.Volume) {
 
 func checkCSI(at check.At, csi *corev1.CSIVolumeSource) {
 	at.Field("driver").Present(csi.Driver != "")
-	at.Field("driver").Is(strings.ToLower(csi.Driver), isSubdomain)
+	at.Field("driver").Is(strings.ToLower(csi.Driver), spelling.Subdomain)
 	at.Field("driver").MaxBytes(len(csi.Driver), maxDriverName)
 	if ref := csi.NodePublishSecretRef; ref != nil {
 		if at.Field("nodePublishSecretRef", "name").Present(ref.Name != "") {
-			at.Field("name").Is(ref.Name, isSubdomain)
+			at.Field("name").Is(ref.Name, spelling.Subdomain)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 // advice gathers warnings about a spec. Paths are only spelled out when there is something to say.
@@ -32,7 +33,7 @@ func PodWarnings(pod *corev1.Pod) []string {
 
 // nameWarnings warns of an object's name that will not do as the host name of its Pods.
 func nameWarnings(name string) []string {
-	if problems := isLabel(name); len(problems) > 0 {
+	if problems := spelling.Label(name); len(problems) > 0 {
 		return []string{"metadata.name: host names are made from it, so a DNS label is safer: " + strings.Join(problems, "; ")}
 	}
 	return nil

@@ -3,6 +3,9 @@ package untyped
 
 import (
 	"context"
+	"maps"
+	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,6 +26,21 @@ type Object struct {
 // DeepCopyObject implements runtime.Object.
 func (c *Object) DeepCopyObject() runtime.Object {
 	return &Object{TypeMeta: c.TypeMeta, ObjectMeta: *c.DeepCopy(), Fields: runtime.DeepCopyJSON(c.Fields)}
+}
+
+// Equal is reflect.DeepEqual for JSON values, which hold no cycle to keep track of.
+func Equal(a, b any) bool {
+	switch a := a.(type) {
+	case string, int64, bool:
+		return a == b
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && (a == nil) == (b == nil) && maps.EqualFunc(a, b, Equal)
+	case []any:
+		b, ok := b.([]any)
+		return ok && (a == nil) == (b == nil) && slices.EqualFunc(a, b, Equal)
+	}
+	return reflect.DeepEqual(a, b)
 }
 
 // Definition is what stands in for the Go type of a kind whose objects are of type Object.

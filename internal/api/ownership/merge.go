@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // merger does with JSON values what an apply needs, and writes sets of fields as a walk does. It fails at what the
@@ -39,7 +41,9 @@ func memberType(rules *smd.Map, name string) (_ smd.TypeRef, declared bool) {
 // check fails unless a value has its type.
 func (m *merger) check(ref smd.TypeRef, v any) {
 	atom := m.resolve(ref)
-	is := func(s smd.Scalar) bool { return atom.Scalar != nil && (*atom.Scalar == s || *atom.Scalar == smd.Untyped) }
+	is := func(s smd.Scalar) bool {
+		return atom.Scalar != nil && (*atom.Scalar == s || *atom.Scalar == smd.Untyped)
+	}
 	fits := v == nil
 	switch v := v.(type) {
 	case string:
@@ -323,8 +327,5 @@ func (m *merger) mergeItems(rules *smd.List, live, given []any) []any {
 
 // sameJSON takes 1 and 1.0 for the same.
 func sameJSON(a, b any) bool {
-	if text, ok := a.(string); ok {
-		return text == b
-	}
-	return reflect.DeepEqual(a, b) || value.Equals(value.NewValueInterface(a), value.NewValueInterface(b))
+	return untyped.Equal(a, b) || value.Equals(value.NewValueInterface(a), value.NewValueInterface(b))
 }

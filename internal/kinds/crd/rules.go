@@ -3,7 +3,6 @@ package crd
 import (
 	"fmt"
 	"math"
-	"reflect"
 	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -23,7 +22,7 @@ func rulesOf(version *v1.CustomResourceDefinitionVersion, s lazySchema) kind.Rul
 	rules := kind.Rules[custom]{
 		Default:       s.setDefaults,
 		Validate:      s.validate,
-		NewGeneration: func(obj, old custom) bool { return !reflect.DeepEqual(obj.Fields, old.Fields) },
+		NewGeneration: func(obj, old custom) bool { return !untyped.Equal(obj.Fields, old.Fields) },
 		Columns:       columns(version.AdditionalPrinterColumns),
 		Fields:        map[string]func(custom) string{},
 		Traits:        quirk.Traits{UpdateNeedsVersion: true, AnyFinalizer: true},

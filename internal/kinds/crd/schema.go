@@ -92,7 +92,7 @@ func (s source) compile() (*compiled, error) {
 			validator, _, err := validation.NewSchemaValidator(props)
 			return validator, err
 		}),
-		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, true, celconfig.PerCallLimit) }),
+		rules: sync.OnceValue(func() *cel.Validator { return narrow(cel.NewValidator(structure, true, celconfig.PerCallLimit)) }),
 	}, defaulting.PruneDefaults(structure)
 }
 

@@ -9,6 +9,8 @@ import (
 
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/kube-openapi/pkg/validation/strfmt"
+
+	"github.com/keelson-io/keelson/internal/untyped"
 )
 
 // screen passes the values that plainly meet a schema, which nearly all do. The library's validator builds itself
@@ -60,7 +62,7 @@ func newScreen(s *structural.Structural) *screen {
 }
 
 func (c *screen) passes(value any) bool {
-	same := func(e structural.JSON) bool { return reflect.DeepEqual(e.Object, value) }
+	same := func(e structural.JSON) bool { return untyped.Equal(e.Object, value) }
 	if c == nil || len(c.Enum) > 0 && !slices.ContainsFunc(c.Enum, same) {
 		return false
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -158,10 +157,12 @@ func compare(a, b *Object) int {
 type Pairs string
 
 func appendPairs(dst []byte, pairs map[string]string) []byte {
-	if len(pairs) == 0 {
-		return dst
+	keys := make([]string, 0, 16)
+	for key := range pairs {
+		keys = append(keys, key)
 	}
-	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+	slices.Sort(keys)
+	for _, key := range keys {
 		dst = append(binary.AppendUvarint(dst, uint64(len(key))), key...)
 		dst = append(binary.AppendUvarint(dst, uint64(len(pairs[key]))), pairs[key]...)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
@@ -85,6 +86,12 @@ func plainText(text []byte) ([]byte, error) {
 func (in Input) Decode(into runtime.Object) (flaws []error, err error) {
 	if custom, ok := into.(*untyped.Object); ok {
 		return in.decodeCustom(custom)
+	}
+	if !in.Binary {
+		if plainjson.DecodeUnless(in.Data, into, hasExtreme) {
+			return slices.Clone(in.Flaws), nil
+		}
+		reflect.ValueOf(into).Elem().SetZero()
 	}
 	if err := in.CheckQuantities(into); err != nil {
 		return nil, err

@@ -45,6 +45,12 @@ func (in Input) CheckQuantities(like runtime.Object) error {
 	return nil
 }
 
+// hasExtreme reports whether a JSON value holds an extreme number, bare or as a string.
+func hasExtreme(value []byte) (found bool) {
+	spoilJSON(value, func(int, string) { found = true })
+	return found
+}
+
 func spoilJSON(data []byte, spoil func(at int, with string)) {
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {

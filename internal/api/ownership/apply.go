@@ -30,7 +30,9 @@ func (t *Tracker) applyDirectly(f *family, live kind.Object, config map[string]a
 		return nil
 	}
 	rules := m.resolve(own.mergeType.TypeRef).Map
-	fieldsOf := func(members map[string]any) fieldSet { return m.set(func() { m.ownMembers(rules, members, own.unowned) }) }
+	fieldsOf := func(members map[string]any) fieldSet {
+		return m.set(func() { m.ownMembers(rules, members, own.unowned) })
+	}
 	entry := metav1.ManagedFieldsEntry{
 		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: t.apiVersion, Subresource: t.subresource,
 		FieldsType: fieldsType,

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
@@ -265,8 +267,19 @@ func sameLeaf(a, b reflect.Value) bool {
 	case reflect.String, reflect.Bool, reflect.Int32, reflect.Int64:
 		return a.Equal(b)
 	default:
-		return reflect.DeepEqual(a.Interface(), b.Interface()) || value.Equals(libraryValue(a), libraryValue(b))
 	}
+	x, y := a.Interface(), b.Interface()
+	switch x := x.(type) {
+	case metav1.Time:
+		return sameTime(x.Time, y.(metav1.Time).Time, time.Second)
+	case metav1.MicroTime:
+		return sameTime(x.Time, y.(metav1.MicroTime).Time, time.Microsecond)
+	}
+	return reflect.DeepEqual(x, y) || value.Equals(libraryValue(a), libraryValue(b))
+}
+
+func sameTime(a, b time.Time, precision time.Duration) bool {
+	return a.IsZero() == b.IsZero() && a.Truncate(precision).Equal(b.Truncate(precision))
 }
 
 // libraryValue panics, as the library does for the values within, if v cannot be turned into JSON.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand"
+	"reflect"
 	"testing"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -11,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/randfill"
+
+	"github.com/keelson-io/keelson/internal/api/plainjson"
 )
 
 // agree runs random patches through ours and through the library that Kubernetes uses, on the whole object.
@@ -113,4 +116,15 @@ func TestStrategicAgreesWithTheLibrary(t *testing.T) {
 			`{"spec":{"containers":[{"name":"a","$patch":"delete"},{"name":"b","image":null}]}}`,
 			`{"spec":{"containers":{"name":"a"},"securityContext":[1]}}`, string(randomPod(r))))
 	})
+}
+
+func TestPlainTextsBecomeTheTreesThatIrregularOnesDo(t *testing.T) {
+	for seed := range int64(1000) {
+		r := rand.New(rand.NewSource(seed))
+		text, guide := must(json.MarshalIndent(randomObject(r, 3, 1, 1.5, "<\n", nil), "", pick(r, "", " "))), randomTree(r, 3, 1)
+		number := pick[numbers](r, literal, plainjson.Native)
+		if got, want := must(decode(text, number, guide)), must(decodeIrregular(text, number, guide)); !reflect.DeepEqual(got, want) {
+			t.Fatalf("seed %d: %s by %v: got %v, want %v", seed, text, guide, got, want)
+		}
+	}
 }

@@ -7,6 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/keelson-io/keelson/internal/api/plainjson"
 )
 
 // The directives that act on the list whose name follows.
@@ -19,6 +21,9 @@ const (
 // may merge. The time that takes grows with the square of the length, so several lists share its square.
 const maxMergedItems = 3000
 
+// fewItems is a number of items that cannot cost as much, however they are arranged.
+const fewItems = 100
+
 // Strategic applies a strategic merge patch. prototype points to the Go struct whose tags say how lists merge.
 func Strategic(current, patch []byte, prototype any) (result []byte, err error) {
 	// The library panics on some malformed patches, such as a merge key whose value is an object.
@@ -28,7 +33,7 @@ func Strategic(current, patch []byte, prototype any) (result []byte, err error) 
 		}
 	}()
 
-	target, changes, err := decodeBoth(current, patch, native)
+	target, changes, err := decodeBoth(current, patch, plainjson.Native)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +41,7 @@ func Strategic(current, patch []byte, prototype any) (result []byte, err error) 
 	if err != nil {
 		return nil, malformed(err)
 	}
-	if mergeCost(target, changes, rules) > maxMergedItems*maxMergedItems {
+	if countItems(target)+countItems(changes) > fewItems && mergeCost(target, changes, rules) > maxMergedItems*maxMergedItems {
 		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
 			"a strategic merge patch can merge lists of up to %d items; use a merge patch or an update", maxMergedItems))
 	}

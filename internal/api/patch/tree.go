@@ -10,12 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/keelson-io/keelson/internal/api/plainjson"
 )
 
 // maxDepth is how deep a result may be nested. It is also the decoder's limit for a patch.
@@ -25,21 +26,13 @@ const maxDepth = 10000
 type object = map[string]any
 
 // verbatim is JSON that is passed on as it came.
-type verbatim []byte
+type verbatim = plainjson.Verbatim
 
 // numbers says what form numbers take in a tree.
 type numbers func(text []byte) (any, error)
 
 // literal keeps a number as it was written.
 func literal(text []byte) (any, error) { return verbatim(text), nil }
-
-// native gives an int64 where that is exact, and otherwise a float64.
-func native(text []byte) (any, error) {
-	if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
-		return n, nil
-	}
-	return strconv.ParseFloat(string(text), 64)
-}
 
 type decoder struct {
 	*jsontext.Decoder
@@ -50,6 +43,14 @@ type decoder struct {
 // decode turns JSON into a tree that shares memory with it. Wherever guide has an object, the members that it
 // does not mention stay verbatim.
 func decode(text []byte, number numbers, guide any) (any, error) {
+	if tree, ok := (plainjson.Reading{Number: number, Wants: mentions}).Tree(text, guide); ok {
+		return tree, nil
+	}
+	return decodeIrregular(text, number, guide)
+}
+
+// decodeIrregular also takes repeated names, bad UTF-8 and deep nesting, and words errors.
+func decodeIrregular(text []byte, number numbers, guide any) (any, error) {
 	options := []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 	d := decoder{jsontext.NewDecoder(bytes.NewBuffer(text), options...), text, number}
 	tree, err := d.value(guide)
@@ -186,7 +187,10 @@ func appendTree(out []byte, tree any, depth int) ([]byte, error) {
 }
 
 func appendObject(out []byte, members object, depth int) (_ []byte, err error) {
-	names := slices.AppendSeq(make([]string, 0, len(members)), maps.Keys(members))
+	names := make([]string, 0, 16)
+	for name := range members {
+		names = append(names, name)
+	}
 	slices.Sort(names)
 	out = append(out, '{')
 	for i, name := range names {

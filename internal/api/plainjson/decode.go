@@ -13,9 +13,12 @@ import (
 
 // Decode fills the empty value that into points to, which then shares nothing with data. Where the type leaves it
 // open, an integer is an int64. If it declines, the value is left half filled.
-func Decode(data []byte, into any) bool {
+func Decode(data []byte, into any) bool { return DecodeUnless(data, into, nil) }
+
+// DecodeUnless also declines rather than hand what is harmful to the UnmarshalJSON of a type that parses it.
+func DecodeUnless(data []byte, into any, harmful func(value []byte) bool) bool {
 	v := reflect.ValueOf(into).Elem()
-	r := reader{data: data}
+	r := reader{data: data, harmful: harmful}
 	r.value(planOf(v.Type()), v)
 	return r.done()
 }
@@ -43,7 +46,9 @@ func (r *reader) value(p *plan, v reflect.Value) {
 		r.check(err)
 		v.SetUint(n)
 	case float:
-		v.SetFloat(r.float(r.number()))
+		n, err := strconv.ParseFloat(string(r.number()), 64)
+		r.check(err)
+		v.SetFloat(n)
 	case binary:
 		content, err := base64.StdEncoding.AppendDecode([]byte{}, r.text())
 		r.check(err)
@@ -60,13 +65,11 @@ func (r *reader) value(p *plan, v reflect.Value) {
 	case dynamic:
 		*addressOf[*any](v) = r.tree()
 	case own, embedded:
-		if raw := r.raw(); !r.failed {
-			r.check(addressOf[json.Unmarshaler](v).UnmarshalJSON(raw))
-		}
+		r.own(addressOf[json.Unmarshaler](v))
 	case textMap:
-		*addressOf[*map[string]string](v) = readMap(r, func() string { return string(r.text()) })
+		*addressOf[*map[string]string](v) = readMap(r, func(string) string { return string(r.text()) })
 	case anyMap:
-		*addressOf[*map[string]any](v) = readMap(r, r.tree)
+		*addressOf[*map[string]any](v) = readMap(r, func(string) any { return r.tree() })
 	case seconds:
 		addressOf[*metav1.Time](v).Time = r.time(time.RFC3339)
 	case microseconds:
@@ -82,14 +85,16 @@ func (r *reader) value(p *plan, v reflect.Value) {
 	}
 }
 
-func (r *reader) integer(bits int) int64 {
-	n, err := strconv.ParseInt(string(r.number()), 10, bits)
-	r.check(err)
-	return n
+func (r *reader) own(value json.Unmarshaler) {
+	raw := r.raw()
+	_, onlyCopies := value.(*metav1.FieldsV1)
+	if r.failed || !onlyCopies && r.harmful != nil && r.harmful(raw) || value.UnmarshalJSON(raw) != nil {
+		r.fail()
+	}
 }
 
-func (r *reader) float(number []byte) float64 {
-	n, err := strconv.ParseFloat(string(number), 64)
+func (r *reader) integer(bits int) int64 {
+	n, err := strconv.ParseInt(string(r.number()), 10, bits)
 	r.check(err)
 	return n
 }
@@ -144,38 +149,13 @@ func (r *reader) dictionary(item *plan, v reflect.Value) {
 	}
 }
 
-func readMap[T any](r *reader, value func() T) map[string]T {
+func readMap[T any](r *reader, value func(name string) T) map[string]T {
 	members := map[string]T{}
 	for more := r.enter('{'); more; more = r.more('}') {
 		before, name := len(members), string(r.name())
-		if members[name] = value(); len(members) == before {
+		if members[name] = value(name); len(members) == before {
 			r.fail()
 		}
 	}
 	return members
-}
-
-func (r *reader) tree() any {
-	switch r.peek() {
-	case '{':
-		return readMap(r, r.tree)
-	case '[':
-		items := []any{}
-		for more := r.enter('['); more; more = r.more(']') {
-			items = append(items, r.tree())
-		}
-		return items
-	case '"':
-		return string(r.text())
-	case 't', 'f':
-		return r.boolean()
-	case 'n':
-		r.word("null")
-		return nil
-	}
-	number := r.number()
-	if n, err := strconv.ParseInt(string(number), 10, 64); err == nil {
-		return n
-	}
-	return r.float(number)
 }

@@ -156,15 +156,13 @@ func (w *writer) pointer(target *plan, v reflect.Value) {
 const lineSeparator, paragraphSeparator = "\u2028", "\u2029"
 
 func (w *writer) text(text string) {
-	for i := range len(text) {
-		if asIs[text[i]] != '1' {
-			var err error
-			w.out, err = jsontext.AppendQuote(w.out, text)
-			w.failed = w.failed || err != nil || strings.Contains(text, lineSeparator) || strings.Contains(text, paragraphSeparator)
-			return
-		}
+	if standing(text) == len(text) {
+		w.out = append(append(append(w.out, '"'), text...), '"')
+		return
 	}
-	w.out = append(append(append(w.out, '"'), text...), '"')
+	var err error
+	w.out, err = jsontext.AppendQuote(w.out, text)
+	w.failed = w.failed || err != nil || strings.Contains(text, lineSeparator) || strings.Contains(text, paragraphSeparator)
 }
 
 // time declines one that could not be read back.

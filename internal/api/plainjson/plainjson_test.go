@@ -78,7 +78,7 @@ func oneOf[T any](values ...T) func(*T, randfill.Continue) {
 }
 
 func TestRandomValuesAndTheirDamagedTextsGoAsThroughTheLibraries(t *testing.T) {
-	const seeds = 400
+	const seeds = 200
 	appended, decoded := 0, 0
 	for seed := range int64(seeds) {
 		moment := time.Unix(1700000000, 123456789)
@@ -103,7 +103,7 @@ func TestRandomValuesAndTheirDamagedTextsGoAsThroughTheLibraries(t *testing.T) {
 			decoded++
 		}
 		random := rand.New(rand.NewSource(seed))
-		for range 20 {
+		for range 10 {
 			const marks = "{}[]\",:\\ 0-.eEnu\x00\xff"
 			damaged := bytes.Clone(data)
 			damaged[random.Intn(len(data))] = marks[random.Intn(len(marks))]

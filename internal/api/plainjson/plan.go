@@ -5,6 +5,7 @@
 package plainjson
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/json"
 	"reflect"
@@ -62,34 +63,46 @@ const (
 // layout has the fields that JSON shows. It is nil for a struct that is declined.
 type layout struct {
 	fields []field
-	// byLength has their indexes, by the length of their names.
-	byLength [16][]uint8
+	// marks has a byte for each, made from its name.
+	marks []byte
 }
 
 type field struct {
 	*plan
-	name string
 	// label is the quoted name and a colon.
-	label               string
-	index               []int
+	label string
+	// index is the field's in the struct that declares it, and inlined leads there.
+	inlined             []int
+	index               int32
 	omitEmpty, omitZero bool
 }
 
 func (f *field) in(parent reflect.Value) reflect.Value {
-	for _, i := range f.index {
+	for _, i := range f.inlined {
 		parent = parent.Field(i)
 	}
-	return parent
+	return parent.Field(int(f.index))
+}
+
+func markOf(name []byte) byte {
+	if len(name) == 0 {
+		return 0
+	}
+	return byte(len(name))*37 + name[0]*5 + name[len(name)-1]
 }
 
 // find returns the index of a field, or -1.
 func (l *layout) find(name []byte) int {
-	for _, i := range l.byLength[len(name)%len(l.byLength)] {
-		if l.fields[i].name == string(name) {
-			return int(i)
+	for i, mark := 0, markOf(name); ; i++ {
+		skipped := bytes.IndexByte(l.marks[i:], mark)
+		if skipped < 0 {
+			return -1
+		}
+		i += skipped
+		if label := l.fields[i].label; label[len(`"`):len(label)-len(`":`)] == string(name) {
+			return i
 		}
 	}
-	return -1
 }
 
 // plans only remembers: a plan follows from its type alone.
@@ -196,7 +209,7 @@ func layoutOf(t reflect.Type) *layout {
 // add takes in the fields of a struct and of those that it inlines. at is where the struct lies in the outermost.
 func (l *layout) add(t reflect.Type, at []int) bool {
 	for i := range t.NumField() {
-		member, index := t.Field(i), append(slices.Clip(at), i)
+		member := t.Field(i)
 		tag := member.Tag.Get("json")
 		name, options, _ := strings.Cut(tag, ",")
 		switch {
@@ -205,19 +218,18 @@ func (l *layout) add(t reflect.Type, at []int) bool {
 		case !member.IsExported():
 			return false
 		case member.Anonymous && name == "":
-			if formOf(member.Type) != record || !l.add(member.Type, index) {
+			if formOf(member.Type) != record || !l.add(member.Type, append(slices.Clip(at), i)) {
 				return false
 			}
 			continue
 		case name == "":
 			name = member.Name
 		}
-		f := field{plan: planOf(member.Type), name: name, label: `"` + name + `":`, index: index}
+		f := field{plan: planOf(member.Type), label: `"` + name + `":`, inlined: at, index: int32(i)}
 		if !f.takeOptions(options, member.Type) || !isSimpleName(name) || l.find([]byte(name)) >= 0 || len(l.fields) == maxFields {
 			return false
 		}
-		bucket := &l.byLength[len(name)%len(l.byLength)]
-		*bucket, l.fields = append(*bucket, uint8(len(l.fields))), append(l.fields, f)
+		l.marks, l.fields = append(l.marks, markOf([]byte(name))), append(l.fields, f)
 	}
 	return true
 }

@@ -1,8 +1,10 @@
 package plainjson
 
 import (
+	"math/bits"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -15,6 +17,7 @@ type reader struct {
 	// spaced is set once there has been space between tokens.
 	spaced  bool
 	scratch []byte
+	harmful func(value []byte) bool
 }
 
 func (r *reader) fail() { r.failed, r.at = true, len(r.data) }
@@ -75,21 +78,33 @@ func (r *reader) more(closing byte) bool {
 	return false
 }
 
-// asIs has a 1 for each byte that stands for itself in a string, and is ASCII.
-const asIs = "00000000000000000000000000000000" + "11011111111111111111111111111111" +
-	"11111111111111111111111111110111" + "11111111111111111111111111111111" +
-	"0000000000000000000000000000000000000000000000000000000000000000" +
-	"0000000000000000000000000000000000000000000000000000000000000000"
+// standing returns how many bytes at the start of text are ASCII, and stand for themselves in a string.
+func standing[T string | []byte](text T) (n int) {
+	const ones = 0x0101010101010101
+	for ; n+8 <= len(text); n += 8 {
+		b := text[n : n+8]
+		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		// A subtraction sets the top bit of a byte that was too small. What it borrows spoils only later bytes.
+		if odd := (word | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & (0x80 * ones); odd != 0 {
+			return n + bits.TrailingZeros64(odd)/8
+		}
+	}
+	for n < len(text) && ' ' <= text[n] && text[n] < utf8.RuneSelf && text[n] != '"' && text[n] != '\\' {
+		n++
+	}
+	return n
+}
 
 // quoted returns a string with its quotation marks, and whether all between them stands for itself.
 func (r *reader) quoted() (_ []byte, simple bool) {
 	r.expect('"')
 	data, simple := r.data, true
 	for i := r.at; i < len(data); i++ {
-		c := data[i]
-		if asIs[c] == '1' {
-			continue
+		if i += standing(data[i:]); i == len(data) {
+			break
 		}
+		c := data[i]
 		if c == '"' {
 			start := r.at - 1
 			r.at = i + 1
@@ -166,7 +181,7 @@ func (r *reader) number() []byte {
 		_ = r.take('+') || r.take('-')
 		r.digits()
 	}
-	return r.data[start:r.at]
+	return r.data[start:r.at:r.at]
 }
 
 func (r *reader) take(c byte) bool {

@@ -80,7 +80,9 @@ func TestALongListHasTheSameObjectsInEveryEncodingAndPageSize(t *testing.T) {
 		config.ContentType, config.AcceptContentTypes, config.QPS = contentType, contentType, -1
 		client := must(kubernetes.NewForConfig(config)).CoreV1().Secrets("default")
 		for selector, selects := range map[string]func(int) bool{
-			"": func(int) bool { return true }, "rare=true": func(i int) bool { return i%20 == 0 }, "rare in (false)": func(i int) bool { return i%20 > 0 },
+			"":                func(int) bool { return true },
+			"rare=true":       func(i int) bool { return i%20 == 0 },
+			"rare in (false)": func(i int) bool { return i%20 > 0 },
 		} {
 			for _, limit := range []int64{0, 1024, 1100} {
 				var got, want []string

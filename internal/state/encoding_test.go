@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"sync"
 	"testing"
 )
 
@@ -52,4 +53,29 @@ func TestAnObjectRemembersItsSizeForTheEncodingThatWasLastMade(t *testing.T) {
 			t.Errorf("step %d: got %d, %q, %v after %d builds", i, size, buffer, err, *builds)
 		}
 	}
+}
+
+func TestReadersOfSeveralEncodingsGetTheirOwnWhileTheCacheDropsThem(t *testing.T) {
+	cache, objects := NewCache(20*slotOverhead), []*Object{{Revision: 10}, {Revision: 200}, {Revision: 900}}
+	var readers sync.WaitGroup
+	for fill := range byte(3) {
+		want := func(obj *Object) []byte { return bytes.Repeat([]byte{fill}, int(obj.Revision)+int(fill)) }
+		e := NewEncoding(cache, func(dst []byte, obj *Object) ([]byte, error) { return append(dst, want(obj)...), nil })
+		for range 2 {
+			readers.Go(func() {
+				for i := range 1000 {
+					obj := objects[i%len(objects)]
+					size, _, _ := e.Size(nil, obj, 0)
+					if got, _ := e.Append(nil, obj); !bytes.Equal(got, want(obj)) || size != len(got) {
+						t.Errorf("encoding %d gave the size %d, and then %v", fill, size, got)
+						return
+					}
+					if i%7 == 0 {
+						obj.dropForms()
+					}
+				}
+			})
+		}
+	}
+	readers.Wait()
 }

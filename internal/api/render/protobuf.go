@@ -1,6 +1,8 @@
 package render
 
 import (
+	"errors"
+
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/state"
 )
@@ -65,18 +67,21 @@ func (r Renderer) appendProtobufList(dst []byte, list *List, spill Spill) (_ []b
 		return dst, err
 	}
 	for stored := range list.Items {
-		kept := messages.Kept(stored)
-		if start := len(dst); kept != nil {
+		start, kept := len(dst), messages.Kept(stored)
+		if kept != nil {
 			dst = codec.AppendFieldHeader(dst, itemsField, len(kept))
 		} else if dst, err = messages.Append(dst, stored); err == nil {
 			dst = moveBefore(codec.AppendFieldHeader(dst, itemsField, len(dst)-start), start, len(dst))
 		}
-		if err == nil {
+		if items -= len(dst) - start + len(kept); err == nil {
 			dst, err = spill(dst, kept)
 		}
 		if err != nil {
 			return dst, err
 		}
+	}
+	if items != 0 {
+		return dst, errors.New("the list is not of the size that was sent ahead: a kind's defaults or conversion are not repeatable")
 	}
 	return dst, nil
 }

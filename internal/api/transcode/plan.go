@@ -54,7 +54,6 @@ type field struct {
 	// next is the place in names after the field's own.
 	next   int
 	number int
-	zero   []byte
 }
 
 // value says how one JSON value becomes the fields of one number.
@@ -64,6 +63,8 @@ type value struct {
 	message *message
 	item    *value
 	goType  reflect.Type
+	// zero is what Marshal writes in place of a null, or of a member that is not there.
+	zero []byte
 }
 
 type form uint8
@@ -137,7 +138,6 @@ func (c *compiler) message(t reflect.Type) *message {
 			m.names = append(m.names, newName(jsonName, f))
 		}
 		if f.next = len(m.names); f.number > 0 {
-			f.zero = c.zero(member.Type, &f.value)
 			numbered = append(numbered, f)
 		}
 	}
@@ -149,7 +149,7 @@ func (c *compiler) message(t reflect.Type) *message {
 	for rank, f := range numbered {
 		m.zeros = append(m.zeros, f.zero...)
 		m.zeroAt = append(m.zeroAt, int32(len(m.zeros)))
-		f.rank, f.zero = rank, nil
+		f.rank = rank
 	}
 	return m
 }
@@ -171,7 +171,8 @@ func newName(jsonName string, f *field) name {
 }
 
 func (c *compiler) value(t reflect.Type, number int) value {
-	if t.Kind() == reflect.Pointer {
+	optional := t.Kind() == reflect.Pointer
+	if optional {
 		t = t.Elem()
 	}
 	v, wireType := value{form: c.formOf(t), goType: t}, protowire.BytesType
@@ -189,7 +190,9 @@ func (c *compiler) value(t reflect.Type, number int) value {
 	case dictionary:
 		v.item = new(c.value(t.Elem(), 2))
 	}
-	v.tag = protowire.EncodeTag(protowire.Number(number), wireType)
+	if v.tag = protowire.EncodeTag(protowire.Number(number), wireType); !optional {
+		v.zero = c.zero(&v)
+	}
 	return v
 }
 
@@ -235,9 +238,8 @@ func (c *compiler) formOf(t reflect.Type) form {
 	return text
 }
 
-// zero returns what Marshal writes for a field that the JSON lacks.
-func (c *compiler) zero(t reflect.Type, v *value) []byte {
-	if t.Kind() == reflect.Pointer || v.form == data || v.form == list || v.form == dictionary {
+func (c *compiler) zero(v *value) []byte {
+	if v.form == data || v.form == list || v.form == dictionary {
 		return nil
 	}
 	tag := protowire.AppendVarint(nil, v.tag)
@@ -247,7 +249,7 @@ func (c *compiler) zero(t reflect.Type, v *value) []byte {
 	case float:
 		return protowire.AppendFixed64(tag, 0)
 	}
-	empty, err := reflect.New(t).Interface().(marshaler).Marshal()
+	empty, err := reflect.New(v.goType).Interface().(marshaler).Marshal()
 	if err != nil {
 		c.err = err
 	}

@@ -34,7 +34,7 @@ func plainLength(in []byte) (n int) {
 	return n
 }
 
-// unescaped has what each letter stands for after a backslash.
+// After a backslash, each byte of escapes stands for the one in its place in unescaped.
 const escapes, unescaped = `n"\trbf/`, "\n\"\\\t\r\b\f/"
 
 func (r *run) text(tag uint64) bool {

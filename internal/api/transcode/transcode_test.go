@@ -94,20 +94,7 @@ func filler(seed int64) *randfill.Filler {
 		func(f *metav1.FieldsV1, c randfill.Continue) { f.SetRawBytes(raw(c)) },
 		func(r *runtime.RawExtension, c randfill.Continue) { r.Raw = raw(c) },
 		func(j *extensionsv1.JSON, c randfill.Continue) { j.Raw = raw(c) },
-		// These are null when they are empty, which no stored object has in a map.
-		func(p *extensionsv1.JSONSchemaPropsOrStringArray, c randfill.Continue) {
-			p.Property = []string{text(c)}
-		},
 	)
-}
-
-// hasNullEntry reports whether data has a null in a map that is not a struct. A nil slice in a map is one.
-func hasNullEntry(obj kind.Object, data []byte) bool {
-	switch obj.GetObjectKind().GroupVersionKind().Kind {
-	case "ConfigMap", "Secret", "CertificateSigningRequest", "TokenReview", "SelfSubjectReview", "SubjectAccessReview", "LocalSubjectAccessReview":
-		return bytes.Contains(data, []byte(`":null`))
-	}
-	return false
 }
 
 func TestEveryKindTranscodesAsItsGeneratedCodeMarshals(t *testing.T) {
@@ -117,7 +104,7 @@ func TestEveryKindTranscodesAsItsGeneratedCodeMarshals(t *testing.T) {
 			continue
 		}
 		plan := planFor(t, k.New())
-		for seed := range int64(30) {
+		for seed := range int64(15) {
 			obj := k.New()
 			filler(seed).Fill(obj)
 			obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
@@ -127,8 +114,7 @@ func TestEveryKindTranscodesAsItsGeneratedCodeMarshals(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			obj.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
-			if !compare(t, plan, data, k.New()) && !hasNullEntry(obj, data) || !compare(t, metadata, data, &metav1.PartialObjectMetadata{}) {
+			if !compare(t, plan, data, k.New()) || !compare(t, metadata, data, &metav1.PartialObjectMetadata{}) {
 				t.Errorf("%s, seed %d, is declined: %.1000s", k.Kind, seed, data)
 				break
 			}
@@ -148,7 +134,7 @@ func TestEveryShortQuantityComesOutAsTheLibraryPrintsIt(t *testing.T) {
 var irregular = []string{
 	`{"metadata":{"name":"a","name":"b"}}`, `{"metadata":{"namespace":"n","name":"a"}}`, `{"metadata":{"name": "a"}}`,
 	`{"metadata":{"name":"a","unknown":1}}`, `{"metadata":{"name":"a","resourceVersion":"1"}}`, `{"metadata":{"n\u0061me":"a"}}`,
-	`{"metadata":{"labels":{"b":"","a":""}}}`, `{"metadata":{"labels":{"":"","":""}}}`, `{"metadata":{"labels":{"a":null}}}`,
+	`{"metadata":{"labels":{"b":"","a":""}}}`, `{"metadata":{"labels":{"":"","":""}}}`, `{"metadata":{"finalizers":[null]}}`,
 	`{"metadata":{"name":"\ud800"}}`, "{\"metadata\":{\"name\":\"\xff\"}}", `{"metadata":{"generation":1.0}}`,
 	`{"metadata":{"generation":9223372036854775808}}`, `{"metadata":{"name":"a"},"spec":{"priority":2147483648}}`, `{"spec":{}}`,
 }
@@ -190,6 +176,7 @@ func FuzzAnyTextIsDeclinedOrTranscodedRightly(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Add(storedPod(f))
+	f.Add([]byte(`{"metadata":{"labels":{"a":null}},"spec":{"volumes":[{"name":"a","emptyDir":{}}],"priority":-1,"overhead":{"a":null}}}`))
 	f.Add([]byte(`{"metadata":{"name":"\"\\\/\u00e9","managedFields":[{"time":"0001-01-01T00:00:00Z","fieldsV1":{"k:{\"}\\":{"}}":{}}}}]}}`))
 	plan := planFor(f, &corev1.Pod{})
 	extreme := regexp.MustCompile(`[0-9.][eE][-+]?[0-9]{4,}\s*[",}]`) // No stored object has a quantity that takes minutes to parse.

@@ -79,7 +79,9 @@ func (r *run) dictionary(v *value) bool {
 			return false
 		}
 		keyEnd := len(r.out)
-		if !r.value(v.item) {
+		if r.takeWord("null") {
+			r.out = append(r.out, v.item.zero...)
+		} else if !r.value(v.item) {
 			return false
 		}
 		// Closing may move the entry, but not the key's distance from its end.

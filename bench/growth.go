@@ -131,7 +131,9 @@ func (g *growthTrial) measure(ctx context.Context, s *session, size int, figures
 			return err
 		}
 	}
-	time.Sleep(g.rest)
+	if err := s.awaitQuiet(ctx); err != nil {
+		return err
+	}
 	m, err := readMemory(s.server.PIDs)
 	figures[memoryFigure], figures[readyFigure] = m.resident, milliseconds(s.server.Ready)
 	name := fmt.Sprintf("growth-%s-%d", g.name, size)
@@ -160,6 +162,10 @@ func (g *growthTrial) measure(ctx context.Context, s *session, size int, figures
 		{listFigure, "list", g.objects, byLabel(g.probePath())},
 		{searchFigure, "search", max(g.objects/g.searchDivisor(size), 1), byLabel(g.prefix + "/api/v1/configmaps")},
 	} {
+		// The first request of a kind has work to do that later ones have not.
+		if err := s.client.do(ctx, 0, load.request(0)); err != nil {
+			return fmt.Errorf("%s: %w", load.name, err)
+		}
 		requests := repeat(false, load.count, 0, load.request)
 		saveProfile := s.startProfileNamed(ctx, name+"-"+load.name)
 		before, beforeErr := cpuTime(s.server.PIDs)
@@ -173,6 +179,23 @@ func (g *growthTrial) measure(ctx context.Context, s *session, size int, figures
 	}
 	if g.disturbed.Load() {
 		return errors.New("a watch has ended, or has had an event that was not for it")
+	}
+	return nil
+}
+
+// awaitQuiet returns after a rest in which the server has used next to no CPU. After a start its controllers read the metadata
+// of every object, which is not to count towards the first requests.
+func (s *session) awaitQuiet(ctx context.Context) error {
+	for deadline := time.Now().Add(deliveryLimit); s.rest > 0; {
+		before, beforeErr := cpuTime(s.server.PIDs)
+		time.Sleep(s.rest)
+		after, afterErr := cpuTime(s.server.PIDs)
+		if err := errors.Join(beforeErr, afterErr, ctx.Err()); err != nil || after-before < s.rest/20 {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the server is still busy after %v with nothing to do", deliveryLimit)
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package transcode
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/bits"
 
@@ -109,8 +110,8 @@ func stringLength(in []byte) int {
 	return 0
 }
 
-// ObjectLength returns the length of the JSON object that valid JSON starts with.
-func ObjectLength(in []byte) int { return containerLength(in, '{', '}') }
+// ObjectLength returns the length of the JSON object that in starts with, or all of in if that does not end.
+func ObjectLength(in []byte) int { return cmp.Or(containerLength(in, '{', '}'), len(in)) }
 
 // containerLength returns the length of the object or array that in starts with, or 0. Field sets are a third of
 // a Pod and nearly all punctuation, so it takes whole words wherever one has no escape and cannot hold the end.

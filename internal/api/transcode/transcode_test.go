@@ -199,6 +199,9 @@ func FuzzTheEndOfAnObjectIsFound(f *testing.F) {
 		if end := transcode.ObjectLength(append(data, `,"spec":{}}`...)); end != len(data) {
 			t.Errorf("%s ends at %d", data, end)
 		}
+		if cut := data[:len(data)-1]; transcode.ObjectLength(cut) != len(cut) {
+			t.Errorf("%s has an end", cut)
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/base64"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 	"k8s.io/client-go/rest"
 
+	"github.com/keelson-io/keelson"
 	"github.com/keelson-io/keelson/internal/servertest"
 )
 
@@ -148,6 +150,52 @@ func TestAPodThatGoesAtOnceIsFirstSeenMarked(t *testing.T) {
 	s.Must(200, "DELETE", pods+"/p", "")
 	expect(t, next(), "type", "MODIFIED", "object.metadata.deletionGracePeriodSeconds", "0")
 	expect(t, next(), "type", "DELETED", "object.metadata.deletionGracePeriodSeconds", "0")
+}
+
+// Over HTTP/1.1 a watch sends each event itself. Over HTTP/2 a courier does that for a crowd, where it can.
+func TestACrowdGetsTheSameEventsOverEitherProtocol(t *testing.T) {
+	s := start(t)
+	const path = secrets + "?watch=1&labelSelector=in=yes"
+	crowd := make([]func() servertest.Reply, 32)
+	for i := range crowd {
+		crowd[i] = open(t, s, path)
+	}
+	s.Client = http1(s)
+	model := open(t, s, path)
+	s.Must(201, "POST", secrets, named("s"))
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 60 {
+		in, size := []string{"yes", "yes", "no"}[random.IntN(3)], 1<<random.IntN(15)
+		s.Must(200, "PATCH", secrets+"/s", fmt.Sprintf(`{"metadata":{"labels":{"in":%q}},"stringData":{"a":"%*d"}}`, in, size, i), mergePatch)
+	}
+	s.Must(201, "POST", secrets, `{"metadata":{"name":"last","labels":{"in":"yes"}}}`)
+	for want := (servertest.Reply{}); !strings.Contains(string(want.Body), `"name":"last"`); {
+		want = model()
+		for _, next := range crowd {
+			if got := next(); len(got.Body) == 0 || string(got.Body) != string(want.Body) {
+				t.Fatalf("got %.300s, want %.300s", got.Body, want.Body)
+			}
+		}
+	}
+}
+
+func TestARevokedRightEndsEachWatchOfACrowdBeforeTheNextEvent(t *testing.T) {
+	w := newSecretWatch(t, keelson.Config{})
+	w.bind("a", "ann")
+	crowd := make([]func() servertest.Reply, 32)
+	for i := range crowd {
+		crowd[i] = open(t, w.guest, watchSecret, asAnn)
+		expect(t, crowd[i](), "type", "ADDED")
+	}
+	revision := w.change()
+	for _, next := range crowd {
+		expect(t, next(), "object.metadata.resourceVersion", revision)
+	}
+	w.admin.Must(200, "DELETE", rbacDefault+"rolebindings/a", "")
+	w.change()
+	for _, w.next = range crowd {
+		w.ends("403")
+	}
 }
 
 func TestEachOfACrowdOfWatchersGetsEveryEventInOrder(t *testing.T) {

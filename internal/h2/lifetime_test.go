@@ -214,3 +214,34 @@ func TestAHandlerMayAskForTheConnectionsEnd(t *testing.T) {
 		p.want("GOAWAY 1 NO_ERROR", "HEADERS 1 200 end", "closed")
 	})
 }
+
+func TestAnOfferIsTakenWholeOrNotAtAllAndLeavesWithThePush(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		writers := make(chan http.ResponseWriter)
+		p := newSite(t, func(w http.ResponseWriter, r *http.Request) {
+			writers <- w
+			<-r.Context().Done()
+		}).start().peer(window(10))
+		p.get(1, "/")
+		w := <-writers
+		offer := func(bytes int, want bool) {
+			if t.Helper(); w.(QuickWriter).Offer(make([]byte, bytes)) != want {
+				t.Errorf("an offer of %d bytes did not give %t", bytes, want)
+			}
+		}
+		offer(1, false)
+		w.(http.Flusher).Flush()
+		p.want("HEADERS 1 200")
+		offer(4, true)
+		offer(7, false)
+		offer(5, true)
+		p.want()
+		w.(QuickWriter).Push()
+		p.want("DATA 1 9")
+		p.do(p.WriteRSTStream(1, http2.ErrCodeCancel))
+		p.want()
+		offer(1, false)
+		w.(QuickWriter).Push()
+		p.want()
+	})
+}

@@ -208,6 +208,39 @@ func (w *response) FlushError() error {
 
 func (w *response) Flush() { _ = w.FlushError() }
 
+// QuickWriter is what this package's ResponseWriter can do for one who serves many streams, and must wait for none.
+type QuickWriter interface {
+	// Offer is a Write of all of data, if the answer has been flushed before and there is room now. Otherwise it does nothing.
+	Offer(data []byte) (written bool)
+	// Push has what was offered sent. Any goroutine may call it, at any time.
+	Push()
+}
+
+func (w *response) Offer(data []byte) bool {
+	s, c := w.stream, w.stream.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	size := int64(len(data))
+	if s.err != nil || !s.answered || !w.allowsBody() || w.stated >= 0 ||
+		size > min(c.window, s.window(), turnBytes) || c.unsent >= roomBytes || c.next() != nil {
+		return false
+	}
+	s.spend(data)
+	if c.unsent >= turnBytes {
+		c.flush()
+	}
+	return true
+}
+
+func (w *response) Push() {
+	c := w.stream.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unsent > 0 {
+		c.flush()
+	}
+}
+
 // finish ends the answer of a handler that has returned.
 func (w *response) finish() {
 	s := w.stream

@@ -95,13 +95,12 @@ func (s *stream) sendData(pieces ...[]byte) (sent int, err error) {
 	for sent < size && err == nil {
 		if err = s.awaitTurn(true); err == nil {
 			turn := min(int64(size-sent), turnBytes, c.window, s.window())
-			c.window, s.granted = c.window-turn, s.granted-turn
 			for end := sent + int(turn); sent < end; {
 				if len(piece) == 0 {
 					piece, pieces = pieces[0], pieces[1:]
 				}
 				n := min(len(piece), end-sent)
-				c.appendData(s.id, piece[:n])
+				s.spend(piece[:n])
 				piece, sent = piece[n:], sent+n
 			}
 		}
@@ -115,6 +114,13 @@ func totalLength(pieces [][]byte) (n int) {
 		n += len(piece)
 	}
 	return n
+}
+
+// spend queues data that the windows have room for.
+func (s *stream) spend(data []byte) {
+	s.conn.window -= int64(len(data))
+	s.granted -= int64(len(data))
+	s.conn.appendData(s.id, data)
 }
 
 // sendEnd ends an answer that has no trailers.

@@ -51,6 +51,8 @@ type feed struct {
 	dropped int64   // the revision of the last event that is no longer kept
 	advance chan struct{}
 	taps    []*Tap
+	// due is empty but within publish.
+	due []*Watcher
 	// stranded is set while no events can be expected for a long time.
 	stranded bool
 	// tallies goes by regions with no exception.
@@ -111,12 +113,13 @@ func (f *feed) publish(view *View, events []*Event) {
 		f.order = append(f.order, r)
 		f.free -= e.size()
 		f.tally(e)
-		r.wake(e)
+		f.due = r.tell(e, f.due)
 	}
 	for f.free < 0 {
 		f.dropOldest()
 	}
 	f.show(view)
+	f.dispatch()
 	for _, t := range f.taps {
 		t.take(events)
 	}
@@ -212,15 +215,19 @@ func (r *ring) wakeEvery(cursor int64) {
 	}
 }
 
-func (r *ring) wake(e *Event) {
+// tell appends the watchers for which an event is the first unread one.
+func (r *ring) tell(e *Event, due []*Watcher) []*Watcher {
 	for field, buckets := range r.watchers {
 		for _, obj := range [...]*Object{e.Old, e.New} {
 			if obj == nil {
 				continue
 			}
 			for _, w := range buckets[obj.Field(field)] {
-				w.tell(e)
+				if w.tell(e) {
+					due = append(due, w)
+				}
 			}
 		}
 	}
+	return due
 }

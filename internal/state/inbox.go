@@ -17,26 +17,25 @@ type inbox struct {
 
 func (w *Watcher) hasInbox() bool { return w.interest.Field == indexedField && !w.bell }
 
-// tell wakes a watcher for an event of interest. It may be told twice in a row: for the old state and for the new.
-func (w *Watcher) tell(e *Event) {
+// tell notes an event of interest, and reports whether the reader has yet to be told that there are some.
+// It may be called twice in a row: for the old state and for the new.
+func (w *Watcher) tell(e *Event) (due bool) {
 	if !w.hasInbox() || w.behind {
-		w.wake(e.Revision - 1)
-		return
+		return w.fallBehind(e.Revision - 1)
 	}
 	box := &w.inbox
 	if len(box.events) > 0 && box.events[len(box.events)-1] == e {
-		return
+		return false
 	}
 	size := e.size()
 	if e.New != nil {
 		size += e.New.Size()
 	}
 	if len(box.events) == inboxEvents || box.bytes+size > inboxBytes {
-		w.wake(e.Revision - 1)
-		return
+		return w.fallBehind(e.Revision - 1)
 	}
 	box.events, box.bytes = append(box.events, e), box.bytes+size
-	notify(w.ready)
+	return len(box.events) == 1
 }
 
 // fillInbox starts a watcher at a revision that the ring goes back to.
@@ -55,7 +54,7 @@ func (r *ring) emptyInboxes() {
 	for _, bucket := range r.watchers[indexedField] {
 		for _, w := range bucket {
 			if unread := w.inbox.events; len(unread) > 0 {
-				w.behind, w.cursor, w.inbox = true, unread[0].Revision-1, inbox{}
+				w.rewind(unread[0])
 			}
 		}
 	}

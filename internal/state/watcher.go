@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -39,6 +40,10 @@ type Watcher struct {
 	inbox  inbox
 	// place is the watcher's index in its bucket.
 	place int
+
+	// errand is held while a courier deals with the deputy, which is set only during Wait.
+	errand sync.Mutex
+	deputy Deputy
 }
 
 // Watch starts to follow the changes after a revision, which the view must have reached.
@@ -170,15 +175,29 @@ func (w *Watcher) Next(ctx context.Context) (events []*Event, reached int64, err
 }
 
 func (w *Watcher) wake(cursor int64) {
-	if w.call != nil {
+	if w.fallBehind(cursor) {
+		w.Wake()
+	}
+}
+
+// fallBehind notes that there is something to read after a cursor. It reports whether the reader has yet to be told.
+func (w *Watcher) fallBehind(cursor int64) (due bool) {
+	switch {
+	case w.call != nil:
 		w.call()
-		return
+	case w.bell:
+		if w.alarm != nil {
+			w.alarm.rung.Store(true)
+		}
+		w.Wake()
+	case !w.behind:
+		w.behind, w.cursor = true, cursor
+		return true
 	}
-	if w.alarm != nil {
-		w.alarm.rung.Store(true)
-	}
-	if !w.behind {
-		w.behind, w.cursor = !w.bell, cursor
-		notify(w.ready)
-	}
+	return false
+}
+
+// rewind makes a watcher read again from an event on, wherever that still is.
+func (w *Watcher) rewind(first *Event) {
+	w.behind, w.cursor, w.inbox = true, first.Revision-1, inbox{}
 }

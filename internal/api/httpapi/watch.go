@@ -12,6 +12,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/codec"
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/h2"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -38,6 +39,7 @@ func (h *Handler) serveWatch(x *exchange) error {
 	}
 	s := &stream{to: x.w, controller: controller, events: render.Events{Renderer: x.renderer, Framed: true}, unflushed: true}
 	s.toll = watchToll{gate: h.gate, x: x}
+	s.quick, _ = x.w.(h2.QuickWriter)
 	x.begin(http.StatusOK, s.events.ContentType())
 	w.Run(x.r.Context(), h.draining, s)
 	return nil
@@ -51,6 +53,8 @@ type stream struct {
 	buffer     *[]byte
 	unflushed  bool
 	toll       watchToll
+	// quick is nil unless the answer goes over HTTP/2.
+	quick h2.QuickWriter
 }
 
 func (s *stream) Send(what watch.EventType, item render.Item) error {
@@ -91,6 +95,24 @@ func (s *stream) Flush() error {
 		return err
 	}
 	return s.controller.Flush()
+}
+
+// Offer declines an event that would have to take its turn, and tables, whose rows depend on what has been sent.
+func (s *stream) Offer(what watch.EventType, item render.Item) bool {
+	if s.quick == nil || item.Stored.Size() >= tollBytes || s.events.As.Kind != "" && !s.events.MetadataOnly() {
+		return false
+	}
+	buffer := buffers.Get().(*[]byte)
+	defer recycle(buffer)
+	var err error
+	*buffer, err = s.events.Append(*buffer, what, item)
+	return err == nil && len(*buffer) < tollBytes && s.quick.Offer(*buffer)
+}
+
+func (s *stream) Push() {
+	if s.quick != nil {
+		s.quick.Push()
+	}
 }
 
 func (h *Handler) serveSocket(x *exchange, w *rest.Watch, deadline time.Time) {

@@ -35,9 +35,12 @@ func (s *standing) release() {
 	s.alarm.RestOn(nil)
 }
 
+// holds reports whether the last check still counts.
+func (s *standing) holds() bool { return !s.alarm.Rung() && time.Now().Before(s.until) }
+
 // check is called after reading events and before sending them. It fails if some may be newer than the loss of the right.
 func (s *standing) check() error {
-	if !s.alarm.Rung() && time.Now().Before(s.until) {
+	if s.holds() {
 		return nil
 	}
 	// An answer counts once the alarm was resting on its grounds before they were read. That takes two rounds

@@ -105,8 +105,8 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 	defer timer.Stop()
 	defer context.AfterFunc(ctx, watcher.Wake)()
 	defer context.AfterFunc(stop, watcher.Wake)()
-	for err == nil {
-		<-watcher.Ready()
+	for deputy := w.deputy(ctx, sink); err == nil; {
+		watcher.Wait(deputy)
 		now := time.Now()
 		switch {
 		case ctx.Err() != nil:
@@ -197,17 +197,24 @@ func (w *Watch) sendInitial(ctx context.Context, sink Sink, collection state.Col
 	return w.bookmark(sink, revision, map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 }
 
-// send shows a change as the selector sees it: an object that enters it is added, and one that leaves is deleted.
 func (w *Watch) send(sink Sink, e *state.Event) error {
-	switch was, is := w.selector.matches(e.Old), w.selector.matches(e.New); {
-	case was && is:
-		return sink.Send(watch.Modified, render.Item{Stored: e.New})
-	case is:
-		return sink.Send(watch.Added, render.Item{Stored: e.New})
-	case was:
-		return sink.Send(watch.Deleted, render.Item{Stored: e.Last()})
+	if what, obj := w.see(e); obj != nil {
+		return sink.Send(what, render.Item{Stored: obj})
 	}
 	return nil
+}
+
+// see shows a change as the selector sees it, if at all: an object that enters it is added, and one that leaves is deleted.
+func (w *Watch) see(e *state.Event) (watch.EventType, *state.Object) {
+	switch was, is := w.selector.matches(e.Old), w.selector.matches(e.New); {
+	case was && is:
+		return watch.Modified, e.New
+	case is:
+		return watch.Added, e.New
+	case was:
+		return watch.Deleted, e.Last()
+	}
+	return "", nil
 }
 
 func (w *Watch) bookmark(sink Sink, revision int64, annotations map[string]string) error {

@@ -78,6 +78,11 @@ func (c *conn) ring() {
 		c.queueWords(http2.FramePing, 0, 0, 0)
 		c.set(&c.frameBy, now.Add(c.server.PingTimeout))
 	}
+	for i := range c.cutShort {
+		if cut := &c.cutShort[i]; passed(cut.resetAt) {
+			c.resetNow(cut)
+		}
+	}
 	for _, s := range c.streams {
 		if s.bodyErr == nil && passed(s.readBy) {
 			s.endBody(os.ErrDeadlineExceeded)

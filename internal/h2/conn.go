@@ -46,8 +46,8 @@ type conn struct {
 	handlers int
 	// lastSeen is the highest stream that the client has opened, and lastServed the highest that got a handler.
 	lastSeen, lastServed uint32
-	// cutShort has the latest streams that were reset while the client was sending. Its frames may still be on their way.
-	cutShort []uint32
+	// cutShort has the latest of its kind.
+	cutShort []cutShort
 	inflow   inflow
 	futile   int
 	output

@@ -3,7 +3,6 @@ package h2
 import (
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -124,7 +123,7 @@ func (c *conn) onHeaders(f *http2.HeadersFrame) error {
 			return errProtocol
 		}
 		c.futile++
-		c.onClosedStream(id)
+		c.onClosedStream(id, f.StreamEnded())
 		return nil
 	}
 	c.lastSeen = id
@@ -142,23 +141,6 @@ func (c *conn) onHeaders(f *http2.HeadersFrame) error {
 	return nil
 }
 
-// onClosedStream is for a part of a request whose stream is closed. That is no fault if the client could not know yet.
-func (c *conn) onClosedStream(id uint32) {
-	if ignored := c.leaving && id > c.lastServed; !ignored && !slices.Contains(c.cutShort, id) {
-		c.futile++
-		c.queueReset(id, http2.ErrCodeStreamClosed, true)
-	}
-}
-
-// queueReset sends RST_STREAM. sending says whether the client may have more of the request on its way.
-func (c *conn) queueReset(id uint32, code http2.ErrCode, sending bool) {
-	const remembered = 128
-	if sending {
-		c.cutShort = append(c.cutShort[max(len(c.cutShort)+1-remembered, 0):], id)
-	}
-	c.queueWords(http2.FrameRSTStream, id, uint32(code))
-}
-
 func (c *conn) onData(f *http2.DataFrame) error {
 	if c.unopened(f.StreamID) {
 		return errProtocol
@@ -174,7 +156,7 @@ func (c *conn) onData(f *http2.DataFrame) error {
 	if s != nil {
 		kept = s.onData(f.Data(), size, f.StreamEnded())
 	} else {
-		c.onClosedStream(f.StreamID)
+		c.onClosedStream(f.StreamID, f.StreamEnded())
 	}
 	c.release(size - kept)
 	return nil
@@ -211,6 +193,8 @@ func (c *conn) onReset(f *http2.RSTStreamFrame) error {
 	}
 	if s != nil {
 		s.close(http2.StreamError{StreamID: s.id, Code: f.ErrCode})
+	} else {
+		c.excuse(f.StreamID, true)
 	}
 	return nil
 }

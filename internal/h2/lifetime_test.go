@@ -33,7 +33,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 		p = s.peer(window(0))
 		p.post(1, "/read")
 		p.wantAfter(readTimeout, "HEADERS 1 400 end")
-		p.want("RST_STREAM 1 NO_ERROR")
+		p.wantAfter(resetDelay, "RST_STREAM 1 NO_ERROR")
 		p.get(3, "/bytes/1")
 		p.want("HEADERS 3 200")
 		p.wantAfter(writeTimeout, "RST_STREAM 3 INTERNAL_ERROR")

@@ -244,7 +244,8 @@ func TestPaddingTakesNoWindowForLong(t *testing.T) {
 func TestTheRestOfARequestThatHasBeenAnsweredIsIgnored(t *testing.T) {
 	scene(t, routes, func(_ *testing.T, p *peer) {
 		p.post(1, "/", "expect", "100-continue")
-		p.want("HEADERS 1 200 end", "RST_STREAM 1 NO_ERROR")
+		p.want("HEADERS 1 200 end")
+		p.wantAfter(resetDelay, "RST_STREAM 1 NO_ERROR")
 		p.upload(1, streamWindow/8)
 		p.headers(1, true, "a", "b")
 		p.want("WINDOW_UPDATE 0")
@@ -255,6 +256,13 @@ func TestTheRestOfARequestThatHasBeenAnsweredIsIgnored(t *testing.T) {
 		p.want("HEADERS 3 200 end")
 		p.upload(3, 1)
 		p.want("RST_STREAM 3 STREAM_CLOSED")
+
+		// A client that stops by itself need not be told to.
+		p.post(5, "/")
+		p.want("HEADERS 5 200 end")
+		p.do(p.WriteData(5, true, nil))
+		time.Sleep(resetDelay)
+		p.want()
 	})
 }
 

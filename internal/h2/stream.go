@@ -110,7 +110,7 @@ func (s *stream) run() {
 // ended follows the last frame of the answer. What the client has not sent by now is not wanted.
 func (s *stream) ended() {
 	if s.receiving {
-		s.reset(http2.ErrCodeNo, errAnswered)
+		s.conn.declineRest(s.id)
 	}
 	s.close(errAnswered)
 }

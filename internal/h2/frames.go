@@ -89,8 +89,8 @@ func (c *conn) receive(frame http2.Frame) (shut bool, err error) {
 			c.queue(http2.FramePing, http2.FlagPingAck, 0, f.Data[:])
 		}
 	case *http2.GoAwayFrame:
+		// Closing is left to the client. Node throws away what its program has not read yet, if the server closes first.
 		c.futile++
-		c.leave()
 	case *http2.PriorityFrame:
 		if c.futile++; f.StreamDep == f.StreamID {
 			err = errProtocol

@@ -215,6 +215,17 @@ func TestAHandlerMayAskForTheConnectionsEnd(t *testing.T) {
 	})
 }
 
+func TestAClientThatSaysItIsLeavingHasTimeToReadItsAnswers(t *testing.T) {
+	scene(t, routes, func(_ *testing.T, p *peer) {
+		p.post(1, "/read")
+		p.do(p.WriteGoAway(0, http2.ErrCodeNo, nil))
+		p.do(p.WriteData(1, true, nil))
+		p.want("HEADERS 1 200 end")
+		p.wantAfter(idleTimeout, "GOAWAY 1 NO_ERROR")
+		p.want("closed")
+	})
+}
+
 func TestAnOfferIsTakenWholeOrNotAtAllAndLeavesWithThePush(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		writers := make(chan http.ResponseWriter)

@@ -15,8 +15,8 @@ import (
 )
 
 // merger does with JSON values what an apply needs, and writes sets of fields as a walk does. It fails at what the
-// library would refuse, and at what is rare: a key that is missing or neither a string nor an integer, and items that
-// change places. A value goes through check before anything else.
+// library would refuse, and at what is rare: a key that is missing, repeated, or neither a string nor an integer, and
+// items that change places. A value goes through check before anything else.
 //
 // Each skip holds the fields to leave out of the set, with all that is within them, and may be nil.
 type merger struct {
@@ -82,6 +82,10 @@ func (m *merger) checkItems(rules *smd.List, items []any) {
 			key := keys.of(item, i)
 			m.failed = m.failed || !isKey(key) || reflect.TypeOf(key) != reflect.TypeOf(keys.of(items[0], i))
 		}
+	}
+	// A repeated key is refused also within an atomic value, which nothing else enters.
+	if !m.failed {
+		m.inOrder(keys, items)
 	}
 }
 

@@ -21,7 +21,8 @@ type History interface {
 
 	// When completes a moment. Given a Revision, it adds when that was recorded. Given only a time, it returns
 	// the head as it was then. It goes no further than the head, and fails with a *CompactedError below the log's
-	// first head, and before the times that Tidy has kept.
+	// first head, and before the times that Tidy has kept. Among changes that Compact has dropped, it may be off by less than
+	// a second: the time may be earlier and the head later, though never at or past a change that is kept, or a horizon.
 	When(ctx context.Context, moment Moment) (Moment, error)
 
 	// Shelves describes the shelves that have had a change and are not forgotten, in any order.

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"testing"
@@ -85,5 +86,32 @@ func TestAQuestionReadsNoMoreOfALongPastThanOfAShortOne(t *testing.T) {
 		if cost > 2*short[name] {
 			t.Errorf("%s reads %d records of a past 50 times as long, and %d of the short one", name, cost, short[name])
 		}
+	}
+}
+
+func TestAPastThatIsTrimmedLeavesLittleOfItsTimes(t *testing.T) {
+	const changes, perSecond = 10_000, 500
+	l, key := New(), storage.Key{Scope: storage.Scope{Resource: "pods"}, Namespace: "default", Name: "busy"}
+	for i := range changes {
+		c := storage.Change{Key: key, Body: fmt.Append(nil, i), Recorded: time.Unix(0, 0).Add(time.Duration(i) * time.Second / perSecond)}
+		txn := storage.Txn{Conditions: []storage.Condition{{Key: key, Revision: l.live.Get(key).Revision}}, Changes: []storage.Change{c}}
+		if results, err := l.Append(t.Context(), []storage.Txn{txn}); err != nil || results[0].Err != nil {
+			t.Fatal(results, err)
+		}
+	}
+	left := 0
+	err := errors.Join(
+		l.Tidy(t.Context(), math.MaxInt64, time.Time{}),
+		l.Compact(t.Context(), map[storage.Shelf]storage.Retention{key.Shelf(): {}}),
+		store{l}.Read(t.Context(), func(v archive.View) error {
+			got, err := v.Get([]archive.Span{{To: "\xff"}})
+			for _, pair := range got[0] {
+				left += len(pair.Key) + len(pair.Value)
+			}
+			return err
+		}),
+	)
+	if err != nil || left > changes/2 {
+		t.Errorf("%d changes have left %d bytes: %v", changes, left, err)
 	}
 }

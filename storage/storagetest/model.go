@@ -137,6 +137,17 @@ func (m *model) when(asked storage.Moment) storage.Moment {
 	return moment
 }
 
+// mayBlur reports whether an answer of When differs from the exact one only among dropped changes, and by less than a second.
+func (m *model) mayBlur(asked, got, want storage.Moment) bool {
+	if got.Revision < want.Revision || asked.Revision != 0 && got.Revision != want.Revision || got.Recorded.After(want.Recorded) {
+		return false
+	}
+	return !slices.ContainsFunc(m.log, func(v storage.Version) bool {
+		blurred := v.Revision > want.Revision && v.Revision <= got.Revision || v.Revision <= want.Revision && v.Recorded.After(got.Recorded)
+		return blurred && (m.kept(v) || v.Revision == m.dropped[v.Shelf()] || v.Recorded.Sub(got.Recorded) >= time.Second)
+	})
+}
+
 func (m *model) pasts() map[storage.Shelf]storage.Past {
 	pasts := map[storage.Shelf]storage.Past{}
 	for shelf, horizon := range m.horizons {

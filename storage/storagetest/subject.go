@@ -277,7 +277,7 @@ func (s *subject) checkWhen(asked storage.Moment) {
 		if h := named.Horizon; h.Revision <= want.Revision || !h.Recorded.Before(s.model.untimed) || !sameMoment(h, s.model.when(h)) {
 			s.Fatalf("When %+v: got %v, want %+v", asked, err, want)
 		}
-	} else if s.must(err); !sameMoment(got, want) {
+	} else if s.must(err); !sameMoment(got, want) && !s.model.mayBlur(asked, got, want) {
 		s.Fatalf("When %+v: got %+v, want %+v", asked, got, want)
 	}
 }

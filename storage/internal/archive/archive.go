@@ -165,6 +165,8 @@ func (a *Archive) editOnce(ctx context.Context, plan func(*editor) (bool, error)
 type editor struct {
 	*reader
 	Edit
+	// dropped has the changes that it has taken off their shelves, but for the new horizons.
+	dropped []tick
 }
 
 func (e *editor) put(key string, value []byte) { e.Puts = append(e.Puts, Pair{Key: key, Value: value}) }

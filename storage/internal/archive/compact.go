@@ -73,7 +73,7 @@ func (e *editor) compact(names []storage.Shelf, retention map[storage.Shelf]stor
 		e.putScope(s)
 		e.delete(kind(runs).scope(s.Scope).through(s.highest.Revision))
 	}
-	return more, nil
+	return more, e.thinTimes()
 }
 
 func (e *editor) forget(s *shelf, whole *scope, keep storage.Retention) {
@@ -118,6 +118,7 @@ func (e *editor) trim(s *shelf, keep storage.Retention, budget *int) error {
 	if s.Horizon.Revision == before {
 		return nil
 	}
+	e.dropped = e.dropped[:len(e.dropped)-1]
 	cut, err := e.blocksAt([]place{{s.Shelf, s.Horizon.Revision}})
 	if err != nil {
 		return err
@@ -134,6 +135,7 @@ func (e *editor) trim(s *shelf, keep storage.Retention, budget *int) error {
 
 func (e *editor) drop(s *shelf, dropped *entry) {
 	s.Horizon, s.Bytes = storage.Moment{Revision: dropped.revision, Recorded: stamp.Time(dropped.recorded)}, s.Bytes-dropped.pastBytes
+	e.dropped = append(e.dropped, tick{dropped.revision, dropped.recorded})
 	if dropped.anchor {
 		e.delete(kind(anchors).object(dropped.Key).number(dropped.revision).only())
 	}

@@ -131,7 +131,7 @@ func (e *editor) fileBatch(followed int64) (bool, error) {
 		e.putScope(found.scopes[name])
 		e.putRun(name, entries)
 	}
-	e.putTimes(batch)
+	e.fileTimes(batch)
 	e.shed(list, followed)
 	return true, nil
 }

@@ -74,7 +74,7 @@ func agentCommand() *cobra.Command {
 			config.Fail = failSignals()
 			if os.Getenv("GOGC") == "" {
 				// A simulation often shares its machine with what it tests, so it trades memory for less collecting.
-				debug.SetGCPercent(200)
+				debug.SetGCPercent(300)
 			}
 		} else if err := runtime.choose(&config); err != nil {
 			return err

@@ -52,10 +52,8 @@ func (g *gauge) flat() bool {
 
 func runSoak(ctx context.Context, o *options, out, progress io.Writer) error {
 	dir := filepath.Join(o.dir, "soak")
-	// Pods reach the cap on size long before this age. It is for the rest of the past, and for the times of all changes,
-	// which by default would grow for seven days.
-	age := o.soak / 6
-	s, err := startOn(ctx, o, keelsonSide, dir, "--history-size", fmt.Sprint(o.soakHistory), "--history-age", age.String())
+	// Workspaces change far less than Pods, and get a cap that they reach as soon.
+	s, err := startOn(ctx, o, keelsonSide, dir, "--history-size", fmt.Sprint(o.soakHistory/1024), "--history-for", fmt.Sprint("pods=,", o.soakHistory))
 	if err != nil {
 		return err
 	}

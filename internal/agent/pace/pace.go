@@ -26,7 +26,7 @@ const (
 	maxWrite     = 10 * time.Second
 
 	// What all nodes together may do in a second, while the server has room.
-	heartbeats, writes, returns = 250, 1250, 300
+	heartbeats, writes, returns = 250, 1250, 250
 
 	// longestRow is how many writes a node sends without a pause.
 	longestRow = 10

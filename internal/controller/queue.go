@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -107,6 +108,8 @@ func (q *Queue[K]) hire() {
 		q.active++
 		q.staff.hire(func() {
 			for q.workOnce(ctx) {
+				// A request from within the process never blocks, so each worker would keep its core from clients for 10 ms.
+				runtime.Gosched()
 			}
 		})
 	}

@@ -75,7 +75,7 @@ func (l *Link) Follow(ctx context.Context, set *pods.Set) {
 		// A server that has restarted would search its log for each node's changes, where a list costs it only that
 		// node's Pods.
 		f.version = ""
-		_ = l.Pace.Retry(ctx, failures)
+		l.Pace.RetryWatch(ctx, failures)
 	}
 }
 

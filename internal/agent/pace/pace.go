@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Header carries Advice, as in "heartbeat=10s, write=4s, return=17s".
+// Header carries Advice, as in "heartbeat=20s, write=4s, return=20s".
 const Header = "Keelson-Pace"
 
 const (
@@ -161,6 +161,16 @@ func (p *Pace) RetryReport(ctx context.Context, failures int, sent time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, sent.Add(maxReturn))
 	defer cancel()
 	_ = p.Retry(ctx, failures) // The caller's next step sees the end of ctx.
+}
+
+// RetryWatch is Retry for the watch of Pods, whose first events cost as much as the new connection. Unlike a report it has no
+// deadline, so it takes up to twice as long.
+func (p *Pace) RetryWatch(ctx context.Context, failures int) {
+	_ = p.Retry(ctx, failures) // The caller's next step sees the end of ctx.
+	p.mu.Lock()
+	wait := upTo(p.advice.Return)
+	p.mu.Unlock()
+	_ = sleep(ctx, wait)
 }
 
 // Spread waits for a random part of the time between two writes, without taking a turn.

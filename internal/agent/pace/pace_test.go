@@ -48,6 +48,9 @@ func TestStormsStayNearTheServersShareFromTheirFirstSecond(t *testing.T) {
 		if got := storm(5000, 1, advice, func(p *Pace) { _ = p.Retry(t.Context(), 1) }); slices.Max(got) > returns*3/2 {
 			t.Errorf("returns by the second: %v", got)
 		}
+		if got := storm(5000, 1, advice, func(p *Pace) { p.RetryWatch(t.Context(), 1) }); len(got) < 35 || len(got) > 40 {
+			t.Errorf("watches by the second: %v", got)
+		}
 		if got := storm(3, 100, Advise(3, 0), func(p *Pace) { _ = p.Write(t.Context(), 1) }); len(got) > 1 {
 			t.Errorf("three nodes were held up: %v", got)
 		}

@@ -2,6 +2,7 @@ package h2
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -368,11 +369,9 @@ func FuzzConnection(f *testing.F) {
 			}
 			_ = p.conn.SetReadDeadline(time.Time{})
 			for {
-				switch _, err := p.ReadFrame(); err { //nolint:errorlint // The framer does not wrap them.
-				case nil:
-				case io.EOF, io.ErrUnexpectedEOF:
+				if _, err := p.ReadFrame(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 					return
-				default:
+				} else if err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -165,6 +165,14 @@ func (s *Store) strand(ctx context.Context, t *Trail, resource string) (st *stra
 		Scope: storage.Scope{Workspace: t.Workspace, Resource: resource}, Namespace: t.Namespace, Name: t.Name,
 		After: t.After[st.home.cursorKey()], Through: t.Through[st.home.cursorKey()], Limit: max(eventsPerRead/len(t.Resources), 16),
 	}
+	if query.After == query.Through {
+		// The log must still have its say: below a horizon, two times with lost changes between them may find one revision.
+		st.next = func() (*storage.Version, error, bool) {
+			_, err := asking(ctx, st.home, func(ctx context.Context) ([]storage.Version, error) { return st.home.log.Versions(ctx, query) })
+			return nil, err, false
+		}
+		return st, func() {}
+	}
 	if t.Wanted > 0 {
 		query.Limit = min(query.Limit, t.Wanted+1) // One more tells whether any are left.
 	}

@@ -52,8 +52,7 @@ func (g *gauge) flat() bool {
 
 func runSoak(ctx context.Context, o *options, out, progress io.Writer) error {
 	dir := filepath.Join(o.dir, "soak")
-	// Workspaces change far less than Pods, and get a cap that they reach as soon.
-	s, err := startOn(ctx, o, keelsonSide, dir, "--history-size", fmt.Sprint(o.soakHistory/1024), "--history-for", fmt.Sprint("pods=,", o.soakHistory))
+	s, err := startOn(ctx, o, keelsonSide, dir, "--history-size", fmt.Sprint(o.soakHistory))
 	if err != nil {
 		return err
 	}

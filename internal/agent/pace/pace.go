@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Header carries Advice, as in "heartbeat=20s, write=4s, return=20s".
+// Header carries Advice, as in "heartbeat=20s, write=3.333s, return=20s".
 const Header = "Keelson-Pace"
 
 const (
@@ -26,7 +26,7 @@ const (
 	maxWrite     = 10 * time.Second
 
 	// What all nodes together may do in a second, while the server has room.
-	heartbeats, writes, returns = 250, 1250, 250
+	heartbeats, writes, returns = 250, 1500, 250
 
 	// longestRow is how many writes a node sends without a pause.
 	longestRow = 10

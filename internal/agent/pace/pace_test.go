@@ -82,7 +82,7 @@ func TestNoAdviceLetsANodeLookSilent(t *testing.T) {
 			t.Fatalf("a busy server advises %v, and a calm one %v", a, calm)
 		}
 	}
-	if a := Advise(1000, 1); a.Heartbeat != 2*Heartbeat || a.Return < 2*Advise(1000, 0).Return || a.Write != time.Second {
+	if a := Advise(1200, 1); a.Heartbeat != 2*Heartbeat || a.Return < 2*Advise(1200, 0).Return || a.Write != time.Second {
 		t.Errorf("a server at its capacity advises %v", a)
 	}
 }

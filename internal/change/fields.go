@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 const (
@@ -173,7 +175,7 @@ func split(data []byte) []part {
 	for i, start, depth := 1, 1, 0; i < len(data); i++ {
 		switch b := data[i]; {
 		case b == '"':
-			i = stringEnd(data, i)
+			i = skim.ClosingQuote(data, i)
 		case b == '{' || b == '[':
 			depth++
 		case depth > 0 && (b == '}' || b == ']'):
@@ -186,18 +188,4 @@ func split(data []byte) []part {
 		}
 	}
 	return parts
-}
-
-// stringEnd returns the place of the quote that closes the one at start.
-func stringEnd(data []byte, start int) int {
-	for end := start; ; {
-		next := bytes.IndexByte(data[end+1:], '"')
-		if next < 0 {
-			return len(data)
-		}
-		end += 1 + next
-		if escapes := end - len(bytes.TrimRight(data[:end], `\`)); escapes%2 == 0 {
-			return end
-		}
-	}
 }

@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/keelson-io/keelson/internal/api/transcode"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/internal/untyped"
 	"github.com/keelson-io/keelson/kind"
@@ -66,11 +65,10 @@ func Trim(k *kind.Kind, obj kind.Object) { _, _ = k.Definition.Prune(obj.(*untyp
 
 // decodeAsStored returns an object in the version that it was stored in, as that version is defined now.
 func (c *Codec) decodeAsStored(stored *state.Object) (*untyped.Object, error) {
-	const start = len(opening) - 1
 	obj := &untyped.Object{TypeMeta: metav1.TypeMeta{APIVersion: stored.APIVersion(), Kind: c.kind.Kind}, Fields: map[string]any{}}
 	data := stored.JSON()
-	end := start + transcode.ObjectLength(data[start:])
-	_, err := decodeJSON(data[start:end], &obj.ObjectMeta)
+	end := metadataEnd(data)
+	_, err := decodeJSON(data[metadataStart:end], &obj.ObjectMeta)
 	if rest := data[end:]; len(rest) > len("}") {
 		_, other := decodeJSON(append([]byte{'{'}, rest[len(","):]...), &obj.Fields)
 		err = errors.Join(err, other)

@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 // Parsing or comparing a quantity such as 1e2000000000 takes minutes and gigabytes.
@@ -55,7 +57,7 @@ func spoilJSON(data []byte, spoil func(at int, with string)) {
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case c == '"':
-			end := stringEnd(data, i)
+			end := skim.ClosingQuote(data, i)
 			if isExtreme(data[i+1 : end]) {
 				spoil(end-len(bytes.TrimLeftFunc(data[i+1:end], unicode.IsSpace)), "x")
 			}

@@ -3,6 +3,8 @@ package codec
 import (
 	"bytes"
 	"fmt"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 const (
@@ -22,7 +24,7 @@ func checkShape(data []byte) error {
 	for i := 0; i < len(data); i++ {
 		switch data[i] {
 		case '"':
-			i = stringEnd(data, i)
+			i = skim.ClosingQuote(data, i)
 		case '}', ']':
 			depth--
 		case '{', '[':
@@ -35,17 +37,4 @@ func checkShape(data []byte) error {
 		}
 	}
 	return nil
-}
-
-// stringEnd returns the index of the quote that closes the string opened at start, or the end of data.
-func stringEnd(data []byte, start int) int {
-	for i := start + 1; i < len(data); i++ {
-		switch data[i] {
-		case '\\':
-			i++
-		case '"':
-			return i
-		}
-	}
-	return len(data)
 }

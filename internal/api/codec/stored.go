@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -9,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/keelson-io/keelson/internal/api/transcode"
+	"github.com/keelson-io/keelson/internal/skim"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 )
@@ -17,6 +18,13 @@ import (
 // An object is stored as JSON without kind, apiVersion and resourceVersion, and so always opens like this.
 // A read puts those three back by copying bytes.
 const opening = `{"metadata":{`
+
+// The value of the metadata lies from metadataStart to metadataEnd.
+const metadataStart = len(opening) - len("{")
+
+func metadataEnd(bare []byte) int {
+	return metadataStart + cmp.Or(skim.Container(bare[metadataStart:]), len(bare)-metadataStart)
+}
 
 // decodedGrowth is about how many times larger than its JSON a decoded object is.
 const decodedGrowth = 3
@@ -179,8 +187,7 @@ func (c *Codec) AppendMetadata(dst []byte, stored *state.Object) ([]byte, error)
 	if err != nil {
 		return dst, err
 	}
-	const start = len(opening) - 1
-	return append(appendMembers(dst, bare[:start+transcode.ObjectLength(bare[start:])], stored.Revision), '}'), nil
+	return append(appendMembers(dst, bare[:metadataEnd(bare)], stored.Revision), '}'), nil
 }
 
 // withMetadata returns bare JSON of which only the metadata is sure to be as the kind shows it.

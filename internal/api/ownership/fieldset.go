@@ -1,12 +1,13 @@
 package ownership
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 // fieldSet is a set of fields in fieldsV1 form, as the library writes it: compact, and with its keys in order.
@@ -19,20 +20,22 @@ type fieldSet string
 const self = `"."`
 
 type member struct {
-	// key has its quotation marks and escapes.
-	key string
-	set fieldSet
+	// key has its quotation marks and escapes. identity lacks the optional ones, which encoders add and remove on an
+	// entry's way through storage.
+	key, identity string
+	set           fieldSet
 }
 
-// identity is the key without optional escapes, which encoders add and remove on an entry's way through storage.
-func (m member) identity() string {
-	if strings.Contains(m.key, `\u`) {
-		if text := jsontext.Value(m.key); text.Canonicalize() == nil {
-			return string(text)
+func newMember(key string, set fieldSet) member {
+	if strings.Contains(key, `\u`) {
+		if text := jsontext.Value(key); text.Canonicalize() == nil {
+			return member{key, string(text), set}
 		}
 	}
-	return m.key
+	return member{key, key, set}
 }
+
+func (m member) isEmpty() bool { return m.set == "" }
 
 // without returns the fields of s that are not in other.
 func (s fieldSet) without(other fieldSet) (_ fieldSet, ok bool) {
@@ -46,7 +49,7 @@ func (s fieldSet) without(other fieldSet) (_ fieldSet, ok bool) {
 	if !changed {
 		return s, ok
 	}
-	return join(slices.DeleteFunc(members, func(m member) bool { return m.set == "" })), ok
+	return join(slices.DeleteFunc(members, member.isEmpty)), ok
 }
 
 // with returns the fields that are in s or in other.
@@ -59,7 +62,7 @@ func (s fieldSet) with(other fieldSet) (_ fieldSet, ok bool) {
 	}
 	members, extra, changed, ok := s.combine(other, fieldSet.with)
 	if len(extra) > 0 {
-		members = slices.AppendSeq(members, maps.Values(extra))
+		members = append(members, extra...)
 		ok = ok && sortMembers(members)
 	} else if !changed {
 		return s, ok
@@ -80,90 +83,44 @@ func (s fieldSet) meets(other fieldSet) bool {
 }
 
 // combine returns the members of s, having applied op to those that other shares, and the rest of other's.
-func (s fieldSet) combine(
-	other fieldSet, op func(a, b fieldSet) (fieldSet, bool),
-) (members []member, extra map[string]member, changed, ok bool) {
+func (s fieldSet) combine(other fieldSet, op func(a, b fieldSet) (fieldSet, bool)) (members, extra []member, changed, ok bool) {
 	members, others := s.split(), other.split()
 	if members == nil || others == nil {
 		return nil, nil, false, false
 	}
-	extra = make(map[string]member, len(others))
-	for _, m := range others {
-		extra[m.identity()] = m
-	}
+	byIdentity := func(a, b member) int { return strings.Compare(a.identity, b.identity) }
+	slices.SortFunc(others, byIdentity)
 	for i, m := range members {
-		identity := m.identity()
-		if shared, found := extra[identity]; found {
-			delete(extra, identity)
-			if members[i].set, ok = op(m.set, shared.set); !ok {
+		if at, found := slices.BinarySearchFunc(others, m, byIdentity); found {
+			if members[i].set, ok = op(m.set, others[at].set); !ok {
 				return nil, nil, false, false
 			}
-			changed = changed || members[i].set != m.set
+			changed, others[at].set = changed || members[i].set != m.set, ""
 		}
 	}
-	return members, extra, changed, true
+	return members, slices.DeleteFunc(others, member.isEmpty), changed, true
 }
 
 // split returns the members of the top level, or nil if the text is malformed.
 func (s fieldSet) split() []member {
 	if s == "{}" {
-		return []member{{self, s}}
+		return []member{newMember(self, s)}
 	}
 	members := make([]member, 0, 8)
 	rest, more := strings.CutPrefix(string(s), "{")
 	for more {
-		key := rest[:stringLength(rest)]
+		key := rest[:skim.String(rest)]
 		value, found := strings.CutPrefix(rest[len(key):], ":")
-		set := value[:objectLength(value)]
-		if key == "" || !found || set == "" {
+		set := value[:skim.Container(value)]
+		if key == "" || !found || set == "" || set[0] != '{' {
 			return nil
 		}
-		members = append(members, member{key, fieldSet(set)})
+		members = append(members, newMember(key, fieldSet(set)))
 		if rest, more = strings.CutPrefix(value[len(set):], ","); !more && rest == "}" {
 			return members
 		}
 	}
 	return nil
-}
-
-// stringLength returns the length of the JSON string that text starts with, or 0.
-func stringLength(text string) int {
-	if !strings.HasPrefix(text, `"`) {
-		return 0
-	}
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return 0
-}
-
-// objectLength returns the length of the JSON object that text starts with, or 0.
-func objectLength(text string) int {
-	if !strings.HasPrefix(text, "{") {
-		return 0
-	}
-	for i, depth := 0, 0; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			n := stringLength(text[i:])
-			if n == 0 {
-				return 0
-			}
-			i += n - 1
-		case '{':
-			depth++
-		case '}':
-			if depth--; depth == 0 {
-				return i + 1
-			}
-		}
-	}
-	return 0
 }
 
 func join(members []member) fieldSet {

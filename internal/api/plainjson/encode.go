@@ -15,6 +15,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 // Append appends a value's JSON to dst. If it declines, what it returns is of no use.
@@ -156,7 +158,7 @@ func (w *writer) pointer(target *plan, v reflect.Value) {
 const lineSeparator, paragraphSeparator = "\u2028", "\u2029"
 
 func (w *writer) text(text string) {
-	if standing(text) == len(text) {
+	if skim.Plain(text) == len(text) {
 		w.out = append(append(append(w.out, '"'), text...), '"')
 		return
 	}

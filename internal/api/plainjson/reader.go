@@ -1,12 +1,12 @@
 package plainjson
 
 import (
-	"math/bits"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 // reader takes JSON text apart. Once it has failed it stands at the end, where every further step fails too.
@@ -78,30 +78,12 @@ func (r *reader) more(closing byte) bool {
 	return false
 }
 
-// standing returns how many bytes at the start of text are ASCII, and stand for themselves in a string.
-func standing[T string | []byte](text T) (n int) {
-	const ones = 0x0101010101010101
-	for ; n+8 <= len(text); n += 8 {
-		b := text[n : n+8]
-		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
-			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
-		// A subtraction sets the top bit of a byte that was too small. What it borrows spoils only later bytes.
-		if odd := (word | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & (0x80 * ones); odd != 0 {
-			return n + bits.TrailingZeros64(odd)/8
-		}
-	}
-	for n < len(text) && ' ' <= text[n] && text[n] < utf8.RuneSelf && text[n] != '"' && text[n] != '\\' {
-		n++
-	}
-	return n
-}
-
 // quoted returns a string with its quotation marks, and whether all between them stands for itself.
 func (r *reader) quoted() (_ []byte, simple bool) {
 	r.expect('"')
 	data, simple := r.data, true
 	for i := r.at; i < len(data); i++ {
-		if i += standing(data[i:]); i == len(data) {
+		if i += skim.Plain(data[i:]); i == len(data) {
 			break
 		}
 		c := data[i]

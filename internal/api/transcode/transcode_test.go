@@ -191,20 +191,6 @@ func FuzzAnyTextIsDeclinedOrTranscodedRightly(f *testing.F) {
 	})
 }
 
-func FuzzTheEndOfAnObjectIsFound(f *testing.F) {
-	f.Add(`}"\`, `{[`)
-	f.Add(`k:{"name":"long enough"}`, `}}}}}}}}\\\\"`)
-	f.Fuzz(func(t *testing.T, key, value string) {
-		data, _ := json.Marshal(map[string]any{key: []any{value, map[string]string{value: key}}})
-		if end := transcode.ObjectLength(append(data, `,"spec":{}}`...)); end != len(data) {
-			t.Errorf("%s ends at %d", data, end)
-		}
-		if cut := data[:len(data)-1]; transcode.ObjectLength(cut) != len(cut) {
-			t.Errorf("%s has an end", cut)
-		}
-	})
-}
-
 func BenchmarkPod(b *testing.B) {
 	plan, data, buffer := planFor(b, &corev1.Pod{}), storedPod(b), make([]byte, 0, 16<<10)
 	var pod corev1.Pod

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"slices"
@@ -101,20 +102,31 @@ func (s store) Get(spans []archive.Span) ([][]archive.Pair, error) {
 	return got, nil
 }
 
+// Rows has one statement for all that it must read. Each commit empties the reader's cache, so with one for each row
+// it would fetch the same pages over and over.
 func (s store) Rows(revisions []int64) ([]archive.Row, error) {
 	rows := make([]archive.Row, len(revisions))
+	var places []int
+	var wanted []int64
 	for i, revision := range revisions {
 		if known := s.recentRows(revision, 1); known != nil {
 			rows[i] = known[0]
-			continue
+		} else {
+			places, wanted = append(places, i), append(wanted, revision)
 		}
-		r, err := s.read(revision)
-		if err != nil {
-			return nil, err
-		}
-		rows[i] = r.Row
 	}
-	return rows, nil
+	if wanted == nil {
+		return rows, nil
+	}
+	list, _ := json.Marshal(wanted) // Integers always encode.
+	repeated := words{}
+	err := s.scan(func(r row) (bool, error) {
+		i := places[r.number]
+		decoded, err := repeated.decodeStored(row{number: revisions[i], record: r.record})
+		rows[i] = decoded.Row
+		return true, err
+	}, `SELECT key, record FROM json_each(?) LEFT JOIN changes ON revision = value`, string(list))
+	return rows, err
 }
 
 // RowsAfter stops at the head, since the file has a commit a moment before memory does.

@@ -66,15 +66,13 @@ func (c Collection) Candidates(field, value, namespace, name string) iter.Seq[*O
 		if start != nil {
 			first += start.Namespace + "/" + start.Name
 		}
-		var wanted Object
 		c.byNode.Ascend(first, func(entry string) bool {
 			key, found := strings.CutPrefix(entry, prefix)
 			if !found {
 				return false
 			}
-			wanted.Namespace, wanted.Name, _ = strings.Cut(key, "/")
-			obj, _ := c.objects.Get(&wanted)
-			return visit(obj)
+			namespace, name, _ := strings.Cut(key, "/")
+			return visit(find(c.objects, namespace, name))
 		})
 	}, namespace, name)
 }

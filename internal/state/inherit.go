@@ -47,21 +47,13 @@ func (v *View) Inherited(key storage.Key) *Object {
 	return v.stored(key)
 }
 
-func (b *builder) inherited(key storage.Key) (obj *Object) {
-	if objects := b.objects[baseOf(key.Scope)]; objects != nil {
-		obj, _ = objects.Get(&Object{Namespace: key.Namespace, Name: key.Name})
-	}
-	return obj
+func (b *builder) inherited(key storage.Key) *Object {
+	return find(b.objects[baseOf(key.Scope)], key.Namespace, key.Name)
 }
 
 // stored returns what the log has under a key, which may be a whiteout.
 func (v *View) stored(key storage.Key) *Object {
-	objects := v.own(key.Scope).objects
-	if objects == nil {
-		return nil
-	}
-	obj, _ := objects.Get(&Object{Namespace: key.Namespace, Name: key.Name})
-	return obj
+	return find(v.own(key.Scope).objects, key.Namespace, key.Name)
 }
 
 // Owner returns the workspace for which the collection is stored: Base for one that its workspace has not changed.

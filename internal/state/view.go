@@ -3,6 +3,7 @@ package state
 import (
 	"iter"
 	"sort"
+	"sync"
 
 	"github.com/tidwall/btree"
 
@@ -89,6 +90,11 @@ func (v *View) Get(key storage.Key) *Object {
 	return v.Inherited(key)
 }
 
+// Empty reports whether the collection is sure to yield nothing.
+func (c Collection) Empty() bool {
+	return len(c.undone) == 0 && c.inherited == nil && (c.objects == nil || c.objects.Len() == 0)
+}
+
 // From yields the objects in list order, starting at the given key or the first one after it.
 func (c Collection) From(namespace, name string) iter.Seq[*Object] {
 	return c.rewound(c.ascend, namespace, name)
@@ -145,13 +151,32 @@ type builder struct {
 // treeOptions keeps nodes small: each batch of writes copies one path of them for every key.
 func treeOptions() btree.Options { return btree.Options{NoLocks: true, Degree: 16} }
 
-// scopeBefore reads the names of resources only within one workspace. Each lies elsewhere in memory, and among thousands of
-// workspaces a request's handful of look-ups would spend their time fetching them.
+// scopeBefore reads the names of resources only within one workspace, and only those of one length. Each lies elsewhere in
+// memory, and a request's twenty look-ups would spend their time fetching them.
 func scopeBefore(a, b Collection) bool {
-	if a.scope.Workspace != b.scope.Workspace {
-		return a.scope.Workspace < b.scope.Workspace
+	switch x, y := &a.scope, &b.scope; {
+	case x.Workspace != y.Workspace:
+		return x.Workspace < y.Workspace
+	case len(x.Resource) != len(y.Resource):
+		return len(x.Resource) < len(y.Resource)
+	default:
+		return x.Resource < y.Resource
 	}
-	return a.scope.Resource < b.scope.Resource
+}
+
+// probes has objects that stand for a key during a search, which would otherwise allocate one.
+var probes = sync.Pool{New: func() any { return new(Object) }}
+
+// find returns what a tree, which may be nil, has under a namespace and a name.
+func find(objects *objectTree, namespace, name string) *Object {
+	if objects == nil {
+		return nil
+	}
+	probe := probes.Get().(*Object)
+	probe.Namespace, probe.Name = namespace, name
+	obj, _ := objects.Get(probe)
+	probes.Put(probe)
+	return obj
 }
 
 func newBuilder() *builder {

@@ -59,8 +59,16 @@ func (r *Reader) Select(resource, namespace, field, value string) ([]kind.Object
 	if err != nil {
 		return nil, err
 	}
+	// Each create of a Pod asks for kinds that most clusters have none of, and a scan allocates.
+	if collection := r.View.Collection(r.scope(resource)); !collection.Empty() {
+		return selectFrom(collection, e, namespace, field, value)
+	}
+	return nil, nil
+}
+
+func selectFrom(collection state.Collection, e *Endpoint, namespace, field, value string) ([]kind.Object, error) {
 	var objects []kind.Object
-	for stored := range r.View.Collection(r.scope(resource)).Candidates(field, value, namespace, "") {
+	for stored := range collection.Candidates(field, value, namespace, "") {
 		if namespace != "" && stored.Namespace != namespace {
 			break
 		}

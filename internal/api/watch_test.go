@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -155,13 +156,21 @@ func TestAPodThatGoesAtOnceIsFirstSeenMarked(t *testing.T) {
 // Over HTTP/1.1 a watch sends each event itself. Over HTTP/2 a courier does that for a crowd, where it can.
 func TestACrowdGetsTheSameEventsOverEitherProtocol(t *testing.T) {
 	s := start(t)
-	const path = secrets + "?watch=1&labelSelector=in=yes"
-	crowd := make([]func() servertest.Reply, 32)
-	for i := range crowd {
-		crowd[i] = open(t, s, path)
+	// Neighbours in the crowd sometimes want the same bytes for a change, and sometimes another type of event or another shape.
+	const sorts = 4
+	watch := func(sort int) func() servertest.Reply {
+		accept := []string{"application/json", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}[sort/2]
+		return open(t, s, secrets+[]string{"?watch=1", "?watch=1&labelSelector=in=yes"}[sort%2], "Accept: "+accept)
+	}
+	var crowds [sorts][]func() servertest.Reply
+	for _, sort := range slices.Repeat([]int{0, 0, 1, 1, 3, 3, 2, 2}, 4) {
+		crowds[sort] = append(crowds[sort], watch(sort))
 	}
 	s.Client = http1(s)
-	model := open(t, s, path)
+	var models [sorts]func() servertest.Reply
+	for sort := range models {
+		models[sort] = watch(sort)
+	}
 	s.Must(201, "POST", secrets, named("s"))
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range 60 {
@@ -169,11 +178,13 @@ func TestACrowdGetsTheSameEventsOverEitherProtocol(t *testing.T) {
 		s.Must(200, "PATCH", secrets+"/s", fmt.Sprintf(`{"metadata":{"labels":{"in":%q}},"stringData":{"a":"%*d"}}`, in, size, i), mergePatch)
 	}
 	s.Must(201, "POST", secrets, `{"metadata":{"name":"last","labels":{"in":"yes"}}}`)
-	for want := (servertest.Reply{}); !strings.Contains(string(want.Body), `"name":"last"`); {
-		want = model()
-		for _, next := range crowd {
-			if got := next(); len(got.Body) == 0 || string(got.Body) != string(want.Body) {
-				t.Fatalf("got %.300s, want %.300s", got.Body, want.Body)
+	for sort, crowd := range crowds {
+		for want := (servertest.Reply{}); !strings.Contains(string(want.Body), `"name":"last"`); {
+			want = models[sort]()
+			for _, next := range crowd {
+				if got := next(); len(got.Body) == 0 || string(got.Body) != string(want.Body) {
+					t.Fatalf("got %.300s, want %.300s", got.Body, want.Body)
+				}
 			}
 		}
 	}

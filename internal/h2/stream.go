@@ -19,18 +19,26 @@ var errAnswered = errors.New("the answer has ended")
 
 // stream is one request and its answer. Its methods need the connection's mutex held, but for run.
 type stream struct {
-	conn   *conn
-	id     uint32
-	cancel context.CancelFunc
+	// What sending needs comes first and together: a watch event finds all of it cold.
+	conn *conn
+	id   uint32
+	// needsWindow says what the stream waits in line for: to send data, or headers.
+	needsWindow bool
+	// answered is set once the final status is queued.
+	answered bool
+	// granted is the sum of the client's window updates less the bytes sent.
+	granted int64
+	// err is why the stream is closed, and nil while it is not.
+	err error
+
 	// These three belong to the handler.
-	handler  http.Handler
-	request  http.Request
 	response response
+	request  http.Request
+	handler  http.Handler
+	cancel   context.CancelFunc
 
 	// changed wakes the handler's goroutines: one that reads the body, and one that waits for its turn to send.
-	changed sync.Cond
-	// err is why the stream is closed, and nil while it is not.
-	err             error
+	changed         sync.Cond
 	readBy, writeBy time.Time
 
 	// receiving is true until the client has ended its request.
@@ -45,13 +53,6 @@ type stream struct {
 	trailers, announced http.Header
 	// owesContinue is set while the client waits to be asked for its body.
 	owesContinue bool
-
-	// granted is the sum of the client's window updates less the bytes sent.
-	granted int64
-	// needsWindow says what the stream waits in line for: to send data, or headers.
-	needsWindow bool
-	// answered is set once the final status is queued.
-	answered bool
 }
 
 // open starts the request in c.block, if that is well-formed.

@@ -2,7 +2,6 @@ package state
 
 import (
 	"sort"
-	"sync/atomic"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -17,19 +16,18 @@ type Ground struct {
 // has rung before Next returns any event that is later than that change. The Watcher's goroutine uses it.
 type Alarm struct {
 	watcher *Watcher
-	rung    atomic.Bool
 	bells   map[Ground]*Watcher
 }
 
-// Alarm returns an alarm that rests on nothing yet, and that also makes Ready signal when it rings.
-func (w *Watcher) Alarm() *Alarm { return &Alarm{watcher: w, bells: map[Ground]*Watcher{}} }
+// Alarm returns the watcher's one alarm, which rests on nothing yet, and also makes Ready signal when it rings.
+func (w *Watcher) Alarm() Alarm { return Alarm{watcher: w, bells: map[Ground]*Watcher{}} }
 
 // Rung reports whether a ground has changed since the last Reset.
-func (a *Alarm) Rung() bool { return a.rung.Load() }
+func (a *Alarm) Rung() bool { return a.watcher.rung.Load() }
 
 // Reset silences the alarm. A view that is taken afterwards has every change for which it rang.
 func (a *Alarm) Reset() {
-	a.rung.Store(false)
+	a.watcher.rung.Store(false)
 	for _, bell := range a.bells {
 		// Bells ring just before their view is shown, under the lock that this waits for.
 		bell.store.feed.current()
@@ -49,7 +47,7 @@ func (a *Alarm) RestOn(grounds map[Ground]struct{}) (added bool) {
 			continue
 		}
 		s := a.watcher.store.For(ground.Scope.Resource)
-		bell := &Watcher{store: s, scope: ground.Scope, interest: ground.Interest, ready: a.watcher.ready, bell: true, alarm: a}
+		bell := &Watcher{store: s, scope: ground.Scope, interest: ground.Interest, ready: a.watcher.ready, bell: true, rings: a.watcher}
 		s.feed.mu.Lock()
 		bell.join()
 		s.feed.mu.Unlock()

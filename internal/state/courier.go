@@ -1,6 +1,9 @@
 package state
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// leastCrowd is how many watchers a publication must wake to be worth a courier.
@@ -15,9 +18,17 @@ const (
 // sending an event does. So when many watchers are due at once, one courier goes round their deputies. Neither method may wait.
 type Deputy interface {
 	// Take deals with all of the events as the reader would after Next, or with none. It keeps no hold of the slice.
-	Take(events []*Event) (taken bool)
+	Take(events []*Event, round *Round) (taken bool)
 	// Flush follows a Take at the end of the round, when the reader may be at work again, or gone.
 	Flush()
+}
+
+// Round is what the deputies on one courier's way share.
+type Round struct {
+	// Began is a few milliseconds ago. Reading the clock for each would be a tenth of the round's cost.
+	Began time.Time
+	// Memo is what one deputy has left for the next, who most likely has the same to do.
+	Memo any
 }
 
 // Wait returns when Ready has signalled. Events that the deputy takes meanwhile are not returned by Next. It may be nil.
@@ -40,18 +51,19 @@ func (f *feed) dispatch() {
 			w.Wake()
 		}
 	} else {
-		for round := range slices.Chunk(f.due, watchersPerCourier) {
-			go courier(slices.Clone(round))
+		for crowd := range slices.Chunk(f.due, watchersPerCourier) {
+			go courier(slices.Clone(crowd))
 		}
 	}
 	clear(f.due)
 	f.due = f.due[:0]
 }
 
-func courier(round []*Watcher) {
-	buffer, served := make([]*Event, 0, eventsPerErrand), make([]Deputy, 0, len(round))
-	for _, w := range round {
-		if deputy := w.deliver(buffer); deputy != nil {
+func courier(crowd []*Watcher) {
+	buffer, served := make([]*Event, 0, eventsPerErrand), make([]Deputy, 0, len(crowd))
+	round := &Round{Began: time.Now()}
+	for _, w := range crowd {
+		if deputy := w.deliver(buffer, round); deputy != nil {
 			served = append(served, deputy)
 		} else {
 			w.Wake()
@@ -64,7 +76,7 @@ func courier(round []*Watcher) {
 }
 
 // deliver returns the deputy if that has taken all that was unread.
-func (w *Watcher) deliver(buffer []*Event) Deputy {
+func (w *Watcher) deliver(buffer []*Event, round *Round) Deputy {
 	w.errand.Lock()
 	defer w.errand.Unlock()
 	if w.deputy == nil {
@@ -74,7 +86,7 @@ func (w *Watcher) deliver(buffer []*Event) Deputy {
 	if len(events) == 0 {
 		return nil
 	}
-	if !w.deputy.Take(events) {
+	if !w.deputy.Take(events, round) {
 		w.store.feed.mu.Lock()
 		defer w.store.feed.mu.Unlock()
 		w.rewind(events[0])

@@ -24,7 +24,7 @@ func (d *fickleDeputy) note(events []*Event) {
 	}
 }
 
-func (d *fickleDeputy) Take(events []*Event) bool {
+func (d *fickleDeputy) Take(events []*Event, _ *Round) bool {
 	if d.random.IntN(3) == 0 {
 		return false
 	}

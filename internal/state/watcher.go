@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/keelson-io/keelson/storage"
 )
@@ -28,8 +29,9 @@ type Watcher struct {
 	buffer   []*Event
 	// bell marks a watcher that only signals, and that no one reads.
 	bell bool
-	// alarm, if set, is what the bell rings.
-	alarm *Alarm
+	// rings, if set, is the watcher whose alarm the bell rings. The flag is here because a courier is here anyway.
+	rings *Watcher
+	rung  atomic.Bool
 	// call, if set, is what the bell calls, under the feed's lock, in place of a signal.
 	call func()
 
@@ -186,8 +188,8 @@ func (w *Watcher) fallBehind(cursor int64) (due bool) {
 	case w.call != nil:
 		w.call()
 	case w.bell:
-		if w.alarm != nil {
-			w.alarm.rung.Store(true)
+		if w.rings != nil {
+			w.rings.rung.Store(true)
 		}
 		w.Wake()
 	case !w.behind:

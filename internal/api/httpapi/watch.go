@@ -13,6 +13,7 @@ import (
 	"github.com/keelson-io/keelson/internal/api/render"
 	"github.com/keelson-io/keelson/internal/api/rest"
 	"github.com/keelson-io/keelson/internal/h2"
+	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -98,15 +99,12 @@ func (s *stream) Flush() error {
 }
 
 // Offer declines an event that would have to take its turn, and tables, whose rows depend on what has been sent.
-func (s *stream) Offer(what watch.EventType, item render.Item) bool {
-	if s.quick == nil || item.Stored.Size() >= tollBytes || s.events.As.Kind != "" && !s.events.MetadataOnly() {
+func (s *stream) Offer(what watch.EventType, stored *state.Object, last *render.LastEvent) bool {
+	if s.quick == nil || stored.Size() >= tollBytes || s.events.As.Kind != "" && !s.events.MetadataOnly() {
 		return false
 	}
-	buffer := buffers.Get().(*[]byte)
-	defer recycle(buffer)
-	var err error
-	*buffer, err = s.events.Append(*buffer, what, item)
-	return err == nil && len(*buffer) < tollBytes && s.quick.Offer(*buffer)
+	event, err := s.events.Shared(last, what, stored)
+	return err == nil && len(event) < tollBytes && s.quick.Offer(event)
 }
 
 func (s *stream) Push() {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/keelson-io/keelson/internal/api/codec"
+	"github.com/keelson-io/keelson/internal/state"
 )
 
 // Events writes the events of one watch.
@@ -44,6 +45,30 @@ func (e *Events) Append(dst []byte, what watch.EventType, item Item) ([]byte, er
 	// Clients that print tables skip bookmarks, and would miss the columns there.
 	e.sentColumns = e.sentColumns || what != watch.Bookmark
 	return append(dst, "}\n"...), nil
+}
+
+// LastEvent remembers the bytes of one event, for the next watch that wants the same.
+type LastEvent struct {
+	of    eventKey
+	bytes []byte
+}
+
+type eventKey struct {
+	stored   *state.Object
+	what     watch.EventType
+	renderer Renderer
+	framed   bool
+}
+
+// Shared is Append for a watch that shows no table. The bytes belong to last, and change with its next use.
+func (e *Events) Shared(last *LastEvent, what watch.EventType, stored *state.Object) (_ []byte, err error) {
+	if key := (eventKey{stored, what, e.Renderer, e.Framed}); key != last.of {
+		last.of = eventKey{}
+		if last.bytes, err = e.Append(last.bytes[:0], what, Item{Stored: stored}); err == nil {
+			last.of = key
+		}
+	}
+	return last.bytes, err
 }
 
 // appendWatchEvent writes protobuf: the event's type, and a RawExtension that holds the object in its envelope.

@@ -159,7 +159,7 @@ func (w *Watch) sendRecalled(ctx context.Context, sink Sink) error {
 	if err != nil {
 		return err
 	}
-	recalled, err := w.service.recall(ctx, w.selector, revision)
+	recalled, err := w.service.recall(ctx, &w.selector, revision)
 	if err != nil {
 		return err
 	}

@@ -20,14 +20,14 @@ type Permit func(cluster kind.Reader) (until time.Time, err error)
 // has changed, or when its time is up.
 type standing struct {
 	watch *Watch
-	alarm *state.Alarm
+	alarm state.Alarm
 	until time.Time
 	timer *time.Timer
 }
 
 // newStanding returns one whose time is up already.
-func newStanding(w *Watch, watcher *state.Watcher) *standing {
-	return &standing{watch: w, alarm: watcher.Alarm(), timer: time.AfterFunc(recheckPeriod, watcher.Wake)}
+func newStanding(w *Watch, watcher *state.Watcher) standing {
+	return standing{watch: w, alarm: watcher.Alarm(), timer: time.AfterFunc(recheckPeriod, watcher.Wake)}
 }
 
 func (s *standing) release() {
@@ -36,11 +36,11 @@ func (s *standing) release() {
 }
 
 // holds reports whether the last check still counts.
-func (s *standing) holds() bool { return !s.alarm.Rung() && time.Now().Before(s.until) }
+func (s *standing) holds(now time.Time) bool { return !s.alarm.Rung() && now.Before(s.until) }
 
 // check is called after reading events and before sending them. It fails if some may be newer than the loss of the right.
 func (s *standing) check() error {
-	if s.holds() {
+	if s.holds(time.Now()) {
 		return nil
 	}
 	// An answer counts once the alarm was resting on its grounds before they were read. That takes two rounds

@@ -37,10 +37,13 @@ type Watch struct {
 	service  *Service
 	request  *Request
 	options  *internalversion.ListOptions
-	selector *selector
 	revision int64
 	permit   Permit
-	standing *standing
+
+	// These lie together, since a courier's cost is in the places of memory that it visits.
+	selector selector
+	standing standing
+	deputy   deputy
 }
 
 // Watch checks a watch request. What goes wrong later is told in an event, as is the loss of its permit.
@@ -50,7 +53,7 @@ func (s *Service) Watch(r *Request, permit Permit) (*Watch, error) {
 		return nil, err
 	}
 	w := &Watch{
-		service: s, request: r, options: options, selector: selector, permit: permit, Timeout: usualWatchTime + rand.N(usualWatchTime),
+		service: s, request: r, options: options, selector: *selector, permit: permit, Timeout: usualWatchTime + rand.N(usualWatchTime),
 	}
 	if seconds := options.TimeoutSeconds; seconds != nil && *seconds != 0 {
 		w.Timeout = time.Duration(min(max(*seconds, 0), int64(longestWatch.Seconds()))) * time.Second
@@ -105,7 +108,7 @@ func (w *Watch) run(ctx, stop context.Context, sink Sink) error {
 	defer timer.Stop()
 	defer context.AfterFunc(ctx, watcher.Wake)()
 	defer context.AfterFunc(stop, watcher.Wake)()
-	for deputy := w.deputy(ctx, sink); err == nil; {
+	for deputy := w.appoint(ctx, sink); err == nil; {
 		watcher.Wait(deputy)
 		now := time.Now()
 		switch {
@@ -174,7 +177,7 @@ func (w *Watch) start(ctx context.Context) (int64, *state.View, error) {
 			return view.Revision, nil, nil
 		}
 		if err = w.request.checkTenancy(view, w.revision); err == nil {
-			_, err = w.service.checkReach(ctx, w.selector, w.revision)
+			_, err = w.service.checkReach(ctx, &w.selector, w.revision)
 		}
 		return w.revision, nil, err
 	}

@@ -15,8 +15,8 @@ type clock struct {
 
 	// heard is when the last frame came, and excused up to when time has been set against futile frames.
 	heard, excused time.Time
-	// idleAt is when a connection that is not busy leaves.
-	idleAt time.Time
+	// idleAt is when a connection that is not busy leaves, and farewellAt when one that has left and answered all ends TLS.
+	idleAt, farewellAt time.Time
 	// The connection is dropped unless by then: the preface or a begun header block is complete; a pinged client has
 	// sent a frame; the batch that is being sent has left; the client has closed it.
 	headersBy, frameBy, sentBy, closedBy time.Time
@@ -73,6 +73,9 @@ func (c *conn) ring() {
 	}
 	if !c.busy && passed(c.idleAt) {
 		c.leave()
+	}
+	if !c.shut && passed(c.farewellAt) {
+		c.flush()
 	}
 	if c.frameBy.IsZero() && passed(c.heard.Add(c.server.PingAfter)) {
 		c.queueWords(http2.FramePing, 0, 0, 0)

@@ -127,6 +127,7 @@ func (c *conn) leave() {
 
 // fail ends the requests, and tells the client why.
 func (c *conn) fail(code http2.ErrCode) {
+	c.farewellAt = time.Now()
 	c.goAway(code)
 	c.closeStreams()
 	c.linger()

@@ -38,7 +38,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 		p.want("HEADERS 3 200")
 		p.wantAfter(writeTimeout, "RST_STREAM 3 INTERNAL_ERROR")
 		p.wantAfter(idleTimeout, "GOAWAY 3 NO_ERROR")
-		p.want("closed")
+		p.wantAfter(lingerTimeout, "closed")
 	})
 }
 
@@ -198,7 +198,8 @@ func TestShutdownAnswersWhatItHasTakenAndNoMore(t *testing.T) {
 		p.upload(3, 1)
 		p.want()
 		p.do(p.WriteData(1, true, nil))
-		p.want("HEADERS 1 200 end", "closed")
+		p.want("HEADERS 1 200 end")
+		p.wantAfter(lingerTimeout, "closed")
 		p.do(<-stopped)
 		mu.Lock()
 		defer mu.Unlock()
@@ -211,7 +212,8 @@ func TestShutdownAnswersWhatItHasTakenAndNoMore(t *testing.T) {
 func TestAHandlerMayAskForTheConnectionsEnd(t *testing.T) {
 	scene(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") }, func(_ *testing.T, p *peer) {
 		p.get(1, "/")
-		p.want("GOAWAY 1 NO_ERROR", "HEADERS 1 200 end", "closed")
+		p.want("GOAWAY 1 NO_ERROR", "HEADERS 1 200 end")
+		p.wantAfter(lingerTimeout, "closed")
 	})
 }
 
@@ -222,7 +224,7 @@ func TestAClientThatSaysItIsLeavingHasTimeToReadItsAnswers(t *testing.T) {
 		p.do(p.WriteData(1, true, nil))
 		p.want("HEADERS 1 200 end")
 		p.wantAfter(idleTimeout, "GOAWAY 1 NO_ERROR")
-		p.want("closed")
+		p.wantAfter(lingerTimeout, "closed")
 	})
 }
 

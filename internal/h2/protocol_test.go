@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -277,6 +278,27 @@ func TestLargeHeadersAreRefusedInBothDirections(t *testing.T) {
 		p.want("HEADERS 3 200 end")
 		p.get(5, fmt.Sprint("/", maxAnswerHeaderBytes))
 		p.want("RST_STREAM 5 INTERNAL_ERROR")
+	})
+}
+
+func TestAConnectionKeepsNoRoomForLargeHeaders(t *testing.T) {
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		const connections, size = 20, 1 << 20
+		s, before := newSite(t, routes).start(), heap()
+		for range connections {
+			p := s.peer()
+			p.get(1, "/", "long", strings.Repeat("~", size))
+			p.wantAmong("HEADERS 1 431")
+		}
+		if each := (heap() - before) / connections; each > size/2 {
+			t.Errorf("each connection holds %d bytes", each)
+		}
 	})
 }
 

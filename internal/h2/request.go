@@ -42,20 +42,15 @@ func (b *block) clear() {
 	b.fields = b.fields[:0]
 }
 
-// readBlock runs without the mutex. The framer could join the frames too, but would take empty ones without end.
+// readBlock runs without the mutex. The framer could join the frames too, but would take empty ones without end. So
+// could the decoder, but it would keep the room for them as long as the connection lasts.
 func (c *conn) readBlock(first *http2.HeadersFrame) error {
-	c.block.room = c.server.maxHeaderBytes()
-	fragment, ended := first.HeaderBlockFragment(), first.HeadersEnded()
+	encoded, ended := first.HeaderBlockFragment(), first.HeadersEnded()
 	if !ended {
+		encoded = slices.Clone(encoded)
 		c.locked(func() { c.set(&c.headersBy, after(time.Now(), c.server.http.ReadHeaderTimeout)) })
 	}
-	for frames := 1; ; frames++ {
-		if _, err := c.decoder.Write(fragment); err != nil || ended && c.decoder.Close() != nil {
-			return errCompression
-		}
-		if ended {
-			return nil
-		}
+	for frames := 1; !ended; frames++ {
 		if frames == maxHeaderFrames {
 			return errExcess
 		}
@@ -64,8 +59,20 @@ func (c *conn) readBlock(first *http2.HeadersFrame) error {
 			return err
 		}
 		next := frame.(*http2.ContinuationFrame) // The framer lets no other come between.
-		fragment, ended = next.HeaderBlockFragment(), next.HeadersEnded()
+		encoded, ended = append(encoded, next.HeaderBlockFragment()...), next.HeadersEnded()
 	}
+	c.block.room = c.server.maxHeaderBytes()
+	if _, err := c.decoder.Write(encoded); err != nil || c.decoder.Close() != nil {
+		return errCompression
+	}
+	if !first.HeadersEnded() {
+		// The decoder also holds on to its last input. This one is a field of the static table, and changes nothing.
+		c.decoder.SetEmitEnabled(false)
+		defer c.decoder.SetEmitEnabled(true)
+		_, _ = c.decoder.Write([]byte{0x82})
+		return c.decoder.Close()
+	}
+	return nil
 }
 
 // parse fills in a request, and reports whether it is well-formed (RFC 9113, section 8).

@@ -241,12 +241,22 @@ func (c *conn) takeBatch() (records *[]byte) {
 		plaintexts.put(c.plain)
 	}
 	if c.leaving && len(c.streams) == 0 && !c.shut {
-		c.shut = true
-		_ = c.secure.CloseWrite() // If this fails, the client learns of the end a moment later.
+		c.bidFarewell()
 	}
 	c.plain, c.unsent, c.due = nil, 0, false
 	c.callNext()
 	return c.socket.take()
+}
+
+// bidFarewell ends TLS, once the client has had time to do so itself. Node throws away what its program has not read
+// yet, if the server is first.
+func (c *conn) bidFarewell() {
+	if c.farewellAt.IsZero() {
+		c.set(&c.farewellAt, time.Now().Add(lingerTimeout))
+	} else if hasPassed(c.farewellAt) {
+		c.shut = true
+		_ = c.secure.CloseWrite() // If this fails, the client learns of the end a moment later.
+	}
 }
 
 // transmit gives up the mutex while it writes.

@@ -93,7 +93,7 @@ func (s *Store) CheckPlacement(ctx context.Context, abandoned func(resource stri
 
 // count returns how many objects of a resource the view's own store has, in all workspaces.
 func (v *View) count(resource string) (objects int) {
-	v.scopes.Scan(func(c Collection) bool {
+	v.collections(storage.Scope{}, func(c Collection) bool {
 		if c.scope.Resource == resource {
 			objects += c.objects.Len()
 		}
@@ -156,7 +156,7 @@ func (v *View) otherThan(resource string) (other string) {
 			return obj.Name
 		}
 	}
-	v.scopes.Scan(func(c Collection) bool {
+	v.collections(storage.Scope{}, func(c Collection) bool {
 		if name := c.scope.Resource; name != resource && c.objects.Len() > 0 && !strings.HasSuffix(name, ".keelson.dev") {
 			other = name
 		}

@@ -64,7 +64,7 @@ func (t *Tap) Existing() iter.Seq[Delta] {
 	return func(yield func(Delta) bool) {
 		more := true
 		for _, view := range views {
-			view.scopes.Ascend(Collection{scope: storage.Scope{Workspace: Base + 1}}, func(c Collection) bool {
+			view.collections(storage.Scope{Workspace: Base + 1}, func(c Collection) bool {
 				c.objects.Scan(func(stored *Object) bool {
 					d := Delta{Key: storage.Key{Scope: c.scope, Namespace: stored.Namespace, Name: stored.Name}, New: shown(stored)}
 					if d.New == nil {

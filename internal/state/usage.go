@@ -70,7 +70,7 @@ func (v *View) measure(region Region, visit func(storage.Shelf, Usage)) {
 	if region.Namespace != "" {
 		start = &Object{Namespace: region.Namespace}
 	}
-	v.scopes.Ascend(Collection{scope: storage.Scope{Workspace: region.Workspace, Resource: region.Resource}}, func(c Collection) bool {
+	v.collections(storage.Scope{Workspace: region.Workspace, Resource: region.Resource}, func(c Collection) bool {
 		if c.scope.Workspace != region.Workspace || region.Resource != "" && c.scope.Resource != region.Resource {
 			return false
 		}

@@ -13,7 +13,7 @@ import (
 // View is every live object at one revision. It never changes, so readers take no lock.
 type View struct {
 	Revision int64
-	scopes   *btree.BTreeG[Collection]
+	scopes   *scopeTree
 	// elsewhere returns the view that has a resource, or nil for this one. It is nil if the server has one store.
 	elsewhere func(resource string) *View
 	// bytes is the size of the objects of the view's own store.
@@ -39,7 +39,21 @@ type Collection struct {
 	wanted uint64
 }
 
-type objectTree = btree.BTreeG[*Object]
+type (
+	objectTree = btree.BTreeG[*Object]
+	scopeTree  = btree.BTreeG[scoped]
+)
+
+// scoped is small, since each request searches for some twenty of them.
+type scoped struct {
+	scope      storage.Scope
+	collection *Collection
+}
+
+// collections visits those of the view's own store from a scope on. They are in the order of their workspaces.
+func (v *View) collections(from storage.Scope, visit func(Collection) bool) {
+	v.scopes.Ascend(scoped{scope: from}, func(s scoped) bool { return visit(*s.collection) })
+}
 
 // undo says that the key of place held was, or nothing if that is nil.
 type undo struct{ place, was *Object }
@@ -60,7 +74,7 @@ func (v *View) Collection(scope storage.Scope) Collection {
 // Counts yields how many objects the root has of each resource in the view's own store.
 func (v *View) Counts() iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
-		v.scopes.Scan(func(c Collection) bool { return c.scope.Workspace == 0 && yield(c.scope.Resource, c.objects.Len()) })
+		v.collections(storage.Scope{}, func(c Collection) bool { return c.scope.Workspace == 0 && yield(c.scope.Resource, c.objects.Len()) })
 	}
 }
 
@@ -69,9 +83,10 @@ func (v *View) own(scope storage.Scope) Collection {
 	if other := v.holder(scope.Resource); other != nil {
 		return other.own(scope)
 	}
-	c, _ := v.scopes.Get(Collection{scope: scope})
-	c.scope = scope
-	return c
+	if found, ok := v.scopes.Get(scoped{scope: scope}); ok {
+		return *found.collection
+	}
+	return Collection{scope: scope}
 }
 
 // holder returns the view of the other store that holds a resource, or nil.
@@ -139,7 +154,7 @@ func (c Collection) rewound(live func(start *Object, visit func(*Object) bool), 
 // builder makes each view from the last. Trees are copied on write, so views share what has not changed.
 // Only one goroutine uses it at a time.
 type builder struct {
-	scopes  *btree.BTreeG[Collection]
+	scopes  *scopeTree
 	objects map[storage.Scope]*btree.BTreeG[*Object]
 	byNode  map[storage.Scope]*nodeIndex
 	changed map[storage.Scope]struct{}
@@ -152,9 +167,9 @@ type builder struct {
 func treeOptions() btree.Options { return btree.Options{NoLocks: true, Degree: 16} }
 
 // scopeBefore reads the names of resources only within one workspace, and only those of one length. Each lies elsewhere in
-// memory, and a request's twenty look-ups would spend their time fetching them.
-func scopeBefore(a, b Collection) bool {
-	switch x, y := &a.scope, &b.scope; {
+// memory, and a search would spend its time fetching them.
+func scopeBefore(a, b scoped) bool {
+	switch x, y := a.scope, b.scope; {
 	case x.Workspace != y.Workspace:
 		return x.Workspace < y.Workspace
 	case len(x.Resource) != len(y.Resource):
@@ -225,14 +240,14 @@ func (b *builder) view(revision int64) *View {
 			// Workspaces come and go, and leave nothing behind.
 			delete(b.objects, scope)
 			delete(b.byNode, scope)
-			b.scopes.Delete(Collection{scope: scope})
+			b.scopes.Delete(scoped{scope: scope})
 			continue
 		}
-		c := Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision}
+		c := &Collection{scope: scope, objects: b.objects[scope].Copy(), Changed: revision}
 		if index := b.byNode[scope]; index != nil {
 			c.byNode = index.Copy()
 		}
-		b.scopes.Set(c)
+		b.scopes.Set(scoped{scope, c})
 	}
 	if clear(b.changed); loaded {
 		b.changed = map[storage.Scope]struct{}{} // Every later view would walk the room that a load has needed.

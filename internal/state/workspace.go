@@ -151,7 +151,7 @@ func (s *Store) Empty(ctx context.Context, workspace int64) error {
 func (t *Txn) deleteSome(workspace int64) {
 	const batch = 200
 	t.exempt = workspace
-	t.View.scopes.Ascend(Collection{scope: storage.Scope{Workspace: workspace}}, func(c Collection) bool {
+	t.View.collections(storage.Scope{Workspace: workspace}, func(c Collection) bool {
 		// What a store of its own hides in the main store is beyond any transaction.
 		if c.scope.Workspace == workspace && t.View.holder(c.scope.Resource) == nil {
 			c.objects.Scan(func(obj *Object) bool {
@@ -169,7 +169,7 @@ func (v *View) Workspaces(resource string) iter.Seq[int64] {
 		return other.Workspaces(resource)
 	}
 	return func(yield func(int64) bool) {
-		v.scopes.Scan(func(c Collection) bool {
+		v.collections(storage.Scope{}, func(c Collection) bool {
 			return c.scope.Resource != resource || c.scope.Workspace == Base || c.objects.Len() == 0 || yield(c.scope.Workspace)
 		})
 	}

@@ -26,7 +26,7 @@ func (t *Tracker) applyDirectly(f *family, live kind.Object, config map[string]a
 	}
 	own := f.versions[t.kind.GroupVersion]
 	m := merger{walk: walk{out: make([]byte, 0, 512)}, schema: own.mergeType.Schema}
-	if m.check(own.mergeType.TypeRef, config); m.failed {
+	if m.check(own.mergeType.TypeRef, config); m.failed || t.kind.Definition != nil && !m.isCurrent(own.mergeType.TypeRef, recorded) {
 		return nil
 	}
 	rules := m.resolve(own.mergeType.TypeRef).Map

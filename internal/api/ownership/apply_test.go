@@ -138,10 +138,13 @@ func (c configurer) configuration(k *kind.Kind) map[string]any {
 	return config
 }
 
+func defined(text string) *kind.Kind {
+	definition := must(yaml.YAMLToJSON([]byte(text)))
+	return must(crd.ReadOutline(func() []byte { return definition }, 1)).Kinds(crd.Converters{})[0]
+}
+
 func TestDirectAppliesEqualTheLibrarys(t *testing.T) {
-	definition := must(yaml.YAMLToJSON([]byte(gadgetDefinition)))
-	gadgets := must(crd.ReadOutline(func() []byte { return definition }, 1)).Kinds(crd.Converters{})[0]
-	for _, k := range []*kind.Kind{gadgets, deployments()} {
+	for _, k := range []*kind.Kind{defined(gadgetDefinition), deployments()} {
 		t.Run(k.Kind, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { compareApplies(t, k) }) })
 	}
 }

@@ -31,16 +31,14 @@ func untracked() *fieldpath.Set {
 func (t *Tracker) updateDirectly(live, obj kind.Object, manager string) (entries []metav1.ManagedFieldsEntry, ok bool) {
 	recorded, sent := live.GetManagedFields(), obj.GetManagedFields()
 	edited := t.subresource == "" && sent != nil && (len(sent) == 0 || !slices.EqualFunc(sent, recorded, sameEntry))
-	if t.shape == nil || manager == "" || edited || slices.ContainsFunc(recorded, t.isForeign) {
+	if t.shape == nil && t.kind.Definition == nil || manager == "" || edited || slices.ContainsFunc(recorded, t.isForeign) {
 		return nil, false
 	}
 	if len(recorded) == 0 && live.GetUID() != "" {
 		// Once the record has been cleared, only an apply starts it again.
 		return nil, true
 	}
-	w := t.walks.Get().(*walk)
-	changed, removed, ok := w.compare(t.shape, live, obj)
-	t.walks.Put(w)
+	changed, removed, ok := t.compare(live, obj)
 	if !ok {
 		return nil, false
 	}
@@ -55,6 +53,15 @@ func (t *Tracker) updateDirectly(live, obj kind.Object, manager string) (entries
 	}
 	slices.SortFunc(entries, compareEntries)
 	return entries, updaters <= maxUpdaters
+}
+
+func (t *Tracker) compare(live, obj kind.Object) (changed, removed fieldSet, ok bool) {
+	if t.kind.Definition != nil {
+		return t.compareCustom(live, obj)
+	}
+	w := t.walks.Get().(*walk)
+	defer t.walks.Put(w)
+	return w.compare(t.shape, live, obj)
 }
 
 // reassign takes the removed fields from everyone, and moves the changed ones to manager.

@@ -108,7 +108,7 @@ func (e editor) next(k *kind.Kind, obj kind.Object) kind.Object {
 
 func describe(entries []metav1.ManagedFieldsEntry) (lines []string) {
 	for _, e := range entries {
-		lines = append(lines, fmt.Sprintln(e.Manager, e.Operation, e.APIVersion, e.Subresource, e.Time.Unix(), e.FieldsType),
+		lines = append(lines, fmt.Sprintln(e.Manager, e.Operation, e.APIVersion, e.Subresource, string(must(json.Marshal(e.Time))), e.FieldsType),
 			e.FieldsV1.GetRawString())
 	}
 	return lines

@@ -14,9 +14,9 @@ import (
 	"github.com/keelson-io/keelson/internal/untyped"
 )
 
-// merger does with JSON values what an apply needs, and writes sets of fields as a walk does. It fails at what the
-// library would refuse, and at what is rare: a key that is missing, repeated, or neither a string nor an integer, and
-// items that change places. A value goes through check before anything else.
+// merger does with JSON values what an apply needs, or the update of a custom object, and writes sets of fields as a walk does.
+// It fails at what the library would refuse, and at what is rare: a key that is missing, repeated, or neither a string nor
+// an integer, and items that change places. A value goes through check before anything else.
 //
 // Each skip holds the fields to leave out of the set, with all that is within them, and may be nil.
 type merger struct {
@@ -197,14 +197,17 @@ func (k itemKeys) element(item any) fieldpath.PathElement {
 	return fieldpath.KeyElement(fields...)
 }
 
-// ownMembers writes the fields that applying a map owns.
-func (m *merger) ownMembers(rules *smd.Map, members map[string]any, skip *fieldpath.Set) {
-	names := make([]string, 0, 16)
+func sortedNames(names []string, members map[string]any) []string {
 	for name := range members {
 		names = append(names, name)
 	}
 	slices.Sort(names)
-	for _, name := range names {
+	return names
+}
+
+// ownMembers writes the fields that applying a map owns.
+func (m *merger) ownMembers(rules *smd.Map, members map[string]any, skip *fieldpath.Set) {
+	for _, name := range sortedNames(make([]string, 0, 16), members) {
 		start := len(m.out)
 		ref, declared := memberType(rules, name)
 		below, skipped := within(skip, name)

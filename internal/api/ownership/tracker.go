@@ -3,8 +3,8 @@
 //
 // Apimachinery's field manager, "the library", defines the behaviour. It would be most of the cost of a write, so
 // the usual ones are tracked directly: compare.go walks the two Go structs of an update and writes what differs as
-// fieldsV1, apply.go and merge.go merge without pruning, and fieldset.go edits the entries as text. Tests hold
-// the result equal to the library's, byte for byte.
+// fieldsV1, custom.go does so for JSON values, apply.go and merge.go merge without pruning, and fieldset.go edits the
+// entries as text. Tests hold the result equal to the library's, byte for byte.
 package ownership
 
 import (
@@ -35,7 +35,7 @@ type Tracker struct {
 	apiVersion, subresource string
 	// blank is the object that a create starts from.
 	blank kind.Object
-	// shape is nil if all updates need the library.
+	// shape is nil for a custom kind, and if all updates need the library.
 	shape  *shape
 	walks  sync.Pool
 	family func() (*family, error)

@@ -17,6 +17,9 @@ const (
 	compactPeriod = time.Minute
 	firstRound    = 3 * time.Second
 	overshoot     = 8
+	// trimGap is the least time between two rounds for size, unless there is enough to tidy. Each round files a batch, whose
+	// records would outgrow a small limit if it held only a change or two.
+	trimGap = time.Second
 
 	// The log is tidied whenever this much has been written, which bounds what a start reads besides live objects.
 	tidyChanges = 1024
@@ -44,15 +47,24 @@ func (s *Store) compact(ctx context.Context) {
 	timer := time.NewTimer(firstRound)
 	defer timer.Stop()
 	var seen trail
+	grown, rested := s.grown, (<-chan time.Time)(nil)
 	for {
 		trim, periodic := true, false
 		select {
 		case <-timer.C:
 			periodic = true
 			timer.Reset(compactPeriod)
-		case <-s.grown:
+		case <-grown:
+			grown, rested = nil, time.After(trimGap)
+		case <-rested:
+			grown = s.grown
+			continue
 		case <-s.untidy:
-			trim = false
+			select {
+			case <-s.grown:
+			default:
+				trim = false
+			}
 		case <-ctx.Done():
 			return
 		}

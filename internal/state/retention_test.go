@@ -74,6 +74,33 @@ func TestABusyNamespaceLosesItsOwnPastAndNotAnothers(t *testing.T) {
 	})
 }
 
+// countingLog counts the rounds that look for too much past.
+type countingLog struct {
+	storage.Log
+	rounds atomic.Int64
+}
+
+func (l *countingLog) Compact(ctx context.Context, retention map[storage.Shelf]storage.Retention) error {
+	l.rounds.Add(1)
+	return l.Log.Compact(ctx, retention)
+}
+
+func TestATinyLimitIsAppliedOnceASecondAndNotAfterEachWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit, writes, gap = 2000, 200, 10 * time.Millisecond
+		log := &countingLog{Log: memory.New()}
+		s, _ := start(t, log, Options{Retention: Retention{Bytes: limit}})
+		for range writes {
+			put(t, s, key("", "a"), strings.Repeat("v", 500))
+			time.Sleep(gap)
+		}
+		time.Sleep(trimGap / 2)
+		if rounds, past := log.rounds.Load(), pastBytes(t, s)["things/"]; rounds != 3 || past > limit {
+			t.Errorf("after %d rounds the past has %d bytes, want 3 rounds and at most %d", rounds, past, limit)
+		}
+	})
+}
+
 func TestAStoreWithLittleRoomKeepsLess(t *testing.T) {
 	for want, log := range map[Retention]storage.Log{
 		{7 * 24 * time.Hour, 4 << 30}:  &remoteLog{Log: memory.New()},

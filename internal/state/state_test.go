@@ -278,6 +278,7 @@ func TestASlowWatcherIsToldOfCompactionAndAnIdleOneOutlivesIt(t *testing.T) {
 		for range 100 {
 			put(t, s, key("busy", "a"), strings.Repeat("v", 100))
 		}
+		time.Sleep(trimGap)
 		synctest.Wait()
 
 		if _, err := drain(t, slow); !errors.Is(err, storage.ErrCompacted) {

@@ -27,7 +27,7 @@ func (s *session) connectAsUser(ctx context.Context) (*client, error) {
 	const role = `{"metadata":{"name":"user"},"rules":[
 {"apiGroups":[""],"resources":["configmaps","pods","pods/status"],"verbs":["get","list","watch","create","patch"]},
 {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["update"]},
-{"apiGroups":["bench.example"],"resources":["apps"],"verbs":["list","create","patch"]}]}`
+{"apiGroups":["bench.example"],"resources":["apps","apps/status"],"verbs":["list","create","patch"]}]}`
 	var grants []request
 	for _, namespace := range []string{mainNamespace, watchedNamespace, loneNamespace} {
 		in := rbacPath + "/namespaces/" + namespace

@@ -39,6 +39,7 @@ func customWorkloads() []workload {
 	return []workload{
 		{name: "custom-create", title: "custom resource apply, creating", target: 8, p99Target: 4, setUp: defineApps, requests: createApps},
 		{name: "custom-change", title: "custom resource apply, changing", needs: "custom-create", target: 8, p99Target: 4, requests: changeApps},
+		{name: "custom-status", title: "custom resource status patch", needs: "custom-create", target: 8, p99Target: 4, requests: reportApps},
 		{name: "custom-list", title: "list of all custom resources", needs: "custom-create", target: 30, p99Target: 1, requests: listApps},
 	}
 }
@@ -109,6 +110,20 @@ func changeApps(s *session, lone bool) []request {
 			release = fmt.Sprint("3.", i)
 		}
 		return applyApp(mainNamespace, i%s.objects, release, http.StatusOK).expecting(`"generation":1,`, 0)
+	})
+}
+
+// reportApps sends merge patches, as most operators do.
+func reportApps(s *session, lone bool) []request {
+	return repeat(lone, s.objects, s.lone, func(i int) request {
+		ready := `"ready":1`
+		if lone {
+			ready = fmt.Sprintf(`"ready":%d`, 2+i)
+		}
+		return request{
+			method: http.MethodPatch, path: apps(mainNamespace) + "/" + objectName(i%s.objects) + "/status",
+			contentType: "application/merge-patch+json", body: []byte(`{"status":{` + ready + `}}`), code: http.StatusOK,
+		}.expecting(ready, 1)
 	})
 }
 

@@ -56,12 +56,20 @@ func serveFloorIfAsked() {
 	os.Exit(0)
 }
 
-// measureFloor follows Keelson's gets with as many to the bare handler, which answers with one of Keelson's answers.
-func measureFloor(ctx context.Context, s *session, lone bool) error {
+func measureGetFloor(ctx context.Context, s *session, lone bool) error {
+	return measureFloor(ctx, s, lone, getConfigMaps(s, lone), "get", floorTarget)
+}
+
+func measureListFloor(ctx context.Context, s *session, lone bool) error {
+	return measureFloor(ctx, s, lone, listPods(s, lone), "list of all Pods", 0)
+}
+
+// measureFloor follows Keelson's reads with as many from the bare handler, which answers with one of Keelson's answers.
+func measureFloor(ctx context.Context, s *session, lone bool, requests []request, title string, target float64) error {
 	if lone || s.side != keelsonSide {
 		return nil
 	}
-	requests, e := getConfigMaps(s, false), s.user.encoding
+	e := s.user.encoding
 	body, err := s.user.open(ctx, 0, requests[0], e.mediaType)
 	if err != nil {
 		return err
@@ -89,7 +97,7 @@ func measureFloor(ctx context.Context, s *session, lone bool) error {
 	_, err = c.doAll(ctx, requests, s.callers)
 	time.Sleep(aftermath)
 	after, afterErr := cpuTime([]int{pid})
-	row := measure{floorTable, "get, " + e.title, "µs", floorTarget}
+	row := measure{floorTable, title + ", " + e.title, "µs", target}
 	s.record(row, s.lastCPU)
 	s.results.add(referenceSide, row, 1000*milliseconds(after-before)/float64(len(requests)))
 	return errors.Join(err, beforeErr, afterErr)

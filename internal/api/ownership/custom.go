@@ -119,6 +119,10 @@ func (m *merger) allows(ref smd.TypeRef, set fieldSet) bool {
 	if set == "{}" {
 		return true
 	}
+	defer m.ascend()
+	if !m.descend() {
+		return false
+	}
 	atom, _ := m.schema.Resolve(ref)
 	members := set.split()
 	return members != nil && !slices.ContainsFunc(members, func(inner member) bool {

@@ -95,3 +95,37 @@ func applyBothWays(t *testing.T, tracker *Tracker, live kind.Object, config map[
 	}
 	return got, want
 }
+
+func TestGreatDepthAndKeysThatTheLibraryRoundsAreLeftToIt(t *testing.T) {
+	tracker := track(t, defined(gadgetDefinition), "")
+	object := func(spec string) (map[string]any, kind.Object) {
+		config := configOf(t, []byte(`{"apiVersion":"a.example/v1","kind":"Gadget","metadata":{"name":"one"},"spec":`+spec+`}`))
+		obj := tracker.kind.New()
+		if err := fill(obj, config); err != nil {
+			t.Fatal(err)
+		}
+		return config, obj
+	}
+	nested := func(levels int) string {
+		return `{"strategy":` + strings.Repeat(`{"a":`, levels) + "1" + strings.Repeat("}", levels+1)
+	}
+	port := func(number int64) string {
+		return fmt.Sprintf(`{"template":{"spec":{"containers":[{"name":"a","ports":[{"containerPort":%d}]}]}}}`, number)
+	}
+	for spec, want := range map[string]bool{nested(20): true, nested(mergerDepth): false, port(1 << 53): true, port(1<<53 + 1): false} {
+		config, obj := object(spec)
+		_, updated := tracker.updateDirectly(tracker.blank, obj, "m")
+		if applied := tracker.applyDirectly(must(tracker.family()), tracker.blank, config, "m") != nil; updated != want || applied != want {
+			t.Errorf("%s: updated directly: %v, applied directly: %v, want %v", spec, updated, applied, want)
+		}
+	}
+
+	// A client may also record more than the object has.
+	_, deep := object(nested(mergerDepth))
+	tracker.Update(t.Context(), nil, deep, "m")
+	_, shallow := object(nested(1))
+	shallow.SetManagedFields(deep.GetManagedFields())
+	if _, updated := tracker.updateDirectly(shallow, shallow, "m"); updated {
+		t.Error("a deep entry was read directly")
+	}
+}

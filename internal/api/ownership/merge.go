@@ -16,14 +16,27 @@ import (
 
 // merger does with JSON values what an apply needs, or the update of a custom object, and writes sets of fields as a walk does.
 // It fails at what the library would refuse, and at what is rare: a key that is missing, repeated, or neither a string nor
-// an integer, and items that change places. A value goes through check before anything else.
+// an integer, items that change places, and great depth. A value goes through check before anything else.
 //
 // Each skip holds the fields to leave out of the set, with all that is within them, and may be nil.
 type merger struct {
 	walk
 	schema  *smd.Schema
 	changed bool
+	depth   int
 }
+
+// mergerDepth is how deep a merger goes. Each level of a fieldSet reads all that is below it again, which the library does not.
+const mergerDepth = 32
+
+// descend reports whether there is room for one more level. ascend must follow in both cases.
+func (m *merger) descend() bool {
+	m.depth++
+	m.failed = m.failed || m.depth > mergerDepth
+	return !m.failed
+}
+
+func (m *merger) ascend() { m.depth-- }
 
 func (m *merger) resolve(ref smd.TypeRef) smd.Atom {
 	atom, known := m.schema.Resolve(ref)
@@ -40,6 +53,10 @@ func memberType(rules *smd.Map, name string) (_ smd.TypeRef, declared bool) {
 
 // check fails unless a value has its type.
 func (m *merger) check(ref smd.TypeRef, v any) {
+	defer m.ascend()
+	if !m.descend() {
+		return
+	}
 	atom := m.resolve(ref)
 	is := func(s smd.Scalar) bool {
 		return atom.Scalar != nil && (*atom.Scalar == s || *atom.Scalar == smd.Untyped)
@@ -89,10 +106,12 @@ func (m *merger) checkItems(rules *smd.List, items []any) {
 	}
 }
 
+// isKey is false for an integer that the library rounds, as it reads keys back as floats.
 func isKey(v any) bool {
+	const exact = 1 << 53
 	_, isText := v.(string)
-	_, isInteger := v.(int64)
-	return isText || isInteger
+	n, isInteger := v.(int64)
+	return isText || isInteger && -exact <= n && n <= exact
 }
 
 // itemKeys identifies the items of a list. Those of a set have no names, and are their own one key.

@@ -78,7 +78,12 @@ func (e *editor) thinTimes() error {
 			for ; len(dropped) > 0 && dropped[0].revision <= t.revision; dropped = dropped[1:] {
 				gone = dropped[0].revision == t.revision
 			}
-			if !gone || t.recorded-kept[len(kept)-1].recorded >= grain || i == len(ticks)-2 {
+			// A tick before a gap also stands for those that an earlier round took out of it.
+			last, until := i == len(ticks)-2, t.recorded
+			if !last && ticks[i+2].revision > t.revision+1 {
+				until = ticks[i+2].recorded
+			}
+			if !gone || last || until-kept[len(kept)-1].recorded >= grain {
 				kept = append(kept, t)
 			}
 		}

@@ -1,6 +1,7 @@
 package keelson_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -140,6 +142,13 @@ func TestMetricsHaveTheNamesThatDashboardsKnow(t *testing.T) {
 	s := servertest.Start(t, keelson.Config{Controllers: []string{"none"}}).Settled()
 	s.Must(http.StatusCreated, http.MethodPatch, "/api/v1/namespaces/default/secrets/a?fieldManager=a", `{apiVersion: v1, kind: Secret, metadata: {name: a}}`,
 		"Content-Type: application/apply-patch+yaml")
+	s.Must(http.StatusForbidden, http.MethodGet, "/api/v1/namespaces/default/secrets", "", "Impersonate-User: ann")
+	s.Must(http.StatusForbidden, "MADEUP", "/apis/made/up/too", "", "Impersonate-User: ann")
+	s.Must(http.StatusCreated, http.MethodPost, "/apis/apiregistration.k8s.io/v1/apiservices", `{"metadata":{"name":"v1.dead.example"},"spec":{
+		"group":"dead.example","version":"v1","groupPriorityMinimum":1,"versionPriority":1,"service":{"namespace":"default","name":"none"}}}`)
+	s.Must(http.StatusServiceUnavailable, http.MethodGet, "/apis/dead.example/v1/things", "")
+	s.Must(http.StatusCreated, http.MethodPost, "/apis/keelson.dev/v1/workspaces", `{"metadata":{"name":"team"}}`)
+	s.Must(http.StatusOK, http.MethodGet, "/clusters/team/api/v1/secrets", "")
 	watch, err := s.Open(http.MethodGet, "/api/v1/namespaces/default/secrets?watch=1", "")
 	if err != nil {
 		t.Fatal(err)
@@ -147,7 +156,11 @@ func TestMetricsHaveTheNamesThatDashboardsKnow(t *testing.T) {
 	defer watch.Body.Close()
 	figures := string(s.Must(http.StatusOK, http.MethodGet, "/metrics", "").Body)
 	for _, want := range []string{
-		`apiserver_request_total{code="201",group="",resource="secrets",scope="resource",subresource="",verb="APPLY",version="v1"} 1`,
+		`apiserver_request_total{code="201",group="",resource="secrets",scope="resource",subresource="",tenant="",verb="APPLY",version="v1"} 1`,
+		`apiserver_request_total{code="403",group="",resource="",scope="namespace",subresource="",tenant="",verb="LIST",version=""} 1`,
+		`apiserver_request_total{code="403",group="",resource="",scope="cluster",subresource="",tenant="",verb="OTHER",version=""} 1`,
+		`apiserver_request_total{code="503",group="dead.example",resource="",scope="cluster",subresource="",tenant="",verb="LIST",version="v1"} 1`,
+		`apiserver_request_total{code="200",group="",resource="secrets",scope="cluster",subresource="",tenant="true",verb="LIST",version="v1"} 1`,
 		`apiserver_longrunning_requests{group="",resource="secrets",scope="namespace",subresource="",verb="WATCH",version="v1"} 1`,
 		`apiserver_storage_objects{resource="secrets"} 1`, `keelson_commit_failures_total 0`,
 		`keelson_commit_duration_seconds_count [1-9]\d*`, `keelson_follower_lag_seconds_count [1-9]\d*`,
@@ -176,5 +189,35 @@ func TestOnlyAKnownUserCanAskForATraceAndItShowsTheCommit(t *testing.T) {
 	if len(got) != 2 || got[0].Name != "commit" || got[1].Name != "create configmaps" ||
 		got[0].Parent.SpanID() != got[1].SpanContext.SpanID() || got[1].SpanContext.TraceID().String() != id {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestASpanCanBeExportedWhateverThePathAndAlsoEndsForAnAnswerThatIsBrokenOff(t *testing.T) {
+	t.Parallel()
+	spans := tracetest.NewInMemoryExporter()
+	provider := trace.NewTracerProvider(trace.WithSyncer(spans), trace.WithSampler(trace.ParentBased(trace.NeverSample())))
+	s := servertest.Start(t, keelson.Config{TracerProvider: provider})
+	const parent, path = "Traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "/api/v1/namespaces/default/configmaps"
+	s.Must(http.StatusNotFound, http.MethodGet, "/api/v1/%ff"+strings.Repeat("x", 5000), "", parent)
+	// This is more than the client's window.
+	for range 12 {
+		s.Must(http.StatusCreated, http.MethodPost, path, `{"metadata":{"generateName":"a"},"data":{"a":"`+strings.Repeat("a", 1e6)+`"}}`)
+	}
+	list, err := s.Open(http.MethodGet, path, "", parent, "Accept-Encoding: identity")
+	if err := errors.Join(err, list.Body.Close(), s.Stop()); err != nil {
+		t.Fatal(err)
+	}
+	got := spans.GetSpans()
+	if len(got) != 2 {
+		t.Fatalf("got %d spans, want 2", len(got))
+	}
+	for _, span := range got {
+		texts := span.Name
+		for _, attribute := range span.Attributes {
+			texts += attribute.Value.AsString()
+		}
+		if !utf8.ValidString(texts) || len(texts) > 3000 {
+			t.Errorf("a span has %.50q, of %d bytes", texts, len(texts))
+		}
 	}
 }

@@ -31,7 +31,7 @@ type rate struct {
 // counts are from the server's own metrics.
 type counts struct{ answered, watches int }
 
-// count leaves out the benchmark's own requests, which are for ConfigMaps.
+// count leaves out the benchmark's own requests, which are for ConfigMaps, and those that were turned away.
 func (f *fleet) count(ctx context.Context) (c counts, err error) {
 	text, err := f.client.fetch(ctx, 0, "/metrics")
 	for line := range strings.Lines(string(text)) {
@@ -39,7 +39,8 @@ func (f *fleet) count(ctx context.Context) (c counts, err error) {
 		switch {
 		case strings.HasPrefix(line, "apiserver_longrunning_requests{") && strings.Contains(line, `resource="pods"`):
 			c.watches += int(value) - 1 // One is the observer's.
-		case strings.HasPrefix(line, "apiserver_request_total{") && !strings.Contains(line, `resource="configmaps"`):
+		case strings.HasPrefix(line, "apiserver_request_total{") && !strings.Contains(line, `,resource="configmaps"`) &&
+			!strings.Contains(line, `,resource=""`):
 			c.answered += int(value)
 		}
 	}

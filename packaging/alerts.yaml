@@ -24,11 +24,11 @@ groups:
         annotations: {summary: A replica shows changes more than a second late.}
       - alert: KeelsonRequestsFailing
         expr: >-
-          sum by (instance) (rate(apiserver_request_total{job="keelson", code=~"5.."}[5m]))
-          / sum by (instance) (rate(apiserver_request_total{job="keelson"}[5m])) > 0.05
+          sum by (instance) (rate(apiserver_request_total{job="keelson", tenant="", code=~"5.."}[5m]))
+          / sum by (instance) (rate(apiserver_request_total{job="keelson", tenant=""}[5m])) > 0.05
         for: 10m
         labels: {severity: critical}
-        annotations: {summary: More than 5% of requests fail on the server's side.}
+        annotations: {summary: More than 5% of the root workspace's requests fail on the server's side.}
       - alert: KeelsonOverloaded
         expr: avg_over_time(keelson_flowcontrol_busy_ratio{job="keelson"}[10m]) > 0.9
         for: 10m

@@ -301,7 +301,7 @@ func TestAnUpdateCreatesOnlyForAUserWhoMayCreate(t *testing.T) {
 func TestMetricsCountRequestsAndProfilesAreServed(t *testing.T) {
 	s := start(t)
 	s.Must(404, "GET", secrets+"/absent", "")
-	const want = `apiserver_request_total{code="404",group="",resource="secrets",scope="resource",subresource="",verb="GET",version="v1"} 1`
+	const want = `apiserver_request_total{code="404",group="",resource="secrets",scope="resource",subresource="",tenant="",verb="GET",version="v1"} 1`
 	if got := s.Must(200, "GET", "/metrics", ""); !strings.Contains(string(got.Body), want) {
 		t.Errorf("got %s", got.Body)
 	}

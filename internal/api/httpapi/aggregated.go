@@ -66,6 +66,7 @@ func (h *Handler) serveBeyond(x *exchange) (served bool, err error) {
 			strings.Contains(x.r.Header.Get("Accept"), "as=PartialObjectMetadata") {
 			return false, nil
 		}
+		x.backend = new(version)
 		return true, h.forward(x, backend, x.r.URL.RawQuery)
 	}
 	e := x.cluster.Catalog.Find(version.WithResource(x.Resource), "")

@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/keelson-io/keelson/internal/api/aggregate"
@@ -102,6 +103,8 @@ type exchange struct {
 	cluster  *catalog.Reader
 	request  rest.Request
 	renderer render.Renderer
+	// backend is set for a request that goes to an aggregated server.
+	backend *schema.GroupVersion
 	// code is the answer's status code, and 0 until that has been sent.
 	code int
 	// until, if set, is when the credential or an answer of the authorizer lapses.
@@ -129,12 +132,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer x.ticket.Done()
 	defer x.countAs(nil)
+	defer x.endSpan()
+	defer h.metrics.observe(x)
 	defer func() {
 		if cause := recover(); cause != nil {
 			h.recovered(x, cause)
 		}
-		h.metrics.observe(x, time.Since(x.began))
-		x.endSpan()
 	}()
 	if err := h.serve(x); err != nil {
 		h.fail(x, err)

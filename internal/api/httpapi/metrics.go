@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// metrics counts requests to endpoints that exist, so that no client can make up label values.
+// metrics names only endpoints that exist, so that no client can make up label values.
 type metrics struct {
 	requests         *prometheus.CounterVec
 	durations        *prometheus.HistogramVec
@@ -27,6 +27,8 @@ type metrics struct {
 type seriesKey struct {
 	verb, group, version, resource, subresource, scope string
 	code                                               int
+	// tenant is "true" below the root, and otherwise empty, which to Prometheus is no label.
+	tenant string
 }
 
 func (k *seriesKey) labels() []string {
@@ -46,7 +48,7 @@ func newMetrics() *metrics {
 	m := &metrics{
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "apiserver_request_total", Help: "Requests to resources that have been answered.",
-		}, append(labels[:len(labels):len(labels)], "code")),
+		}, append(labels[:len(labels):len(labels)], "code", "tenant")),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "apiserver_request_duration_seconds", Help: "Time from a request's headers to the end of its answer.",
 			Buckets: []float64{0.0001, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 30, 60},
@@ -72,14 +74,25 @@ func (h *Handler) Collect(c prometheus.Collector) {
 // seriesKey has the labels that dashboards for kube-apiserver know.
 func (x *exchange) seriesKey() seriesKey {
 	e := x.request.Endpoint
-	key := seriesKey{x.r.Method, e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource, "cluster", x.code}
+	key := seriesKey{verb: x.r.Method, scope: "cluster", code: x.code}
+	if http.StatusText(key.code) == "" {
+		key.code -= key.code % 100 // Another server has made it up.
+	}
+	switch {
+	case e != nil:
+		key.group, key.version, key.resource, key.subresource = e.Kind.Group, e.Kind.Version, e.Kind.Plural, e.Subresource
+	case x.backend != nil:
+		key.group, key.version = x.backend.Group, x.backend.Version
+	}
 	switch {
 	case x.Verb == "list":
 		key.verb = "LIST"
 	case x.Verb == "watch":
 		key.verb = "WATCH"
-	case e.Stream != nil:
+	case e != nil && e.Stream != nil:
 		key.verb = "CONNECT"
+	case x.Verb == "":
+		key.verb = "OTHER"
 	case x.Verb == "patch" && strings.HasPrefix(x.request.ContentType, "application/apply-patch"):
 		key.verb = "APPLY"
 	}
@@ -88,26 +101,31 @@ func (x *exchange) seriesKey() seriesKey {
 	} else if x.within != "" {
 		key.scope = "namespace"
 	}
-	if x.workspace != 0 && e.Origin != nil {
+	if x.workspace == 0 {
+		return key
+	}
+	if key.tenant = "true"; x.backend != nil || e != nil && e.Origin != nil {
 		// Tenants make up any number of kinds.
 		key.group, key.version, key.resource = "", "", "custom"
 	}
 	return key
 }
 
-func (m *metrics) observe(x *exchange, took time.Duration) {
-	if x.request.Endpoint == nil {
+func (m *metrics) observe(x *exchange) {
+	if !x.ResourceRequest {
 		return
 	}
 	key := x.seriesKey()
 	found, ok := m.series.Load(key)
 	if !ok {
-		found = series{m.requests.WithLabelValues(append(key.labels(), strconv.Itoa(x.code))...), m.durations.WithLabelValues(key.labels()...)}
+		found = series{
+			m.requests.WithLabelValues(append(key.labels(), strconv.Itoa(key.code), key.tenant)...), m.durations.WithLabelValues(key.labels()...),
+		}
 		m.series.Store(key, found)
 	}
 	s := found.(series)
 	s.requests.Inc()
-	s.durations.Observe(took.Seconds())
+	s.durations.Observe(time.Since(x.began).Seconds())
 }
 
 func (m *metrics) inFlight(x *exchange) prometheus.Gauge {

@@ -29,15 +29,21 @@ func (h *Handler) beginSpan(x *exchange, who user.Info) {
 	if x.ResourceRequest {
 		name = x.Verb + " " + strings.TrimSuffix(x.Resource+"/"+x.Subresource, "/")
 	}
-	ctx, x.span = h.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(x.began))
+	ctx, x.span = h.tracer.Start(ctx, exportable(name), trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(x.began))
 	if !x.span.IsRecording() {
 		return
 	}
 	x.r = x.r.WithContext(ctx)
 	x.span.AddEvent("authorized")
 	x.span.SetAttributes(
-		attribute.String("http.request.method", x.r.Method), attribute.String("url.path", x.r.URL.Path),
-		attribute.String("user.name", who.GetName()), attribute.String("keelson.workspace", x.workspaceName))
+		attribute.String("http.request.method", exportable(x.r.Method)), attribute.String("url.path", exportable(x.r.URL.Path)),
+		attribute.String("user.name", exportable(who.GetName())), attribute.String("keelson.workspace", x.workspaceName))
+}
+
+// exportable cuts a client's text down. One string that is not UTF-8, or a huge one, would fail the export of its whole batch.
+func exportable(text string) string {
+	const most = 1024
+	return strings.ToValidUTF8(text[:min(len(text), most)], "\uFFFD")
 }
 
 func (x *exchange) endSpan() {

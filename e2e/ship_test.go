@@ -46,6 +46,13 @@ func TestTheChartGivesReplicasThatAnAdministratorCanUse(t *testing.T) {
 	if output, err := u.try("helm template " + packaged(t, "chart")); err == nil || !strings.Contains(output, "set image") {
 		t.Errorf("with no image: %s", output)
 	}
+	template := "helm template " + packaged(t, "chart") + " --set image=a,postgres.secretName=b,"
+	if output, err := u.try(template + "settings.tls-san=c"); err == nil || !strings.Contains(output, "use the value tlsNames") {
+		t.Errorf("with a setting that the chart makes: %s", output)
+	}
+	if output := u.run(template + "adminGroup=1000,tlsNames=null,manifests=null,settings=null"); !strings.Contains(output, `\"name\":\"1000\"`) {
+		t.Errorf("with a number and with nulls: %s", output)
+	}
 	installed := u.run(fmt.Sprintf(`keelson encryption-key keys
 		kubectl label namespace default pod-security.kubernetes.io/warn=restricted
 		helm lint %[1]s --strict --set image=a,postgres.secretName=b
@@ -67,7 +74,7 @@ func TestTheChartGivesReplicasThatAnAdministratorCanUse(t *testing.T) {
 	second, _ := serve(t, t.TempDir())
 
 	u.kubeconfig = first.Kubeconfig
-	got := u.run(`keelson kubeconfig --user admin --group admins >admin.kubeconfig 2>/dev/null
+	got := u.run(`keelson kubeconfig --user admin --group keelson:admins >admin.kubeconfig 2>/dev/null
 		kubectl --kubeconfig admin.kubeconfig --server ` + second.Config.Host + ` --tls-server-name platform.default.svc \
 			get namespace shop -o jsonpath='{.metadata.annotations.odd}'`)
 	if got != "a: \"b\"\n{{c}}" {

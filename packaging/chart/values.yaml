@@ -15,11 +15,11 @@ encryptionSecretName: ""
 # Further DNS names and IP addresses by which clients reach the Service.
 tlsNames: []
 
-# Further settings of `keelson serve`, by the names of its flags.
+# Further settings of `keelson serve`, by the names of its flags, but for tls-san and manifests.
 settings: {}
 
 # The group that is bound to cluster-admin, and further objects that each start applies.
-adminGroup: admins
+adminGroup: keelson:admins
 manifests: []
 
 service:

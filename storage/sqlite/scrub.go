@@ -1,6 +1,9 @@
 package sqlite
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // Scrub rebuilds the file, so that neither it nor the write-ahead log holds anything that has been
 // removed. Reads and writes wait for it, and it needs free space for two more copies of the store.
@@ -13,7 +16,9 @@ func (l *Log) Scrub(ctx context.Context) error {
 		return err
 	}
 	err := l.writer.exec(`VACUUM`)
-	if err == nil {
+	if err != nil {
+		err = fmt.Errorf("%w; it needs room for a copy beside the store, and for one in $SQLITE_TMPDIR, $TMPDIR or /var/tmp", err)
+	} else {
 		err = l.writer.exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
 	}
 	clear(l.scratch[:cap(l.scratch)])

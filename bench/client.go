@@ -54,6 +54,8 @@ type client struct {
 	encoding    encoding
 	transports  []*http.Transport
 	buffers     sync.Pool
+	// turnedAway counts the answers with 429 after which a request was repeated.
+	turnedAway atomic.Int64
 }
 
 // connect opens all the connections, so that no workload pays for a handshake.
@@ -178,12 +180,17 @@ func verify(body io.Reader, buffer []byte, expected []expectation) error {
 
 // insist repeats a request that flow control has turned away, as client-go does.
 func (c *client) insist(ctx context.Context, caller int, r request) error {
+	return c.patiently(func() error { return c.do(ctx, caller, r) })
+}
+
+func (c *client) patiently(attempt func() error) error {
 	const repeats = 10
 	for i := 0; ; i++ {
-		err := c.do(ctx, caller, r)
+		err := attempt()
 		if refusal, ok := errors.AsType[*statusError](err); !ok || refusal.code != http.StatusTooManyRequests || i == repeats {
 			return err
 		}
+		c.turnedAway.Add(1)
 		time.Sleep(time.Second)
 	}
 }

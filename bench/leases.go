@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"slices"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,4 +47,18 @@ func renewLeases(s *session, lone bool) []request {
 		r.method, r.code = http.MethodPut, http.StatusOK
 		return r.expecting(serial(i), 1)
 	})
+}
+
+// checkLeases reads back what renewLeases sent.
+func checkLeases(ctx context.Context, s *session, _ bool) error {
+	var list coordinationv1.LeaseList
+	if err := s.client.decode(ctx, get(leasesPath), &list); err != nil {
+		return err
+	}
+	if !slices.EqualFunc(s.leases, list.Items, func(sent, got coordinationv1.Lease) bool {
+		return sent.Spec.RenewTime.Truncate(time.Microsecond).Equal(got.Spec.RenewTime.Time)
+	}) {
+		return fmt.Errorf("the %d Leases do not all have the times that they were sent", len(list.Items))
+	}
+	return nil
 }

@@ -143,6 +143,9 @@ func (s *session) runWorkload(ctx context.Context, w workload, lone bool) error 
 		callers = 1
 	}
 	err := s.measure(ctx, w, lone, func() ([]time.Duration, error) { return s.user.doAll(ctx, requests, callers) })
+	if n := s.user.turnedAway.Swap(0); n > 0 {
+		s.record(measure{latencyTable, w.title + ", " + s.client.encoding.title + ": repeated a second after a 429", "requests", 0}, float64(n))
+	}
 	if err != nil || w.after == nil || !s.chose(w) {
 		return err
 	}

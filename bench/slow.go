@@ -93,8 +93,11 @@ func (c *cluster) listSlowlyOnce(ctx context.Context, dial dialer, answered func
 		return err
 	}
 	defer own.close()
-	body, err := own.open(ctx, 0, get("/api/v1/pods"), own.encoding.mediaType)
-	if err != nil {
+	var body io.ReadCloser
+	if err := own.patiently(func() (err error) {
+		body, err = own.open(ctx, 0, get("/api/v1/pods"), own.encoding.mediaType)
+		return err
+	}); err != nil {
 		return err
 	}
 	defer body.Close()

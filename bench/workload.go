@@ -26,7 +26,7 @@ func workloads() []workload {
 		{name: "configmap-get", title: "ConfigMap get", needs: "configmap-create", p99Target: 1, requests: getConfigMaps, after: measureGetFloor},
 		{name: "pod-create", title: "Pod create", target: 8, p99Target: 4, requests: createPods},
 		{name: "pod-patch", title: "Pod status patch", needs: "pod-create", target: 8, p99Target: 4, requests: patchPods},
-		{name: "lease-update", title: "Lease update", target: 8, p99Target: 4, setUp: readLeases, requests: renewLeases},
+		{name: "lease-update", title: "Lease update", target: 8, p99Target: 4, setUp: readLeases, requests: renewLeases, after: checkLeases},
 		{name: "list", title: "list of all Pods", needs: "pod-create", target: 30, p99Target: 1, requests: listPods, after: measureListFloor},
 		{name: "list-label", title: "list of Pods by label", needs: "pod-create", target: 10, p99Target: 1, requests: listPodsByLabel},
 		{name: "watch", title: "watch event", target: 5, p99Target: 1},

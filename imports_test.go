@@ -72,7 +72,7 @@ func TestImportsPointDown(t *testing.T) {
 		"internal/kinds":      {"internal/bytesize", "kind", "internal/fieldpath", "internal/refs", "internal/webhook", "internal/guard"},
 		"internal/api":        {"internal/h2", "internal/skim", "internal/tenantlog", "internal/bytesize", "internal/change", "internal/tunnel", "internal/agent/pace", "internal/recent", "internal/refs", "kind", "internal/script", "internal/webhook", "storage", "internal/state", "internal/backup", "internal/guard", "internal/kinds/crd", "internal/kinds/apiregistration"},
 		"internal/bootstrap":  {"kind", "storage", "internal/state", "internal/guard", "internal/kinds", "internal/api"},
-		"internal/controller": {"internal/tenantlog", "internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
+		"internal/controller": {"internal/skim", "internal/tenantlog", "internal/guard/flow", "internal/kinds/flowcontrol", "internal/recent", "kind", "internal/quota", "internal/kinds/crd", "internal/kinds/apiregistration"},
 	}
 	for _, p := range goList(t, "./cmd/keelson") {
 		from, own := strings.CutPrefix(p[0], module+"/")

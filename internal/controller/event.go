@@ -6,6 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 // Meta is as much of an object's metadata as the controllers need.
@@ -77,10 +79,63 @@ func (d *eventDecoder) read(line []byte) error {
 	d.wireEvent = wireEvent{}
 	if head, _, found := bytes.Cut(line, []byte(`,"managedFields":[`)); found {
 		d.scratch = append(append(d.scratch[:0], head...), "}}}"...)
-		if decode(d.scratch, &d.wireEvent) == nil && d.Type != "" && d.Object.UID != "" {
+		if skim.Members(d.scratch, d.take) && d.Type != "" && d.Object.UID != "" {
 			return nil
 		}
 		d.wireEvent = wireEvent{}
 	}
 	return decode(line, &d.wireEvent)
+}
+
+// take is decode for one member. Every write of the server comes through here, and mostly has only a few plain strings to give.
+func (e *wireEvent) take(name, value []byte) bool {
+	switch string(name) {
+	case "type":
+		return takeText(value, &e.Type)
+	case "object":
+		return skim.Members(value, func(name, value []byte) bool { return string(name) != "metadata" || skim.Members(value, e.Object.take) })
+	case "workspace":
+		return takeText(value, &e.Workspace)
+	case "resource":
+		return takeText(value, &e.Resource)
+	case "version":
+		return takeText(value, &e.Version)
+	case "kind":
+		return takeText(value, &e.Kind)
+	case "namespaced":
+		return decode(value, &e.Namespaced) == nil
+	case "fields":
+		return decode(value, &e.Fields) == nil
+	}
+	return true
+}
+
+func (m *Meta) take(name, value []byte) bool {
+	switch string(name) {
+	case "namespace":
+		return takeText(value, &m.Namespace)
+	case "name":
+		return takeText(value, &m.Name)
+	case "uid":
+		return takeText(value, &m.UID)
+	case "resourceVersion":
+		return takeText(value, &m.ResourceVersion)
+	case "creationTimestamp":
+		return m.Created.UnmarshalJSON(value) == nil
+	case "deletionTimestamp":
+		return decode(value, &m.Deletion) == nil
+	case "finalizers":
+		return decode(value, &m.Finalizers) == nil
+	case "ownerReferences":
+		return decode(value, &m.Owners) == nil
+	}
+	return true
+}
+
+func takeText[T ~string](value []byte, into *T) bool {
+	if content := len(value) - len(`""`); value[0] == '"' && skim.Plain(value[1:]) == content {
+		*into = T(value[1 : 1+content])
+		return true
+	}
+	return decode(value, into) == nil
 }

@@ -53,8 +53,10 @@ func FuzzSkippingManagedFieldsLosesNothing(f *testing.F) {
 	f.Add("plain", "uid")
 	f.Add(`","managedFields":[`, "")
 	f.Add(`\`, `"}}}`)
+	f.Add("é\n", "<")
 	f.Fuzz(func(t *testing.T, text, uid string) {
 		var value any = metav1.ObjectMeta{
+			Namespace: "n", ResourceVersion: "7", CreationTimestamp: metav1.NewTime(time.Unix(2, 0)), Generation: 3,
 			Name: text, UID: types.UID(uid), Annotations: map[string]string{text: text}, Finalizers: []string{text},
 			DeletionTimestamp: new(metav1.NewTime(time.Unix(1, 0))), OwnerReferences: []metav1.OwnerReference{{Name: text, UID: "owner"}},
 			ManagedFields: []metav1.ManagedFieldsEntry{{Manager: text}},
@@ -64,12 +66,20 @@ func FuzzSkippingManagedFieldsLosesNothing(f *testing.F) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			event := fmt.Appendf(nil, `{"type":"ADDED","object":{"metadata":%s}}`, metadata)
+			event := fmt.Appendf(nil, `{"type":"ADDED","workspace":"w","resource":"r","version":"v","kind":"K","namespaced":true,`+
+				`"fields":{"a":"b"},"object":{"kind":"other","metadata":%s}}`, metadata)
 			var d eventDecoder
 			var whole wireEvent
 			if d.read(event) != nil || decode(event, &whole) != nil ||
 				!reflect.DeepEqual(d.wireEvent, whole) || len(whole.Object.Owners) != 1 {
 				t.Fatalf("%s\nreads as %+v\nwant %+v", event, d.wireEvent, whole)
+			}
+			for _, filled := range []reflect.Value{reflect.ValueOf(whole), reflect.ValueOf(whole.Object.Meta)} {
+				for field, v := range filled.Fields() {
+					if v.IsZero() && text != "" && uid != "" {
+						t.Fatalf("the test leaves %s empty", field.Name)
+					}
+				}
 			}
 			if value = nil; json.Unmarshal(metadata, &value) != nil {
 				t.Fatalf("%s is no JSON", metadata)

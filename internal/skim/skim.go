@@ -2,6 +2,7 @@
 package skim
 
 import (
+	"bytes"
 	"cmp"
 	"math/bits"
 	"unicode/utf8"
@@ -102,4 +103,30 @@ func Container[T Text](text T) int {
 		}
 	}
 	return 0
+}
+
+// Members calls visit with the name and the value of each member of an object that has no space between its tokens. The name
+// is as it is written between its quotes. It reports whether text was such an object, and visit agreed to every member.
+func Members(text []byte, visit func(name, value []byte) bool) bool {
+	if string(text) == "{}" {
+		return true
+	}
+	for before := byte('{'); len(text) > 0 && text[0] == before; before = ',' {
+		colon := 1 + String(text[1:])
+		if colon == 1 || colon == len(text) || text[colon] != ':' {
+			return false
+		}
+		rest := text[colon+1:]
+		n := cmp.Or(String(rest), Container(rest))
+		if n == 0 {
+			n = bytes.IndexAny(rest, `,}"{[ `)
+		}
+		if n <= 0 || !visit(text[2:colon-1], rest[:n]) {
+			return false
+		}
+		if text = rest[n:]; string(text) == "}" {
+			return true
+		}
+	}
+	return false
 }

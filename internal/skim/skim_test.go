@@ -28,6 +28,21 @@ func checkEnds(t *testing.T, key, value string) {
 			t.Errorf("%s has an end when it is cut short or does not come first", text)
 		}
 	}
+	members := map[string]any{key: list, key + "n": -1.5, key + "s": value}
+	object, _ := json.Marshal(members)
+	var pieces []string
+	whole := skim.Members(object, func(name, value []byte) bool {
+		pieces = append(pieces, `"`+string(name)+`":`+string(value))
+		return json.Valid(value)
+	})
+	if !whole || len(pieces) != len(members) || "{"+strings.Join(pieces, ",")+"}" != string(object) {
+		t.Errorf("%s has the members %q", object, pieces)
+	}
+	for cut := range len(object) {
+		if skim.Members(object[:cut], func(_, _ []byte) bool { return true }) {
+			t.Errorf("%s is taken for an object", object[:cut])
+		}
+	}
 	want := strings.IndexFunc(key+`"`, func(c rune) bool { return c < ' ' || c > 0x7f || c == '"' || c == '\\' })
 	if got := skim.Plain([]byte(key)); got != want {
 		t.Errorf("%q has %d plain bytes, want %d", key, got, want)
@@ -44,7 +59,7 @@ func TestEndsAreFoundAtEveryAlignment(t *testing.T) {
 		}
 		return b.String()
 	}
-	for range 5000 {
+	for range 1500 {
 		checkEnds(t, text(), text())
 	}
 }

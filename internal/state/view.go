@@ -4,6 +4,7 @@ import (
 	"iter"
 	"sort"
 	"sync"
+	"unique"
 
 	"github.com/tidwall/btree"
 
@@ -214,7 +215,7 @@ func (b *builder) emptied() *builder {
 	return next
 }
 
-// set makes obj the live version of a key, or removes the key if obj is nil, and returns what was there.
+// set makes obj the live version of a key, or removes the key if obj is nil, and returns what was there. No one else has obj yet.
 func (b *builder) set(key storage.Key, obj *Object) *Object {
 	objects := b.objects[key.Scope]
 	if objects == nil {
@@ -226,6 +227,8 @@ func (b *builder) set(key storage.Key, obj *Object) *Object {
 	if obj == nil {
 		old, _ = objects.Delete(&Object{Namespace: key.Namespace, Name: key.Name})
 	} else {
+		// Searches and lists read the namespace of each object, which is quick if most have the same bytes for it.
+		obj.Namespace = unique.Make(obj.Namespace).Value()
 		old, _ = objects.Set(obj)
 	}
 	b.reindex(key, old, obj)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,12 +30,19 @@ func AppendMessage(dst []byte, value Message) ([]byte, error) {
 	return dst, err
 }
 
+// unwrapped has room for the copy of its message that an envelope makes. A decoded object shares nothing with that.
+var unwrapped = sync.Pool{New: func() any { return new([usualMessage]byte) }}
+
+const usualMessage = 16 << 10
+
 func decodeProtobuf(data []byte, into runtime.Object) error {
 	data, ok := bytes.CutPrefix(data, []byte(protobufMagic))
 	if !ok {
 		return errors.New(`the body is labelled protobuf but does not start with "k8s\x00"; check its Content-Type`)
 	}
-	var envelope runtime.Unknown
+	room := unwrapped.Get().(*[usualMessage]byte)
+	defer unwrapped.Put(room)
+	envelope := runtime.Unknown{Raw: room[:0]}
 	err := envelope.Unmarshal(data)
 	if err == nil {
 		err = into.(Message).Unmarshal(envelope.Raw)

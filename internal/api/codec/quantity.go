@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -31,10 +32,10 @@ func (in Input) CheckQuantities(like runtime.Object) error {
 		}
 		copy(spoilt[at:], with)
 	}
-	if in.Binary {
-		spoilProtobuf(in.Data, spoil)
-	} else {
+	if !in.Binary {
 		spoilJSON(in.Data, spoil)
+	} else if hasQuantities(reflect.TypeOf(like)) {
+		spoilProtobuf(in.Data, spoil)
 	}
 	if spoilt == nil {
 		return nil
@@ -45,6 +46,37 @@ func (in Input) CheckQuantities(like runtime.Object) error {
 			maxQuantityDigits, maxExponentDigits)
 	}
 	return nil
+}
+
+// quantityHolders only remembers: the answer follows from the type alone.
+var quantityHolders sync.Map
+
+// hasQuantities reports whether a value of a type can hold one.
+func hasQuantities(t reflect.Type) bool {
+	known, ok := quantityHolders.Load(t)
+	if !ok {
+		known = reachesQuantity(t, map[reflect.Type]bool{})
+		quantityHolders.Store(t, known)
+	}
+	return known.(bool)
+}
+
+func reachesQuantity(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if seen[t] {
+		return false
+	}
+	switch seen[t] = true; t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return reachesQuantity(t.Elem(), seen)
+	case reflect.Struct:
+		found := t == reflect.TypeFor[resource.Quantity]()
+		for i := 0; !found && i < t.NumField(); i++ {
+			found = reachesQuantity(t.Field(i).Type, seen)
+		}
+		return found
+	default:
+		return false
+	}
 }
 
 // hasExtreme reports whether a JSON value holds an extreme number, bare or as a string.

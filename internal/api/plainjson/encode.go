@@ -157,13 +157,24 @@ func (w *writer) pointer(target *plan, v reflect.Value) {
 // JavaScript takes these for the ends of lines, so encoding/json escapes them.
 const lineSeparator, paragraphSeparator = "\u2028", "\u2029"
 
+// text itself writes what a file or a command line usually has: ASCII, with line ends and quotes.
 func (w *writer) text(text string) {
-	if skim.Plain(text) == len(text) {
-		w.out = append(append(append(w.out, '"'), text...), '"')
-		return
+	start := len(w.out)
+	w.out = append(w.out, '"')
+	for rest := text; ; {
+		n := skim.Plain(rest)
+		if w.out = append(w.out, rest[:n]...); n == len(rest) {
+			w.out = append(w.out, '"')
+			return
+		}
+		escape := strings.IndexByte("\n\"\\\t", rest[n])
+		if escape < 0 {
+			break
+		}
+		w.out, rest = append(w.out, '\\', `n"\t`[escape]), rest[n+1:]
 	}
 	var err error
-	w.out, err = jsontext.AppendQuote(w.out, text)
+	w.out, err = jsontext.AppendQuote(w.out[:start], text)
 	w.failed = w.failed || err != nil || strings.Contains(text, lineSeparator) || strings.Contains(text, paragraphSeparator)
 }
 

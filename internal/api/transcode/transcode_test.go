@@ -97,6 +97,25 @@ func filler(seed int64) *randfill.Filler {
 	)
 }
 
+// Package codec reads each body through room that the next one uses again.
+func TestNoKindSharesBytesWithTheMessageThatItWasReadFrom(t *testing.T) {
+	for _, k := range kinds.All(kinds.Options{}) {
+		for seed := int64(0); seed < 3 && !k.JSONOnly; seed++ {
+			sent, got := k.New(), k.New().(codec.Message)
+			filler(seed).Fill(sent)
+			message, err := codec.AppendMessage(nil, sent.(codec.Message))
+			if err != nil || got.Unmarshal(message) != nil {
+				t.Fatalf("%s cannot be sent: %v", k.Kind, err)
+			}
+			before, _ := codec.AppendMessage(nil, got)
+			clear(message)
+			if after, _ := codec.AppendMessage(nil, got); !bytes.Equal(before, after) {
+				t.Errorf("a %s changes with its message", k.Kind)
+			}
+		}
+	}
+}
+
 func TestEveryKindTranscodesAsItsGeneratedCodeMarshals(t *testing.T) {
 	metadata := planFor(t, &metav1.PartialObjectMetadata{})
 	for _, k := range kinds.All(kinds.Options{}) {

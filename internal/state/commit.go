@@ -18,6 +18,14 @@ const (
 	batchBytes = 4 << 20
 )
 
+const (
+	// gatherTime is how far apart flushes are kept while requests wait for a core. A flush costs about as much as a write,
+	// whatever its size, and a quick disk would have one for every few of them.
+	gatherTime = 4 * time.Millisecond
+	// leastCompany is how many writers a batch must have had for the next to wait. With fewer, it would wait for no one.
+	leastCompany = 3
+)
+
 // queue holds the transactions that wait for the committer.
 type queue struct {
 	mu      sync.Mutex
@@ -92,12 +100,14 @@ func (s *Store) commit(ctx context.Context) {
 	defer s.queue.close()
 	trouble := complaint{logger: s.logger, what: "write to the store"}
 	var written growth
+	var gatherUntil time.Time
 	for {
 		select {
 		case <-s.queue.filled:
 		case <-ctx.Done():
 			return
 		}
+		s.gather(gatherUntil)
 		// Requests that are ready to run get to join this batch. With none, the yield returns at once.
 		runtime.Gosched()
 		batch, bytes := s.queue.take()
@@ -105,6 +115,9 @@ func (s *Store) commit(ctx context.Context) {
 			continue
 		}
 		sent, began := false, time.Now()
+		if len(batch) >= leastCompany {
+			gatherUntil = began.Add(gatherTime)
+		}
 		err := s.bound(ctx, callLimit, func(ctx context.Context) error {
 			sent = true
 			return s.flush(ctx, batch)
@@ -122,6 +135,23 @@ func (s *Store) commit(ctx context.Context) {
 			s.options.Observer.Committed(len(batch), time.Since(began), err)
 		}
 		s.noteGrowth(&written, len(batch), bytes)
+	}
+}
+
+// gather lets the queue grow, for as long as the cores have other work and there is time.
+func (s *Store) gather(until time.Time) {
+	left, contended := time.Until(until), s.options.Contended
+	if left <= 0 || contended == nil || !contended() {
+		return
+	}
+	due := time.NewTimer(left)
+	defer due.Stop()
+	for contended() {
+		select {
+		case <-s.queue.filled:
+		case <-due.C:
+			return
+		}
 	}
 }
 

@@ -5,8 +5,8 @@
 //
 //  1. Update runs the caller's function against the current view. It yields a transaction that is
 //     conditional on the versions that it replaces, and joins the queue.
-//  2. The committer appends all that queued during its last flush as one batch. There is no timer: a lone
-//     writer is flushed at once, and under load the batches grow by themselves.
+//  2. The committer appends all that queued during its last flush as one batch. A lone writer is
+//     flushed at once, and under load the batches grow by themselves. It waits for more only while the cores are full.
 //  3. The follower reads the log and publishes the next view together with its events. Nothing else makes
 //     a change visible, so nothing is visible before it is durable, whoever wrote it.
 //  4. The committer answers the batch's writers once the view has their changes.
@@ -38,6 +38,8 @@ type Options struct {
 	Apart map[string]Apart
 	// Observer, if set, is told how the stores fare.
 	Observer Observer
+	// Contended, if set, reports whether requests are waiting for a core. It must be quick.
+	Contended func() bool
 }
 
 // Observer is called by the committer and the follower, and must be quick.

@@ -23,6 +23,7 @@ import (
 	"math"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,6 +62,8 @@ type Gate struct {
 	rules   sync.Map
 	events  *schema
 	holdOff func(context.Context, time.Duration)
+	// contended is what the scheduler's backlog was when the lock was last given up.
+	contended atomic.Bool
 
 	mu        sync.Mutex
 	scheduler *scheduler
@@ -90,6 +93,9 @@ func (g *Gate) Busy() float64 {
 	return g.scheduler.busy(time.Since(g.epoch))
 }
 
+// Contended reports whether requests are waiting for a seat.
+func (g *Gate) Contended() bool { return g.contended.Load() }
+
 // Close stops the timer, once there are no more requests.
 func (g *Gate) Close() error {
 	g.mu.Lock()
@@ -112,6 +118,7 @@ func (g *Gate) unlock(now instant) {
 		g.sweepAt = now + sweepPeriod
 	}
 	again := min(g.scheduler.dispatch(now), g.sweepAt)
+	g.contended.Store(len(g.scheduler.root.backlog) > 0)
 	if again >= g.alarm {
 		return
 	}

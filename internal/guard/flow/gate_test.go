@@ -158,6 +158,41 @@ func TestAWaitEndsWithATurnATimeOutOrItsClient(t *testing.T) {
 	})
 }
 
+func TestOnlyAWaitForASeatIsContention(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, cluster := NewGate(1), narrow()
+		defer gate.Close()
+		leave := make(chan struct{})
+		arrive := func(request string, count int) bool {
+			for range count {
+				go func() {
+					ticket := new(Ticket)
+					if err := gate.Admit(t.Context(), ticket, 0, cluster, asking(request), http.Header{}); err != nil {
+						t.Error(err)
+					}
+					<-leave
+					ticket.Done()
+				}()
+				synctest.Wait()
+			}
+			return gate.Contended()
+		}
+		if arrive("mia get /api", 2) {
+			t.Error("a wait for room in a level counts")
+		}
+		if arrive("noa get /api", lightRequests+1) {
+			t.Error("requests that all run count")
+		}
+		if !arrive("noa get /api", 1) {
+			t.Error("a wait for the one seat does not count")
+		}
+		close(leave)
+		if synctest.Wait(); gate.Contended() {
+			t.Error("an empty gate is contended")
+		}
+	})
+}
+
 func gather(t *testing.T, gate *Gate) map[string]float64 {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(gate)

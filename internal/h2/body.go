@@ -111,6 +111,17 @@ func (s *stream) discardBody(err error) {
 // body is a request's Body. It may be read and closed while the answer is being written.
 type body struct{ stream *stream }
 
+// Arrived reports whether a request's body is one of this package's, and can be read to its end without waiting.
+func Arrived(r *http.Request) bool {
+	b, ours := r.Body.(body)
+	if !ours {
+		return false
+	}
+	b.stream.conn.mu.Lock()
+	defer b.stream.conn.mu.Unlock()
+	return b.stream.bodyErr != nil
+}
+
 func (b body) Read(into []byte) (int, error) {
 	s, c := b.stream, b.stream.conn
 	c.mu.Lock()

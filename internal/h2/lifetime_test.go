@@ -178,6 +178,25 @@ func TestBothBodiesFlowAtOnce(t *testing.T) {
 	})
 }
 
+func TestABodyHasArrivedOnceItHasEnded(t *testing.T) {
+	requests := make(chan *http.Request, 1)
+	scene(t, func(_ http.ResponseWriter, r *http.Request) {
+		requests <- r
+		<-r.Context().Done()
+	}, func(t *testing.T, p *peer) {
+		p.post(1, "/", "content-length", "9")
+		r := <-requests
+		p.upload(1, 9)
+		if p.want(); Arrived(r) {
+			t.Error("it has arrived before its end")
+		}
+		p.do(p.WriteData(1, true, nil))
+		if p.want(); !Arrived(r) {
+			t.Error("it has not arrived at its end")
+		}
+	})
+}
+
 func TestShutdownAnswersWhatItHasTakenAndNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, routes)

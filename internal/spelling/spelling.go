@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Label is content.IsDNS1123Label.
@@ -39,6 +40,15 @@ func LabelValue(value string) []string {
 		return nil
 	}
 	return content.IsLabelValue(value)
+}
+
+// PortName is validation.IsValidPortName.
+func PortName(value string) []string {
+	const longest = 15
+	if len(value) <= longest && plainWord(value) && value[0] >= 'a' && !strings.Contains(value, "--") {
+		return nil
+	}
+	return validation.IsValidPortName(value)
 }
 
 func lowerOrDigit(c byte) bool { return 'a' <= c && c <= 'z' || '0' <= c && c <= '9' }

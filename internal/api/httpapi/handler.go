@@ -31,6 +31,7 @@ import (
 	"github.com/keelson-io/keelson/internal/guard/audit"
 	"github.com/keelson-io/keelson/internal/guard/authn"
 	"github.com/keelson-io/keelson/internal/guard/flow"
+	"github.com/keelson-io/keelson/internal/h2"
 	"github.com/keelson-io/keelson/internal/recent"
 	"github.com/keelson-io/keelson/internal/tenantlog"
 	"github.com/keelson-io/keelson/kind"
@@ -192,7 +193,7 @@ func (h *Handler) serve(x *exchange) error {
 
 	ctx := x.r.Context()
 	if x.r.Method != http.MethodGet {
-		if err := x.aside(func() (err error) { x.request.Body, err = readBody(x); return err }); err != nil {
+		if err := x.takeBody(); err != nil {
 			return err
 		}
 		var cancel context.CancelFunc
@@ -242,6 +243,18 @@ func (h *Handler) prepare(x *exchange, who user.Info) error {
 	format.Include = metav1.IncludeObjectPolicy(x.query.Get("includeObject"))
 	x.renderer.Format, x.renderer.Endpoint, x.request.MetadataOnly = format, endpoint, format.MetadataOnly()
 	return format.Check(x.Verb == "list" || x.Verb == "deletecollection")
+}
+
+// takeBody gives up the request's seat only if it may have to wait.
+func (x *exchange) takeBody() error {
+	read := func() (err error) {
+		x.request.Body, err = readBody(x)
+		return err
+	}
+	if h2.Arrived(x.r) {
+		return read()
+	}
+	return x.aside(read)
 }
 
 func readBody(x *exchange) ([]byte, error) {

@@ -46,7 +46,7 @@ func (w *walk) set(write func()) fieldSet {
 	return fieldSet(w.out)
 }
 
-// member completes the member whose key was written from start on, or takes the key back.
+// member completes the member whose key was written from start on, or takes the key back. A new leaf needs no value.
 func (w *walk) member(start int, s *shape, before, after reflect.Value) {
 	owned := !before.IsValid()
 	if s.form == leaf {
@@ -104,22 +104,31 @@ func (w *walk) record(s *shape, before, after reflect.Value) {
 }
 
 func (w *walk) dictionary(s *shape, before, after reflect.Value) {
-	var names []reflect.Value
-	if after.IsValid() {
-		names = after.MapKeys()
-	}
-	slices.SortFunc(names, compareScalars)
 	unmatched := length(before)
+	if length(after) == 0 {
+		w.sawRemoval = w.sawRemoval || unmatched > 0
+		return
+	}
+	// Reflection would allocate for every key and value that it hands out.
+	key, names := reflect.New(after.Type().Key()).Elem(), make([]string, 0, 16)
+	for members := after.MapRange(); members.Next(); {
+		key.SetIterKey(members)
+		names = append(names, key.String())
+	}
+	slices.Sort(names)
 	for _, name := range names {
-		var old reflect.Value
-		if unmatched > 0 {
-			if old = before.MapIndex(name); old.IsValid() {
+		var old, current reflect.Value
+		if key.SetString(name); unmatched > 0 {
+			if old = before.MapIndex(key); old.IsValid() {
 				unmatched--
 			}
 		}
+		if old.IsValid() || s.item.form != leaf {
+			current = after.MapIndex(key)
+		}
 		start := len(w.out)
-		w.anyName(name.String())
-		w.member(start, s.item, old, after.MapIndex(name))
+		w.anyName(name)
+		w.member(start, s.item, old, current)
 	}
 	w.sawRemoval = w.sawRemoval || unmatched > 0
 }

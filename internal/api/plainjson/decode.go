@@ -58,7 +58,7 @@ func (r *reader) value(p *plan, v reflect.Value) {
 		r.value(p.elem, v.Elem())
 	case slice:
 		r.slice(p.elem, v)
-	case dictionary:
+	case dictionary, resources:
 		r.dictionary(p.elem, v)
 	case record:
 		r.record(p.layout(), v)

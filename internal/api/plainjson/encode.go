@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -126,6 +128,8 @@ func (w *writer) value(p *plan, v reflect.Value) {
 		writeMap(w, *addressOf[*map[string]string](v), w.text)
 	case anyMap:
 		writeMap(w, *addressOf[*map[string]any](v), w.tree)
+	case resources:
+		writeMap(w, *addressOf[*corev1.ResourceList](v), func(amount resource.Quantity) { w.text(amount.String()) })
 	case seconds:
 		w.time(addressOf[*metav1.Time](v).Time, time.RFC3339)
 	case microseconds:
@@ -237,17 +241,17 @@ func (w *writer) name(name string) {
 	w.out = append(w.out, ':')
 }
 
-func writeMap[T any](w *writer, members map[string]T, value func(T)) {
+func writeMap[Name ~string, T any](w *writer, members map[Name]T, value func(T)) {
 	if !w.enter('{', members == nil) {
 		return
 	}
-	names := make([]string, 0, 16)
+	names := make([]Name, 0, 16)
 	for name := range members {
 		names = append(names, name)
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		w.name(name)
+		w.name(string(name))
 		value(members[name])
 		w.comma()
 	}

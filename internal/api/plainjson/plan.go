@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -55,6 +56,7 @@ const (
 	// The rest are common enough to be known by name.
 	textMap
 	anyMap
+	resources
 	seconds
 	microseconds
 	intOrString
@@ -119,7 +121,7 @@ func planWithin(t reflect.Type, depth int) *plan {
 	}
 	p := &plan{form: formOf(t)}
 	switch p.form {
-	case pointer, slice, dictionary:
+	case pointer, slice, dictionary, resources:
 		p.elem = planWithin(t.Elem(), depth+1)
 	case record:
 		p.layout = sync.OnceValue(func() *layout { return layoutOf(t) })
@@ -135,6 +137,8 @@ func formOf(t reflect.Type) form {
 		return textMap
 	case reflect.TypeFor[map[string]any]():
 		return anyMap
+	case reflect.TypeFor[corev1.ResourceList]():
+		return resources
 	case reflect.TypeFor[metav1.Time]():
 		return seconds
 	case reflect.TypeFor[metav1.MicroTime]():

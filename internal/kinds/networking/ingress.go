@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -133,7 +134,7 @@ func checkServicePort(backend check.At, port v1.ServiceBackendPort) {
 	case port.Name != "" && port.Number != 0:
 		backend.Invalid("", "the service's port may have a name or a number, not both")
 	case port.Name != "":
-		backend.Field("service", "port", "name").Is(port.Name, validation.IsValidPortName)
+		backend.Field("service", "port", "name").Is(port.Name, spelling.PortName)
 	case port.Number != 0:
 		backend.Field("service", "port", "number").PortNumber(port.Number)
 	default:

@@ -16,6 +16,7 @@ import (
 	netutils "k8s.io/utils/net"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 	"github.com/keelson-io/keelson/kind"
 )
 
@@ -88,7 +89,7 @@ func checkPort(at check.At, p v1.NetworkPolicyPort) {
 	if numbered {
 		at.Field("port").PortNumber(p.Port.IntVal)
 	} else if p.Port != nil {
-		at.Field("port").Is(p.Port.StrVal, validation.IsValidPortName)
+		at.Field("port").Is(p.Port.StrVal, spelling.PortName)
 	}
 	switch {
 	case p.EndPort == nil:

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
 	"github.com/keelson-io/keelson/internal/spelling"
@@ -125,7 +124,7 @@ func checkPorts(container check.At, ports []corev1.ContainerPort) {
 	names := check.Unique[string]{}
 	for i, port := range ports {
 		at := container.Field("ports").Index(i)
-		if name := at.Field("name"); port.Name != "" && at.Passes(func() { name.Is(port.Name, validation.IsValidPortName) }) {
+		if name := at.Field("name"); port.Name != "" && at.Passes(func() { name.Is(port.Name, spelling.PortName) }) {
 			names.Check(name, port.Name)
 		}
 		if number := at.Field("containerPort"); number.Present(port.ContainerPort != 0) {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 // namedProbe is one of a container's probe fields; the probe may be nil.
@@ -115,5 +116,5 @@ func checkPort(at check.At, port intstr.IntOrString) {
 		at.PortNumber(port.IntVal)
 		return
 	}
-	at.Is(port.StrVal, validation.IsValidPortName)
+	at.Is(port.StrVal, spelling.PortName)
 }

@@ -6,9 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/keelson-io/keelson/internal/kinds/check"
+	"github.com/keelson-io/keelson/internal/spelling"
 )
 
 const (
@@ -74,7 +74,7 @@ func checkServicePorts(at check.At, spec *corev1.ServiceSpec) {
 			names.Check(at.Field("name"), port.Name)
 		}
 		if port.TargetPort.Type == intstr.String {
-			at.Field("targetPort").Is(port.TargetPort.StrVal, validation.IsValidPortName)
+			at.Field("targetPort").Is(port.TargetPort.StrVal, spelling.PortName)
 		} else {
 			at.Field("targetPort").PortNumber(port.TargetPort.IntVal)
 		}

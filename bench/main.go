@@ -91,7 +91,7 @@ func parseFlags(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.rate, "rate", 40, "those writes per second")
 	flags.IntVar(&o.crowd, "crowd", 2000, "how many watchers connect at once in a flood; a tenth of them watch the large object")
 	flags.DurationVar(&o.floodTime, "flood-time", 10*time.Second, "how long each flood lasts")
-	flags.DurationVar(&o.rest, "rest", 2*time.Second, "how long a new server rests before its idle memory is read")
+	flags.DurationVar(&o.rest, "rest", 2*time.Second, "how long a new server rests before its idle memory is read; with 0 it does not wait for a steady disk either")
 	flags.IntVar(&o.nodes, "nodes", 0, "measure only Keelson with so many simulated nodes, in two storms, with and without pacing")
 	flags.IntVar(&o.podsPerNode, "pods-per-node", 10, "how many Pods each of those nodes runs")
 	flags.DurationVar(&o.nodeRest, "node-rest", 20*time.Second, "over how long the cost of those nodes at rest is measured")
@@ -174,6 +174,9 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 	for round := range o.rounds {
 		for _, t := range slices.DeleteFunc(trials(o.encodings), func(t trial) bool { return !t.chosen(o) }) {
 			for _, side := range sides {
+				if err := o.awaitDisk(ctx, progress); err != nil {
+					return fmt.Errorf("try the disk: %w", err)
+				}
 				began := time.Now()
 				if err := t.run(ctx, o, side, all); err != nil {
 					return fmt.Errorf("%s, %s: %w", side, t.name, err)

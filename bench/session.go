@@ -39,11 +39,11 @@ type session struct {
 
 // runSession starts a server, lets it rest, and hands it to use with a client.
 func runSession(ctx context.Context, o *options, side, encodingName string, all *results, use func(*session) error) error {
-	// It stays until the run ends. Seconds after a large file is deleted, a disk that discards can stall the next server's syncs.
 	dir, err := os.MkdirTemp(o.dir, side)
 	if err != nil {
 		return err
 	}
+	defer os.RemoveAll(dir)
 	s := &session{options: o, side: side, results: all}
 	if side == keelsonSide {
 		s.server, err = launch.Keelson(ctx, o.keelson, dir)

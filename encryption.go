@@ -68,7 +68,7 @@ func (s *Server) runStore(ctx context.Context, config Config, log storage.Log, a
 	if err != nil {
 		return nil, err
 	}
-	options.Observer, options.Contended, options.Apart = s.figures, s.gate.Contended, apart
+	options.Observer, options.Apart = s.figures, apart
 	store, err := state.Open(ctx, log, config.Logger, options)
 	if err == nil {
 		s.life.run(store.Run)

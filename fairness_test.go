@@ -146,7 +146,7 @@ func TestAWaitingWebhookFillsOnlyItsCallersFlow(t *testing.T) {
 	writers.Wait()
 }
 
-func TestSlowReadersAndOpenWatchesHoldNoSeat(t *testing.T) {
+func TestSlowClientsAndOpenWatchesHoldNoSeat(t *testing.T) {
 	t.Parallel()
 	s := startLimited(t, keelson.Config{}).letEveryoneIn()
 	for i := range 8 {
@@ -160,8 +160,20 @@ func TestSlowReadersAndOpenWatchesHoldNoSeat(t *testing.T) {
 		}
 		defer answer.Body.Close()
 	}
-	s.until("all four wait for their client", func() bool {
-		return s.flowOf("mia", false).UnderWay == 4 && strings.Contains(string(s.Must(200, "GET", "/metrics", "").Body),
+	unsent, _ := io.Pipe()
+	upload, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL()+s.maps("default"), unsent)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unsent.Close()
+	upload.Header.Set("Impersonate-User", "mia")
+	go func() {
+		if answer, err := s.Client.Do(upload); err == nil {
+			_ = answer.Body.Close()
+		}
+	}()
+	s.until("all five wait for their client", func() bool {
+		return s.flowOf("mia", false).UnderWay == 5 && strings.Contains(string(s.Must(200, "GET", "/metrics", "").Body),
 			`current_executing_seats{flow_schema="global-default",priority_level="global-default"} 0`)
 	})
 

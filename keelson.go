@@ -50,7 +50,6 @@ type Server struct {
 	admin          atomic.Pointer[pki.Credentials]
 	life           *lifetime
 	figures        *metrics.Figures
-	gate           *flow.Gate
 	// issuing is held to replace admin.
 	issuing sync.Mutex
 	// presented is the serving certificate in PEM, if the Config gave one.
@@ -133,8 +132,6 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 
-	s.gate = flow.NewGate(runtime.GOMAXPROCS(0))
-	s.life.onStop(s.gate.Close)
 	store, err := s.openStore(ctx, config)
 	if err != nil {
 		return err
@@ -182,9 +179,11 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	})
 
 	handler := httpapi.New(service, authenticator, config.Logger)
-	handler.Limit(s.gate)
+	gate := flow.NewGate(runtime.GOMAXPROCS(0))
+	s.life.onStop(gate.Close)
+	handler.Limit(gate)
 	handler.Collect(keeper)
-	handler.Handle(usagePaths(service, keeper, s.gate)...)
+	handler.Handle(usagePaths(service, keeper, gate)...)
 	aggregated := aggregate.New(served, config.Kinds, webhooks, authority)
 	s.life.onStop(aggregated.Close)
 	handler.Aggregate(aggregated)
@@ -195,7 +194,7 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	handler.Handle((&keyRoutes{s, authority, serving}).paths()...)
 	if fleet.Config, err = config.Nodes.configure(nodes.Config{
 		Service: service, Authority: authority, ClientCAs: authenticator.ClientCAs, Dialer: webhooks.Dialer,
-		Address: cluster.Address, Busy: s.gate.Busy, Logger: config.Logger,
+		Address: cluster.Address, Busy: gate.Busy, Logger: config.Logger,
 	}); err != nil {
 		return err
 	}

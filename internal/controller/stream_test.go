@@ -12,6 +12,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/keelson-io/keelson/internal/skim"
 )
 
 func line(what EventType, version, more string) string {
@@ -73,6 +75,9 @@ func FuzzSkippingManagedFieldsLosesNothing(f *testing.F) {
 			if d.read(event) != nil || decode(event, &whole) != nil ||
 				!reflect.DeepEqual(d.wireEvent, whole) || len(whole.Object.Owners) != 1 {
 				t.Fatalf("%s\nreads as %+v\nwant %+v", event, d.wireEvent, whole)
+			}
+			if !skim.Members(event, new(wireEvent).take) {
+				t.Fatalf("the shortcut declines %s", event)
 			}
 			for _, filled := range []reflect.Value{reflect.ValueOf(whole), reflect.ValueOf(whole.Object.Meta)} {
 				for field, v := range filled.Fields() {

@@ -19,7 +19,7 @@ const (
 )
 
 const (
-	// gatherTime is how far apart flushes are kept while requests wait for a core. A flush costs about as much as a write,
+	// gatherTime is how far apart flushes are kept for patient writers. A flush costs about as much as a write,
 	// whatever its size, and a quick disk would have one for every few of them.
 	gatherTime = 4 * time.Millisecond
 	// leastCompany is how many writers a batch must have had for the next to wait. With fewer, it would wait for no one.
@@ -31,7 +31,8 @@ type queue struct {
 	mu      sync.Mutex
 	waiting []*submission
 	closed  bool
-	filled  chan struct{}
+	// filled has a signal if someone may be waiting, and urgent if one of them is not patient.
+	filled, urgent chan struct{}
 	// flushing is held from a batch's append until the view has it.
 	flushing sync.Mutex
 }
@@ -48,7 +49,7 @@ func errStopped() error { return fmt.Errorf("%w: the server is shutting down", s
 
 // submit has a transaction committed, and returns once the view shows the outcome: the transaction's
 // changes, or after a conflict the change that caused it.
-func (s *Store) submit(ctx context.Context, txn storage.Txn, reservation Reservation) ([]int64, error) {
+func (s *Store) submit(ctx context.Context, txn storage.Txn, reservation Reservation, patient bool) ([]int64, error) {
 	_, step := span.Start(ctx, "commit")
 	defer step.End()
 	sub := &submission{txn: txn, reservation: reservation, done: make(chan struct{})}
@@ -59,7 +60,9 @@ func (s *Store) submit(ctx context.Context, txn storage.Txn, reservation Reserva
 		answer([]*submission{sub}, errStopped())
 		return nil, sub.result.Err
 	}
-	q.waiting = append(q.waiting, sub)
+	if q.waiting = append(q.waiting, sub); !patient {
+		notify(q.urgent)
+	}
 	q.mu.Unlock()
 	notify(q.filled)
 
@@ -68,6 +71,17 @@ func (s *Store) submit(ctx context.Context, txn storage.Txn, reservation Reserva
 		return sub.result.Revisions, sub.result.Err
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+}
+
+// gather lets the queue grow until a time, or until it has a writer that is not patient.
+func (q *queue) gather(ctx context.Context, until time.Time) {
+	if left := time.Until(until); left > 0 && len(q.urgent) == 0 {
+		select {
+		case <-q.urgent:
+		case <-time.After(left):
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -82,8 +96,13 @@ func (q *queue) take() (batch []*submission, bytes int64) {
 		}
 	}
 	batch, q.waiting = q.waiting[:n], append([]*submission(nil), q.waiting[n:]...)
+	select {
+	case <-q.urgent:
+	default:
+	}
 	if len(q.waiting) > 0 {
 		notify(q.filled)
+		notify(q.urgent)
 	}
 	return batch, bytes
 }
@@ -107,7 +126,9 @@ func (s *Store) commit(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s.gather(gatherUntil)
+		if s.queue.gather(ctx, gatherUntil); ctx.Err() != nil {
+			return
+		}
 		// Requests that are ready to run get to join this batch. With none, the yield returns at once.
 		runtime.Gosched()
 		batch, bytes := s.queue.take()
@@ -135,23 +156,6 @@ func (s *Store) commit(ctx context.Context) {
 			s.options.Observer.Committed(len(batch), time.Since(began), err)
 		}
 		s.noteGrowth(&written, len(batch), bytes)
-	}
-}
-
-// gather lets the queue grow, for as long as the cores have other work and there is time.
-func (s *Store) gather(until time.Time) {
-	left, contended := time.Until(until), s.options.Contended
-	if left <= 0 || contended == nil || !contended() {
-		return
-	}
-	due := time.NewTimer(left)
-	defer due.Stop()
-	for contended() {
-		select {
-		case <-s.queue.filled:
-		case <-due.C:
-			return
-		}
 	}
 }
 

@@ -2,9 +2,7 @@ package state
 
 import (
 	"slices"
-	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,52 +10,54 @@ import (
 	"github.com/keelson-io/keelson/storage/memory"
 )
 
-func TestAFlushWaitsOnlyBehindACrowdAndWhileTheCoresAreFull(t *testing.T) {
+func TestAFlushWaitsOnlyBehindACrowdAndForPatientWriters(t *testing.T) {
 	const apart = gatherTime / 8
 	for name, c := range map[string]struct {
-		// earlier is the size of the batch before, which was flushed so long ago.
-		earlier int
-		ago     time.Duration
-		// contendedFor is how many of the three writers that follow find others waiting for a core.
-		contendedFor int
-		batches      []int
-		took         time.Duration
+		// The batch before was of the earlier writers, and was flushed so long ago. A writer is the name of its key, in
+		// lower case if it is patient.
+		earlier, writers string
+		ago              time.Duration
+		batches          []int
+		took             time.Duration
 	}{
-		"full cores":             {earlier: leastCompany, contendedFor: 3, batches: []int{3}, took: gatherTime},
-		"free cores":             {earlier: leastCompany, batches: []int{1, 1, 1}, took: 3 * apart},
-		"cores that become free": {earlier: leastCompany, contendedFor: 1, batches: []int{2, 1}, took: 3 * apart},
-		"few writers":            {earlier: leastCompany - 1, contendedFor: 3, batches: []int{1, 1, 1}, took: 3 * apart},
-		"a slow store":           {earlier: leastCompany, ago: gatherTime, contendedFor: 3, batches: []int{1, 1, 1}, took: 3 * apart},
+		"all patient":        {earlier: "XYZ", writers: "abc", batches: []int{3}, took: gatherTime},
+		"none patient":       {earlier: "XYZ", writers: "ABC", batches: []int{1, 1, 1}, took: 3 * apart},
+		"one in a hurry":     {earlier: "XYZ", writers: "aBC", batches: []int{2, 1}, took: 3 * apart},
+		"few before":         {earlier: "XY", writers: "abc", batches: []int{1, 1, 1}, took: 3 * apart},
+		"a slow store":       {earlier: "XYZ", ago: gatherTime, writers: "abc", batches: []int{1, 1, 1}, took: 3 * apart},
+		"a line for one key": {earlier: "XYZ", writers: "abcaaa", batches: []int{3, 1, 1, 1}, took: gatherTime},
 	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				var contended atomic.Bool
-				var writers sync.WaitGroup
-				log := &gatedLog{Log: memory.New(), gate: make(chan error)}
-				s, _ := start(t, log, Options{Contended: contended.Load})
-				write := func(i int) {
-					writers.Go(func() { put(t, s, key("", strconv.Itoa(i)), "v") })
+		synctest.Test(t, func(t *testing.T) {
+			log := &gatedLog{Log: memory.New(), gate: make(chan error)}
+			s, _ := start(t, log, Options{})
+			var writers sync.WaitGroup
+			write := func(names string, pause time.Duration) {
+				for _, name := range names {
+					writers.Go(func() {
+						if _, _, err := s.Update(t.Context(), Author{}, func(txn *Txn) error {
+							txn.Patient = name >= 'a'
+							txn.Put(key("", string(name)), Content{JSON: []byte("v")})
+							return nil
+						}); err != nil {
+							t.Error(err)
+						}
+					})
 					synctest.Wait()
+					time.Sleep(pause)
 				}
-				for i := range 1 + c.earlier {
-					write(i)
-				}
-				log.gate <- nil
-				time.Sleep(c.ago)
-				close(log.gate)
-				writers.Wait()
+			}
+			write("W"+c.earlier, 0)
+			log.gate <- nil
+			time.Sleep(c.ago)
+			close(log.gate)
+			writers.Wait()
 
-				began := time.Now()
-				for i := range 3 {
-					contended.Store(i < c.contendedFor)
-					write(100 + i)
-					time.Sleep(apart)
-				}
-				writers.Wait()
-				if took := time.Since(began); !slices.Equal(log.batches[2:], c.batches) || took != c.took {
-					t.Errorf("batches of %v in %v, want %v in %v", log.batches[2:], took, c.batches, c.took)
-				}
-			})
+			began := time.Now()
+			write(c.writers, apart)
+			writers.Wait()
+			if took := time.Since(began); !slices.Equal(log.batches[2:], c.batches) || took != c.took {
+				t.Errorf("%s: batches of %v in %v, want %v in %v", name, log.batches[2:], took, c.batches, c.took)
+			}
 		})
 	}
 }

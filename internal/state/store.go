@@ -6,7 +6,7 @@
 //  1. Update runs the caller's function against the current view. It yields a transaction that is
 //     conditional on the versions that it replaces, and joins the queue.
 //  2. The committer appends all that queued during its last flush as one batch. A lone writer is
-//     flushed at once, and under load the batches grow by themselves. It waits for more only while the cores are full.
+//     flushed at once, and under load the batches grow by themselves. It waits for more only if all in the queue are patient.
 //  3. The follower reads the log and publishes the next view together with its events. Nothing else makes
 //     a change visible, so nothing is visible before it is durable, whoever wrote it.
 //  4. The committer answers the batch's writers once the view has their changes.
@@ -38,8 +38,6 @@ type Options struct {
 	Apart map[string]Apart
 	// Observer, if set, is told how the stores fare.
 	Observer Observer
-	// Contended, if set, reports whether requests are waiting for a core. It must be quick.
-	Contended func() bool
 }
 
 // Observer is called by the committer and the follower, and must be quick.
@@ -112,7 +110,7 @@ func newStore(log storage.Log, logger *slog.Logger, options Options) *Store {
 		builder: newBuilder(),
 		feed:    newFeed(options.FeedBytes),
 		locks:   keyLocks{held: map[storage.Key]*keyLock{}},
-		queue:   queue{filled: make(chan struct{}, 1)},
+		queue:   queue{filled: make(chan struct{}, 1), urgent: make(chan struct{}, 1)},
 		policy:  newPolicy(log, options),
 		grown:   make(chan struct{}, 1),
 		untidy:  make(chan struct{}, 1),

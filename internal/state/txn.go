@@ -20,6 +20,8 @@ type Author struct{ User, Verb, Subresource string }
 type Txn struct {
 	View *View
 	Now  time.Time
+	// Patient lets the flush wait a moment for other writers.
+	Patient bool
 
 	author Author
 	txn    storage.Txn
@@ -146,6 +148,8 @@ func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) er
 		}
 		// The log's conditions alone keep writes correct. The locks make the writers of a busy key take
 		// turns, so that each needs two attempts and none starves.
+		// Each has a flush of its own, so one that has had to wait for its turn is not patient.
+		patient := t.Patient && t.unlock == nil
 		if t.unlock == nil {
 			var err error
 			if t.unlock, err = s.locks.lock(ctx, t.txn.Changes); err != nil {
@@ -163,7 +167,7 @@ func (s *Store) Update(ctx context.Context, author Author, attempt func(*Txn) er
 		for i := 0; t.yielded && i < len(t.txn.Changes); i++ {
 			t.txn.Changes[i].Recorded = time.Now()
 		}
-		revisions, err := s.submit(ctx, t.txn, reservation)
+		revisions, err := s.submit(ctx, t.txn, reservation, patient)
 		if errors.Is(err, storage.ErrConflict) {
 			continue
 		}

@@ -85,7 +85,8 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		if !r.valid.IsZero() {
 			txn.Backdate(r.scope(), r.valid)
 		}
-		earlier = w.precedent
+		// With a line for the cores, CPU is worth more to those in it than a prompt flush.
+		txn.Patient, earlier = r.Ticket.InCrowd(), w.precedent
 		return err
 	})
 	if err != nil {

@@ -62,7 +62,7 @@ type Gate struct {
 	rules   sync.Map
 	events  *schema
 	holdOff func(context.Context, time.Duration)
-	// contended is what the scheduler's backlog was when the lock was last given up.
+	// contended is whether any request waited for a seat when the lock was last given up.
 	contended atomic.Bool
 
 	mu        sync.Mutex
@@ -92,9 +92,6 @@ func (g *Gate) Busy() float64 {
 	defer g.mu.Unlock()
 	return g.scheduler.busy(time.Since(g.epoch))
 }
-
-// Contended reports whether requests are waiting for a seat.
-func (g *Gate) Contended() bool { return g.contended.Load() }
 
 // Close stops the timer, once there are no more requests.
 func (g *Gate) Close() error {
@@ -261,6 +258,9 @@ func (g *Gate) Deliver(ctx context.Context, workspace int64, user string, bytes 
 }
 
 func (t *Ticket) admitted() bool { return t != nil && t.gate != nil }
+
+// InCrowd reports whether a request that is not waiting has needed a seat, and others wait for one now.
+func (t *Ticket) InCrowd() bool { return t.admitted() && !t.light && t.gate.contended.Load() }
 
 // Pause gives up the request's seat and stops its clock. It comes before anything that the request may wait for.
 func (t *Ticket) Pause() {

@@ -158,15 +158,17 @@ func TestAWaitEndsWithATurnATimeOutOrItsClient(t *testing.T) {
 	})
 }
 
-func TestOnlyAWaitForASeatIsContention(t *testing.T) {
+func TestOnlyASeatedRequestWithOthersBehindItIsInACrowd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, cluster := NewGate(1), narrow()
 		defer gate.Close()
 		leave := make(chan struct{})
-		arrive := func(request string, count int) bool {
+		defer synctest.Wait()
+		defer close(leave)
+		arrive := func(request string, count int) (last *Ticket) {
 			for range count {
+				ticket := new(Ticket)
 				go func() {
-					ticket := new(Ticket)
 					if err := gate.Admit(t.Context(), ticket, 0, cluster, asking(request), http.Header{}); err != nil {
 						t.Error(err)
 					}
@@ -174,21 +176,16 @@ func TestOnlyAWaitForASeatIsContention(t *testing.T) {
 					ticket.Done()
 				}()
 				synctest.Wait()
+				last = ticket
 			}
-			return gate.Contended()
+			return last
 		}
-		if arrive("mia get /api", 2) {
-			t.Error("a wait for room in a level counts")
+		light, seated := arrive("noa get /api", lightRequests), arrive("noa get /api", 1)
+		if arrive("mia get /api", 2); seated.InCrowd() {
+			t.Error("a wait for room in a level makes a crowd")
 		}
-		if arrive("noa get /api", lightRequests+1) {
-			t.Error("requests that all run count")
-		}
-		if !arrive("noa get /api", 1) {
-			t.Error("a wait for the one seat does not count")
-		}
-		close(leave)
-		if synctest.Wait(); gate.Contended() {
-			t.Error("an empty gate is contended")
+		if arrive("noa get /api", 1); !seated.InCrowd() || light.InCrowd() {
+			t.Errorf("in a crowd: the seated request %t, the light one %t", seated.InCrowd(), light.InCrowd())
 		}
 	})
 }

@@ -38,7 +38,7 @@ func checkEnds(t *testing.T, key, value string) {
 	if !whole || len(pieces) != len(members) || "{"+strings.Join(pieces, ",")+"}" != string(object) {
 		t.Errorf("%s has the members %q", object, pieces)
 	}
-	for cut := range len(object) {
+	for cut := range object {
 		if skim.Members(object[:cut], func(_, _ []byte) bool { return true }) {
 			t.Errorf("%s is taken for an object", object[:cut])
 		}

@@ -32,5 +32,6 @@ items:
   spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}
 - apiVersion: coordination.k8s.io/v1beta1
   kind: LeaseCandidate
-  metadata: {name: unserved, namespace: shop}
+  # Some seconds after its start, the reference deletes a candidate that has not been renewed.
+  metadata: {name: unserved, namespace: shop, finalizers: [example.com/keep]}
   spec: {leaseName: none, binaryVersion: 1.34.0, emulationVersion: 1.34.0, strategy: example.com/manual}

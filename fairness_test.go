@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -215,6 +216,54 @@ func TestAllTheWritersOfALimitedUserShareAFlush(t *testing.T) {
 	close(full)
 	if writes.Wait(); batches.Load() > writers/4 || s.used("default", "configmaps").Objects != writers {
 		t.Errorf("the writes took %d flushes", batches.Load())
+	}
+}
+
+func TestWritersOfALargeWatchedObjectDoNotAllGetInWhileTheLogIsSlow(t *testing.T) {
+	t.Parallel()
+	log := &distantLog{Log: memory.New()}
+	s := startLimited(t, keelson.Config{Storage: unshared{log}}).letEveryoneIn()
+	s.Must(201, "POST", s.maps("default"), fmt.Sprintf(`{"metadata":{"name":"m"},"data":{"k":%q}}`, strings.Repeat("x", 900_000)))
+	for range 100 * runtime.GOMAXPROCS(0) {
+		watch, err := s.Open("GET", s.maps("default")+"?watch=true", "", "Accept: application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer watch.Body.Close()
+	}
+	s.Settled()
+	begun, stalled := make(chan struct{}), make(chan struct{})
+	flushing := sync.OnceFunc(func() { close(begun) })
+	defer close(stalled)
+	log.appending.Store(new(func(batch []storage.Txn) {
+		if slices.ContainsFunc(batch, func(txn storage.Txn) bool { return txn.Changes[0].User == "mia" }) {
+			flushing()
+			<-stalled
+		}
+	}))
+	writers := 32 + 2*runtime.GOMAXPROCS(0)
+	for i := range writers {
+		go func() {
+			if answer, err := s.Open("PATCH", s.maps("default")+"/m", fmt.Sprintf(`{"data":{"n":"%d"}}`, i), asMerge, asMia); err == nil {
+				_ = answer.Body.Close()
+			}
+		}()
+		if i == 0 {
+			<-begun
+		}
+	}
+	var last flow.Flow
+	unchanged := 0
+	s.until("the writers have come to rest", func() bool {
+		now := s.flowOf("mia", false)
+		if unchanged++; now.UnderWay != last.UnderWay || now.UnderWay+now.Waiting < writers {
+			unchanged = 0
+		}
+		last = now
+		return unchanged == 5
+	})
+	if last.Waiting == 0 {
+		t.Errorf("all %d are under way, and nothing can hold back their events", writers)
 	}
 }
 

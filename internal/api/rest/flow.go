@@ -15,8 +15,24 @@ func (w *write) standBack() {
 	w.request.Ticket.Pause()
 }
 
+// prepay counts a change to a large object by what that is now, before the flush. Otherwise a flow could line up any number of
+// them during one slow flush, past the gate. It returns the bytes that are paid for.
+func (w *write) prepay() int {
+	const largeBytes = 8 << 10
+	r := w.request
+	if r.Ticket == nil || r.Name == "" || !w.stored || w.call.DryRun {
+		return 0
+	}
+	live := w.View.Get(r.key(r.Name))
+	if live == nil || live.Size() < largeBytes {
+		return 0
+	}
+	r.Ticket.Stored(live.Size(), w.service.Store.Audience(r.scope(), live))
+	return live.Size()
+}
+
 // charge counts a transaction that was stored by the object that it left, or else by the one that it removed.
-func (w *write) charge(stored *state.Object) {
+func (w *write) charge(stored *state.Object, prepaid int) {
 	r := w.request
 	if r.Ticket == nil {
 		return
@@ -25,7 +41,7 @@ func (w *write) charge(stored *state.Object) {
 		stored = w.View.Get(r.key(w.call.Name))
 	}
 	if stored != nil {
-		r.Ticket.Stored(stored.Size(), w.service.Store.Audience(r.scope(), stored))
+		r.Ticket.Stored(max(stored.Size()-prepaid, 0), w.service.Store.Audience(r.scope(), stored))
 	}
 }
 

@@ -55,6 +55,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	var w *write
 	var earlier *precedent
 	var answer Answer
+	var prepaid int
 	earlierWarnings := len(r.Warnings)
 	store := s.storeOf(r)
 	stored, revision, err := store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb, Subresource: r.Endpoint.Subresource}, func(txn *state.Txn) (err error) {
@@ -79,6 +80,9 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		if answer, err = attempt(w); err == nil {
 			err = w.limit()
 		}
+		if err == nil && prepaid == 0 {
+			prepaid = w.prepay()
+		}
 		if dryRun {
 			txn.Discard()
 		}
@@ -93,7 +97,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		return Answer{}, err
 	}
 	if revision != 0 {
-		w.charge(stored)
+		w.charge(stored, prepaid)
 	}
 	if w.stored && stored != nil {
 		answer.Value.(kind.Object).SetResourceVersion(strconv.FormatInt(revision, 10))

@@ -16,6 +16,7 @@ import (
 	"github.com/keelson-io/keelson/internal/testenv"
 )
 
+// A log has stdout and stderr in no certain order, so a script that writes to both joins them first.
 func TestPodsDoWhatTheirSpecsSay(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		cases := map[string]func(*testing.T, *site){
@@ -62,7 +63,7 @@ func inputs(t *testing.T, s *site) {
 		- {name: self, downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}}
 		containers:
 		- name: c
-		  args: ["echo arg=$(BOTH); env; cat /etc/settings/mode /shared/login/deep/pw /self/labels /etc/one.conf /etc/hosts; touch /self/x;
+		  args: ["exec 2>&1; echo arg=$(BOTH); env; cat /etc/settings/mode /shared/login/deep/pw /self/labels /etc/one.conf /etc/hosts; touch /self/x;
 		    cp /var/run/secrets/kubernetes.io/serviceaccount/token /shared; exec sleep 1000"]
 		  resources: {requests: {cpu: 250m}}
 		  envFrom: [{prefix: SET_, configMapRef: {name: settings}}, {secretRef: {name: absent, optional: true}}]
@@ -204,7 +205,7 @@ func confinement(t *testing.T, s *site) {
 		- name: c
 		  env: [{name: NODE, value: %s}, {name: GODEBUG, value: inittrace=1}]
 		  resources: {limits: {memory: 1Gi}}
-		  args: ["echo uid=$(id -u) setuid=$(${NODE%%/*}/bait/id -u) groups=$(id -G). inherited=$OF_THE_AGENT.; ln -s $NODE/node.pem /shared/link;
+		  args: ["exec 2>&1; echo uid=$(id -u) setuid=$(${NODE%%/*}/bait/id -u) groups=$(id -G). inherited=$OF_THE_AGENT.; ln -s $NODE/node.pem /shared/link;
 		    cat $NODE/node.pem /shared/link /shared/../../../../node.pem /proc/1/cwd/../../node.pem /proc/1/root$NODE/node.pem;
 		    ls -l /proc/self/fd; kill -9 1; true"]`, node))
 	s.await(t, "curious", "phase: Succeeded", "limits are not enforced")
@@ -250,7 +251,7 @@ func isolation(t *testing.T, s *site) {
 		containers:
 		- name: c
 		  securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
-		  args: ["id; hostname; touch /tmp/x; cat /proc/self/status /proc/mounts /etc/resolv.conf"]`)
+		  args: ["exec 2>&1; id; hostname; touch /tmp/x; cat /proc/self/status /proc/mounts /etc/resolv.conf"]`)
 	s.await(t, "locked", "phase: Succeeded", "podIP: 10.88.0.")
 	wantIn(t, s.sh(t, "kubectl logs locked"), "uid=1000 gid=2000", "3000\nlocked\n", "Read-only file system", "NoNewPrivs:\t1", "Seccomp:\t2",
 		"CapBnd:\t0000000000000000", "/proc/sys proc ro", "nameserver 192.0.2.53")

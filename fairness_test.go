@@ -219,52 +219,73 @@ func TestAllTheWritersOfALimitedUserShareAFlush(t *testing.T) {
 	}
 }
 
-func TestWritersOfALargeWatchedObjectDoNotAllGetInWhileTheLogIsSlow(t *testing.T) {
+func TestWritersOfLargeWatchedObjectsDoNotAllGetInWhileTheLogIsSlow(t *testing.T) {
 	t.Parallel()
-	log := &distantLog{Log: memory.New()}
-	s := startLimited(t, keelson.Config{Storage: unshared{log}}).letEveryoneIn()
-	s.Must(201, "POST", s.maps("default"), fmt.Sprintf(`{"metadata":{"name":"m"},"data":{"k":%q}}`, strings.Repeat("x", 900_000)))
-	for range 100 * runtime.GOMAXPROCS(0) {
-		watch, err := s.Open("GET", s.maps("default")+"?watch=true", "", "Accept: application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer watch.Body.Close()
-	}
-	s.Settled()
-	begun, stalled := make(chan struct{}), make(chan struct{})
-	flushing := sync.OnceFunc(func() { close(begun) })
-	defer close(stalled)
-	log.appending.Store(new(func(batch []storage.Txn) {
-		if slices.ContainsFunc(batch, func(txn storage.Txn) bool { return txn.Changes[0].User == "mia" }) {
-			flushing()
-			<-stalled
-		}
-	}))
-	writers := 32 + 2*runtime.GOMAXPROCS(0)
-	for i := range writers {
-		go func() {
-			if answer, err := s.Open("PATCH", s.maps("default")+"/m", fmt.Sprintf(`{"data":{"n":"%d"}}`, i), asMerge, asMia); err == nil {
-				_ = answer.Body.Close()
+	writers, text := 32+2*runtime.GOMAXPROCS(0), strings.Repeat("x", 900_000)
+	large := func(i int) string { return fmt.Sprintf(`{"metadata":{"name":"m%d"},"data":{"k":"%s"}}`, i, text) }
+	for method, c := range map[string]struct {
+		objects int
+		request func(writer int) (path, body string)
+		header  string
+	}{
+		"PATCH":  {1, func(i int) (string, string) { return "/m0", fmt.Sprintf(`{"data":{"n":"%d"}}`, i) }, asMerge},
+		"POST":   {0, func(i int) (string, string) { return "", large(i) }, "Content-Type: application/json"},
+		"DELETE": {writers, func(i int) (string, string) { return fmt.Sprint("/m", i), "" }, "Content-Type: application/json"},
+	} {
+		t.Run(method, func(t *testing.T) {
+			log := &distantLog{Log: memory.New()}
+			s := startLimited(t, keelson.Config{Storage: unshared{log}}).letEveryoneIn()
+			for i := range c.objects {
+				s.Must(201, "POST", s.maps("default"), large(i))
 			}
-		}()
-		if i == 0 {
-			<-begun
-		}
+			for range 400 * runtime.GOMAXPROCS(0) {
+				watch, err := s.Open("GET", s.maps("default")+"?watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan", "",
+					"Accept: application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
+				if err != nil || watch.StatusCode != http.StatusOK {
+					t.Fatal(watch, err)
+				}
+				defer watch.Body.Close()
+			}
+			s.Settled()
+			begun, stalled := make(chan struct{}), make(chan struct{})
+			flushing := sync.OnceFunc(func() { close(begun) })
+			defer close(stalled)
+			log.appending.Store(new(func(batch []storage.Txn) {
+				if slices.ContainsFunc(batch, func(txn storage.Txn) bool { return txn.Changes[0].User == "mia" }) {
+					flushing()
+					<-stalled
+				}
+			}))
+			for i := range writers {
+				go func() {
+					path, body := c.request(i)
+					if answer, err := s.Open(method, s.maps("default")+path, body, c.header, asMia); err == nil {
+						_ = answer.Body.Close()
+					}
+				}()
+				if i == 0 {
+					<-begun
+				}
+			}
+			if s.flowAtRest("mia", writers).Waiting == 0 {
+				t.Errorf("all %d are under way, and nothing can hold back their events", writers)
+			}
+		})
 	}
-	var last flow.Flow
+}
+
+// flowAtRest returns a user's flow once it has so many requests, and no more of them begin.
+func (l limited) flowAtRest(user string, requests int) (last flow.Flow) {
 	unchanged := 0
-	s.until("the writers have come to rest", func() bool {
-		now := s.flowOf("mia", false)
-		if unchanged++; now.UnderWay != last.UnderWay || now.UnderWay+now.Waiting < writers {
+	l.until("the requests have come to rest", func() bool {
+		now := l.flowOf(user, false)
+		if unchanged++; now.UnderWay != last.UnderWay || now.UnderWay+now.Waiting < requests {
 			unchanged = 0
 		}
 		last = now
 		return unchanged == 5
 	})
-	if last.Waiting == 0 {
-		t.Errorf("all %d are under way, and nothing can hold back their events", writers)
-	}
+	return last
 }
 
 type unshared struct{ storage.Log }

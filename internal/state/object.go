@@ -106,6 +106,9 @@ func (o *Object) JSON() []byte {
 	return data
 }
 
+// Size returns the bytes of the object's content, uncompressed.
+func (o *Object) Size() int { return unpackedSize(o.body) }
+
 // APIVersion returns the group and version that JSON is written in.
 func (o *Object) APIVersion() string {
 	version, _, _ := cutSized(o.body[1:])

@@ -15,34 +15,20 @@ func (w *write) standBack() {
 	w.request.Ticket.Pause()
 }
 
-// prepay counts a change to a large object by what that is now, before the flush. Otherwise a flow could line up any number of
-// them during one slow flush, past the gate. It returns the bytes that are paid for.
-func (w *write) prepay() int {
-	const largeBytes = 8 << 10
-	r := w.request
-	if r.Ticket == nil || r.Name == "" || !w.stored || w.call.DryRun {
-		return 0
+// charge counts what an attempt would store, as far as earlier attempts have not paid for it. It comes before the wait
+// for keys and for the log: otherwise a flow could line up any number of writes during one slow flush, past the gate.
+func (w *write) charge(paid *state.Impact) {
+	if ticket := w.request.Ticket; ticket != nil {
+		due := w.txn.Impact()
+		ticket.Storing(topUp(&paid.Stored, due.Stored), topUp(&paid.Events, due.Events), topUp(&paid.Sent, due.Sent))
 	}
-	live := w.View.Get(r.key(r.Name))
-	if live == nil || live.Size() < largeBytes {
-		return 0
-	}
-	r.Ticket.Stored(live.Size(), w.service.Store.Audience(r.scope(), live))
-	return live.Size()
 }
 
-// charge counts a transaction that was stored by the object that it left, or else by the one that it removed.
-func (w *write) charge(stored *state.Object, prepaid int) {
-	r := w.request
-	if r.Ticket == nil {
-		return
-	}
-	if stored == nil {
-		stored = w.View.Get(r.key(w.call.Name))
-	}
-	if stored != nil {
-		r.Ticket.Stored(max(stored.Size()-prepaid, 0), w.service.Store.Audience(r.scope(), stored))
-	}
+// topUp raises what is paid to what is due, and returns by how much.
+func topUp(paid *int64, due int64) int64 {
+	more := max(due-*paid, 0)
+	*paid += more
+	return more
 }
 
 // turnToDelete paces the deletion of a collection. Other goroutines do the work, so each object pays ahead.
@@ -52,7 +38,7 @@ func (s *Service) turnToDelete(ctx context.Context, r *Request, obj *state.Objec
 	}
 	// Decoding and judging an object costs about as much as storing this many more bytes.
 	const attemptBytes = 8 << 10
-	r.Ticket.Stored(obj.Size()+attemptBytes, s.Store.Audience(r.scope(), obj))
-	r.Ticket.Pause()
+	due := s.Store.Impact(r.scope(), obj)
+	r.Ticket.Storing(due.Stored+attemptBytes, due.Events, due.Sent)
 	return nil
 }

@@ -55,7 +55,7 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 	var w *write
 	var earlier *precedent
 	var answer Answer
-	var prepaid int
+	var paid state.Impact
 	earlierWarnings := len(r.Warnings)
 	store := s.storeOf(r)
 	stored, revision, err := store.Update(ctx, state.Author{User: r.User.GetName(), Verb: r.Verb, Subresource: r.Endpoint.Subresource}, func(txn *state.Txn) (err error) {
@@ -80,9 +80,6 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		if answer, err = attempt(w); err == nil {
 			err = w.limit()
 		}
-		if err == nil && prepaid == 0 {
-			prepaid = w.prepay()
-		}
 		if dryRun {
 			txn.Discard()
 		}
@@ -91,14 +88,15 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		}
 		// With a line for the cores, CPU is worth more to those in it than a prompt flush.
 		txn.Patient, earlier = r.Ticket.InCrowd(), w.precedent
+		if err == nil {
+			w.charge(&paid)
+		}
 		return err
 	})
 	if err != nil {
 		return Answer{}, err
 	}
-	if revision != 0 {
-		w.charge(stored, prepaid)
-	}
+	r.Ticket.Resume()
 	if w.stored && stored != nil {
 		answer.Value.(kind.Object).SetResourceVersion(strconv.FormatInt(revision, 10))
 		if !r.Endpoint.IsScale() {

@@ -8,7 +8,7 @@
 //     workspaces, within each among its levels by their shares, and within each of those evenly among flows.
 //   - A request has a seat only while it computes. It pauses for whatever it waits for, be that its client, a webhook
 //     or the store, and a long answer waits for its turn again after each piece.
-//   - It is charged afterwards: the time that it ran, and a price for the bytes that it sent or stored, since other
+//   - It is charged the time that it ran, and a price for the bytes that it is about to send or store, since other
 //     goroutines do that work.
 //   - An order among requests does not help one that the runtime has yet to read from its socket. So while light flows
 //     are about, the seated ones get only half of the cores, and the connections of a flow that sends
@@ -312,15 +312,16 @@ func (t *Ticket) Sending(bytes int) {
 	}
 }
 
-// Stored charges a write by the size of the object and by the watchers that it wakes, and resumes the request.
-func (t *Ticket) Stored(bytes, watchers int) {
+// Storing charges a write that the request is about to make, and pauses it. The write stores some bytes, and has
+// watchers get some events, of so many bytes in all.
+func (t *Ticket) Storing(stored, events, sent int64) {
 	if t.admitted() {
 		now := t.gate.lock()
 		defer t.gate.unlock(now)
 		s := t.gate.scheduler
-		s.charge(now, now, &t.request, time.Duration(bytes)*storedByte)
-		s.cause(now, &t.request, time.Duration(watchers)*(wokenWatcher+time.Duration(bytes)*sentByte))
-		s.resume(now, &t.request)
+		s.pause(now, &t.request)
+		s.charge(now, now, &t.request, time.Duration(stored)*storedByte)
+		s.cause(now, &t.request, time.Duration(events)*wokenWatcher+time.Duration(sent)*sentByte)
 	}
 }
 

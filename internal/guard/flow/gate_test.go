@@ -217,8 +217,8 @@ func TestBytesAndWatchersAreChargedAndAnIdleWorkspaceIsForgotten(t *testing.T) {
 		cores  float64
 	}{
 		"sent":      {func(_ *Gate, t *Ticket) { t.Sending(100e6) }, 2 * 0.615},
-		"stored":    {func(_ *Gate, t *Ticket) { t.Stored(40e6, 0) }, 2 * 0.615},
-		"watched":   {func(_ *Gate, t *Ticket) { t.Stored(100e3, 1000) }, 0.5},
+		"stored":    {func(_ *Gate, t *Ticket) { t.Storing(40e6, 0, 0) }, 2 * 0.615},
+		"watched":   {func(_ *Gate, t *Ticket) { t.Storing(100e3, 100e3, 50e6) }, 0.5},
 		"delivered": {func(g *Gate, _ *Ticket) { _ = g.Deliver(context.Background(), 7, "watcher", 100e6) }, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -66,31 +66,31 @@ func (c Collection) ascend(start *Object, visit func(*Object) bool) {
 		return
 	}
 	if c.inherited == nil {
-		ascend(c.objects, start, visit)
+		ascend(c.objects, start, sieve(c.wanted, visit))
 		return
 	}
 	below := c.inherited.Iter()
 	defer below.Release()
-	more, left := true, below.First()
+	more, left, pass := true, below.First(), sieve(c.wanted, visit)
 	if start != nil {
-		left = below.Seek(start)
+		left = below.Seek(entry{Object: start})
 	}
-	ascend(c.objects, start, func(own *Object) bool {
-		for ; more && left && compare(below.Item(), own) <= 0; left = below.Next() {
-			more = compare(below.Item(), own) == 0 || visit(below.Item())
+	ascend(c.objects, start, func(own entry) bool {
+		for ; more && left && compare(below.Item().Object, own.Object) <= 0; left = below.Next() {
+			more = compare(below.Item().Object, own.Object) == 0 || pass(below.Item())
 		}
-		more = more && (shown(own) == nil || visit(own))
+		more = more && (shown(own.Object) == nil || pass(own))
 		return more
 	})
 	for ; more && left; left = below.Next() {
-		more = visit(below.Item())
+		more = pass(below.Item())
 	}
 }
 
-func ascend(objects *objectTree, start *Object, visit func(*Object) bool) {
+func ascend(objects *objectTree, start *Object, visit func(entry) bool) {
 	if start == nil {
 		objects.Scan(visit)
 	} else {
-		objects.Ascend(start, visit)
+		objects.Ascend(entry{Object: start}, visit)
 	}
 }

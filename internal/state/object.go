@@ -25,8 +25,8 @@ type Object struct {
 	body           []byte
 	labels, fields Pairs
 	forms          atomic.Pointer[slot]
-	// made is for Encoding, and sketch for lists by label. Both are 0 until a reader needs them.
-	made, sketch atomic.Uint64
+	// made is for Encoding, and 0 until a reader needs it.
+	made atomic.Uint64
 }
 
 // Content is an object on its way to the log. Its JSON is part of the API for a group's own server.

@@ -1,13 +1,7 @@
 package state
 
-// Labels have no index, which every write would pay for. Instead the first list by label leaves a sketch of the labels
-// on each object: two bits of one word for each. Later lists pass over most objects by that word alone.
-
-// sketched is set in every sketch, so that none is 0.
-const sketched = 1 << 63
-
-// mostPassed is how many objects in a row a sieve passes over. The next one lets the reader see that it has left its namespace.
-const mostPassed = 127
+// Labels have no index, which every write would pay for. Instead the tree has a sketch of each object's labels: two
+// bits of one word for each. A list by label passes over most objects by that word alone.
 
 // Labelled returns the collection for a reader that wants only the objects with a label. It yields few of the others,
 // so the reader must still test each object.
@@ -16,34 +10,27 @@ func (c Collection) Labelled(key, value string) Collection {
 	return c
 }
 
-func (c Collection) sieve(visit func(*Object) bool) func(*Object) bool {
-	wanted, passed := c.wanted, 0
-	if wanted == 0 {
-		return visit
-	}
-	return func(obj *Object) bool {
-		sketch := obj.sketch.Load()
-		if sketch == 0 {
-			sketch = obj.drawSketch()
-		}
-		if sketch&wanted != wanted && passed < mostPassed {
-			passed++
+// sieve visits the objects whose sketch has the wanted bits. Now and then it lets another through, by which the reader sees
+// that it has left its namespace. It then has gone too far by at most an eighth of the way, and leastStride objects.
+func sieve(wanted uint64, visit func(*Object) bool) func(entry) bool {
+	const leastStride = 128
+	seen, due := 0, leastStride
+	return func(e entry) bool {
+		if seen++; e.sketch&wanted != wanted && seen < due {
 			return true
 		}
-		passed = 0
-		return visit(obj)
+		due = seen + seen/8 + leastStride
+		return visit(e.Object)
 	}
 }
 
-func (o *Object) drawSketch() uint64 {
-	sketch := uint64(sketched)
-	for rest := string(*o.Labels()); rest != ""; {
+func (p *Pairs) sketch() (sketch uint64) {
+	for rest := string(*p); rest != ""; {
 		var key, value string
 		key, rest, _ = cutSized(rest)
 		value, rest, _ = cutSized(rest)
 		sketch |= sketchOf(key, value)
 	}
-	o.sketch.Store(sketch)
 	return sketch
 }
 

@@ -27,15 +27,23 @@ func TestASieveLosesNoObjectWithTheLabelAndLetsFewOthersThrough(t *testing.T) {
 		value := fmt.Sprint(shard)
 		lacks := func(obj *Object) bool { return obj.Labels().Get("shard") != value }
 		got := slices.Collect(c.Labelled("shard", value).Labelled("a", "").From("n", "0"))
-		if yielded += len(got); len(got) < objects/(mostPassed+1) {
-			t.Fatalf("only %d objects show where the scan is", len(got))
-		}
+		yielded += len(got)
 		if want := slices.DeleteFunc(slices.Collect(c.From("", "")), lacks); !slices.Equal(slices.DeleteFunc(got, lacks), want) {
 			t.Fatalf("objects of shard %s are lost", value)
 		}
 	}
 	if share := float64(yielded) / (110 * objects); share > 0.1 {
 		t.Errorf("%.2f of the objects got through", share)
+	}
+}
+
+func TestASieveShowsItsReaderHowFarItHasGot(t *testing.T) {
+	at, last := 0, 0
+	pass := sieve(1, func(*Object) bool { last = at; return true })
+	for at = range 100_000 {
+		if pass(entry{}); at-last > last/8+128 {
+			t.Fatalf("it has shown nothing from %d to %d", last, at)
+		}
 	}
 }
 

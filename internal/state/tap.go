@@ -65,8 +65,8 @@ func (t *Tap) Existing() iter.Seq[Delta] {
 		more := true
 		for _, view := range views {
 			view.collections(storage.Scope{Workspace: Base + 1}, func(c Collection) bool {
-				c.objects.Scan(func(stored *Object) bool {
-					d := Delta{Key: storage.Key{Scope: c.scope, Namespace: stored.Namespace, Name: stored.Name}, New: shown(stored)}
+				c.objects.Scan(func(stored entry) bool {
+					d := Delta{Key: storage.Key{Scope: c.scope, Namespace: stored.Namespace, Name: stored.Name}, New: shown(stored.Object)}
 					if d.New == nil {
 						d.Old = view.Inherited(d.Key)
 					}

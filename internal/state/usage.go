@@ -80,14 +80,14 @@ func (v *View) measure(region Region, visit func(storage.Shelf, Usage)) {
 				visit(shelf, sum)
 			}
 		}
-		ascend(c.objects, start, func(obj *Object) bool {
+		ascend(c.objects, start, func(obj entry) bool {
 			if obj.Namespace != shelf.Namespace {
 				flush()
 				shelf.Namespace, sum = obj.Namespace, Usage{}
 			}
 			covered := region.Covers(shelf)
 			if covered {
-				sum = sum.Plus(usageOf(obj))
+				sum = sum.Plus(usageOf(obj.Object))
 			}
 			return covered
 		})

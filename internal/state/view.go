@@ -41,9 +41,15 @@ type Collection struct {
 }
 
 type (
-	objectTree = btree.BTreeG[*Object]
+	objectTree = btree.BTreeG[entry]
 	scopeTree  = btree.BTreeG[scoped]
 )
+
+// entry has the sketch of an object's labels beside it, so that a list by label need not fetch the object.
+type entry struct {
+	*Object
+	sketch uint64
+}
 
 // scoped is small, since each request searches for some twenty of them.
 type scoped struct {
@@ -127,14 +133,14 @@ func (c Collection) rewound(live func(start *Object, visit func(*Object) bool), 
 			undone = undone[sort.Search(len(undone), func(i int) bool { return compare(undone[i].place, start) >= 0 }):]
 		}
 		if len(undone) == 0 {
-			live(start, c.sieve(yield))
+			live(start, yield)
 			return
 		}
 		more := true
 		emit := func(obj *Object) {
 			more = more && (obj == nil || yield(obj))
 		}
-		live(start, c.sieve(func(obj *Object) bool {
+		live(start, func(obj *Object) bool {
 			for ; more && len(undone) > 0 && compare(undone[0].place, obj) <= 0; undone = undone[1:] {
 				if compare(undone[0].place, obj) == 0 {
 					emit(undone[0].was)
@@ -145,7 +151,7 @@ func (c Collection) rewound(live func(start *Object, visit func(*Object) bool), 
 			}
 			emit(obj)
 			return more
-		}))
+		})
 		for ; more && len(undone) > 0; undone = undone[1:] {
 			emit(undone[0].was)
 		}
@@ -156,7 +162,7 @@ func (c Collection) rewound(live func(start *Object, visit func(*Object) bool), 
 // Only one goroutine uses it at a time.
 type builder struct {
 	scopes  *scopeTree
-	objects map[storage.Scope]*btree.BTreeG[*Object]
+	objects map[storage.Scope]*objectTree
 	byNode  map[storage.Scope]*nodeIndex
 	changed map[storage.Scope]struct{}
 	bytes   int64
@@ -190,15 +196,15 @@ func find(objects *objectTree, namespace, name string) *Object {
 	}
 	probe := probes.Get().(*Object)
 	probe.Namespace, probe.Name = namespace, name
-	obj, _ := objects.Get(probe)
+	found, _ := objects.Get(entry{Object: probe})
 	probes.Put(probe)
-	return obj
+	return found.Object
 }
 
 func newBuilder() *builder {
 	return &builder{
 		scopes:  btree.NewBTreeGOptions(scopeBefore, treeOptions()),
-		objects: map[storage.Scope]*btree.BTreeG[*Object]{},
+		objects: map[storage.Scope]*objectTree{},
 		byNode:  map[storage.Scope]*nodeIndex{},
 		changed: map[storage.Scope]struct{}{},
 	}
@@ -219,21 +225,21 @@ func (b *builder) emptied() *builder {
 func (b *builder) set(key storage.Key, obj *Object) *Object {
 	objects := b.objects[key.Scope]
 	if objects == nil {
-		objects = btree.NewBTreeGOptions(func(a, b *Object) bool { return compare(a, b) < 0 }, treeOptions())
+		objects = btree.NewBTreeGOptions(func(a, b entry) bool { return compare(a.Object, b.Object) < 0 }, treeOptions())
 		b.objects[key.Scope] = objects
 	}
 	b.changed[key.Scope] = struct{}{}
-	var old *Object
+	var old entry
 	if obj == nil {
-		old, _ = objects.Delete(&Object{Namespace: key.Namespace, Name: key.Name})
+		old, _ = objects.Delete(entry{Object: &Object{Namespace: key.Namespace, Name: key.Name}})
 	} else {
 		// Searches and lists read the namespace of each object, which is quick if most have the same bytes for it.
 		obj.Namespace = unique.Make(obj.Namespace).Value()
-		old, _ = objects.Set(obj)
+		old, _ = objects.Set(entry{obj, obj.labels.sketch()})
 	}
-	b.reindex(key, old, obj)
-	b.bytes += usageOf(obj).Bytes - usageOf(old).Bytes
-	return old
+	b.reindex(key, old.Object, obj)
+	b.bytes += usageOf(obj).Bytes - usageOf(old.Object).Bytes
+	return old.Object
 }
 
 func (b *builder) view(revision int64) *View {

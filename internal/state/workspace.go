@@ -154,7 +154,7 @@ func (t *Txn) deleteSome(workspace int64) {
 	t.View.collections(storage.Scope{Workspace: workspace}, func(c Collection) bool {
 		// What a store of its own hides in the main store is beyond any transaction.
 		if c.scope.Workspace == workspace && t.View.holder(c.scope.Resource) == nil {
-			c.objects.Scan(func(obj *Object) bool {
+			c.objects.Scan(func(obj entry) bool {
 				t.change(storage.Change{Key: storage.Key{Scope: c.scope, Namespace: obj.Namespace, Name: obj.Name}, Deleted: true})
 				return len(t.txn.Changes) < batch
 			})

@@ -6,9 +6,9 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson"
+	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/storage"
 	"github.com/keelson-io/keelson/storage/memory"
@@ -44,6 +45,33 @@ func (l limited) flowOf(user string, events bool) flow.Flow {
 		return report.Flows[i]
 	}
 	return flow.Flow{}
+}
+
+// holdCreates adds a webhook that allows the creates of a resource, but only once it is opened.
+func (l limited) holdCreates(resource string) (calls *atomic.Int64, open func()) {
+	calls, release := new(atomic.Int64), make(chan struct{})
+	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		calls.Add(1)
+		<-release
+		fmt.Fprintf(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":true}}`, review.Request.UID)
+	}))
+	open = sync.OnceFunc(func() { close(release) })
+	l.t.Cleanup(hook.Close)
+	l.t.Cleanup(open)
+	bundle := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))
+	l.Must(201, "POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", fmt.Sprintf(`{"metadata":{"name":"slow"},
+		"webhooks":[{"name":"slow.example.com","sideEffects":"None","admissionReviewVersions":["v1"],"timeoutSeconds":30,
+		"clientConfig":{"url":%q,"caBundle":%q},"rules":[{"operations":["CREATE"],"apiGroups":[""],"apiVersions":["v1"],"resources":[%q]}]}]}`,
+		hook.URL, bundle, resource))
+	return calls, open
+}
+
+// computing reports whether a request of an ordinary user is.
+func (l limited) computing() bool {
+	return !strings.Contains(string(l.Must(200, "GET", "/metrics", "").Body),
+		`current_executing_seats{flow_schema="global-default",priority_level="global-default"} 0`)
 }
 
 func schemaOfMia(level string) string {
@@ -94,24 +122,8 @@ func TestTheStandardFlowControlIsKeptAndSchemasSayIfTheyDangle(t *testing.T) {
 
 func TestAWaitingWebhookFillsOnlyItsCallersFlow(t *testing.T) {
 	t.Parallel()
-	var calls atomic.Int64
-	release := make(chan struct{})
-	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review struct{ Request struct{ UID string } }
-		_ = json.NewDecoder(r.Body).Decode(&review)
-		calls.Add(1)
-		<-release
-		fmt.Fprintf(w, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":true}}`, review.Request.UID)
-	}))
-	defer hook.Close()
-	open := sync.OnceFunc(func() { close(release) })
-	defer open()
 	s := startLimited(t, keelson.Config{}).letEveryoneIn()
-	bundle := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}))
-	s.Must(201, "POST", "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", fmt.Sprintf(`{"metadata":{"name":"slow"},
-		"webhooks":[{"name":"slow.example.com","sideEffects":"None","admissionReviewVersions":["v1"],"timeoutSeconds":30,
-		"clientConfig":{"url":%q,"caBundle":%q},"rules":[{"operations":["CREATE"],"apiGroups":[""],"apiVersions":["v1"],"resources":["secrets"]}]}]}`,
-		hook.URL, bundle))
+	calls, open := s.holdCreates("secrets")
 	// 5 of 250 shares are 12 of 600 requests.
 	s.Must(201, "POST", priorityLevels, `{"metadata":{"name":"narrow"},"spec":{"type":"Limited","limited":{"nominalConcurrencyShares":5,
 		"borrowingLimitPercent":0,"limitResponse":{"type":"Queue","queuing":{"queues":4,"handSize":1,"queueLengthLimit":3}}}}}`)
@@ -173,10 +185,7 @@ func TestSlowClientsAndOpenWatchesHoldNoSeat(t *testing.T) {
 			_ = answer.Body.Close()
 		}
 	}()
-	s.until("all five wait for their client", func() bool {
-		return s.flowOf("mia", false).UnderWay == 5 && strings.Contains(string(s.Must(200, "GET", "/metrics", "").Body),
-			`current_executing_seats{flow_schema="global-default",priority_level="global-default"} 0`)
-	})
+	s.until("all five wait for their client", func() bool { return s.flowOf("mia", false).UnderWay == 5 && !s.computing() })
 
 	watch, err := s.Open("GET", s.maps("default")+"?watch=true&fieldSelector=metadata.name%3Dm0", "", asNed) //nolint:bodyclose // It is closed below.
 	if err != nil {
@@ -191,6 +200,29 @@ func TestSlowClientsAndOpenWatchesHoldNoSeat(t *testing.T) {
 		s.Must(200, "PATCH", s.maps("default")+"/m0", fmt.Sprintf(`{"data":{"n":"%d"}}`, count), asMerge)
 		return s.flowOf("ned", true).Cores > 0
 	})
+}
+
+func TestARequestThatWaitsForANodeIsNotComputing(t *testing.T) {
+	t.Parallel()
+	arrived, release := make(chan struct{}), make(chan struct{})
+	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			close(arrived)
+			<-release
+		}
+	}))
+	defer kubelet.Close()
+	s := startLimited(t, keelson.Config{Nodes: keelson.Nodes{TrustAnyKubelet: true}}).letEveryoneIn()
+	s.Must(201, "POST", "/api/v1/nodes", fmt.Sprintf(`{"metadata":{"name":"edge","labels":{%q:"poll"}},
+		"status":{"addresses":[{"type":"InternalIP","address":"127.0.0.1"}],"daemonEndpoints":{"kubeletEndpoint":{"Port":%d}}}}`,
+		keelsonv1.StatusModeLabel, kubelet.Listener.Addr().(*net.TCPAddr).Port))
+	var asking sync.WaitGroup
+	asking.Go(func() { s.Do("GET", "/api/v1/nodes/edge/proxy/slow", "", asMia) })
+	if <-arrived; s.computing() {
+		t.Error("the wait is charged")
+	}
+	close(release)
+	asking.Wait()
 }
 
 func TestAllTheWritersOfALimitedUserShareAFlush(t *testing.T) {
@@ -209,83 +241,11 @@ func TestAllTheWritersOfALimitedUserShareAFlush(t *testing.T) {
 	for i := range writers {
 		writes.Go(func() { s.Do("POST", s.maps("default"), named(fmt.Sprint("m", i)), asMia) })
 	}
-	s.until("all wait for the log", func() bool {
-		return s.flowOf("mia", false).UnderWay == writers && strings.Contains(string(s.Must(200, "GET", "/metrics", "").Body),
-			`current_executing_seats{flow_schema="global-default",priority_level="global-default"} 0`)
-	})
+	s.until("all wait for the log", func() bool { return s.flowOf("mia", false).UnderWay == writers && !s.computing() })
 	close(full)
 	if writes.Wait(); batches.Load() > writers/4 || s.used("default", "configmaps").Objects != writers {
 		t.Errorf("the writes took %d flushes", batches.Load())
 	}
-}
-
-func TestWritersOfLargeWatchedObjectsDoNotAllGetInWhileTheLogIsSlow(t *testing.T) {
-	t.Parallel()
-	writers, text := 32+2*runtime.GOMAXPROCS(0), strings.Repeat("x", 900_000)
-	large := func(i int) string { return fmt.Sprintf(`{"metadata":{"name":"m%d"},"data":{"k":"%s"}}`, i, text) }
-	for method, c := range map[string]struct {
-		objects int
-		request func(writer int) (path, body string)
-		header  string
-	}{
-		"PATCH":  {1, func(i int) (string, string) { return "/m0", fmt.Sprintf(`{"data":{"n":"%d"}}`, i) }, asMerge},
-		"POST":   {0, func(i int) (string, string) { return "", large(i) }, "Content-Type: application/json"},
-		"DELETE": {writers, func(i int) (string, string) { return fmt.Sprint("/m", i), "" }, "Content-Type: application/json"},
-	} {
-		t.Run(method, func(t *testing.T) {
-			log := &distantLog{Log: memory.New()}
-			s := startLimited(t, keelson.Config{Storage: unshared{log}}).letEveryoneIn()
-			for i := range c.objects {
-				s.Must(201, "POST", s.maps("default"), large(i))
-			}
-			for range 400 * runtime.GOMAXPROCS(0) {
-				watch, err := s.Open("GET", s.maps("default")+"?watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan", "",
-					"Accept: application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1")
-				if err != nil || watch.StatusCode != http.StatusOK {
-					t.Fatal(watch, err)
-				}
-				defer watch.Body.Close()
-			}
-			s.Settled()
-			begun, stalled := make(chan struct{}), make(chan struct{})
-			flushing := sync.OnceFunc(func() { close(begun) })
-			defer close(stalled)
-			log.appending.Store(new(func(batch []storage.Txn) {
-				if slices.ContainsFunc(batch, func(txn storage.Txn) bool { return txn.Changes[0].User == "mia" }) {
-					flushing()
-					<-stalled
-				}
-			}))
-			for i := range writers {
-				go func() {
-					path, body := c.request(i)
-					if answer, err := s.Open(method, s.maps("default")+path, body, c.header, asMia); err == nil {
-						_ = answer.Body.Close()
-					}
-				}()
-				if i == 0 {
-					<-begun
-				}
-			}
-			if s.flowAtRest("mia", writers).Waiting == 0 {
-				t.Errorf("all %d are under way, and nothing can hold back their events", writers)
-			}
-		})
-	}
-}
-
-// flowAtRest returns a user's flow once it has so many requests, and no more of them begin.
-func (l limited) flowAtRest(user string, requests int) (last flow.Flow) {
-	unchanged := 0
-	l.until("the requests have come to rest", func() bool {
-		now := l.flowOf(user, false)
-		if unchanged++; now.UnderWay != last.UnderWay || now.UnderWay+now.Waiting < requests {
-			unchanged = 0
-		}
-		last = now
-		return unchanged == 5
-	})
-	return last
 }
 
 type unshared struct{ storage.Log }

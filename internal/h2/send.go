@@ -212,7 +212,7 @@ func (c *conn) flush() {
 	}
 }
 
-// run is the sender. As with a group commit there is no timer: a batch is what has gathered by the time it is taken.
+// run is the sender. There is no timer: a batch is what has gathered by the time it is taken.
 func (c *conn) run() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

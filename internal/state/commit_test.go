@@ -61,3 +61,18 @@ func TestAFlushWaitsOnlyBehindACrowdAndForPatientWriters(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatAFullBatchLeavesDoesNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := queue{filled: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
+		for range batchTxns + 1 {
+			q.waiting = append(q.waiting, new(submission))
+		}
+		began := time.Now()
+		first, _ := q.take()
+		q.gather(t.Context(), began.Add(gatherTime))
+		if second, _ := q.take(); len(first) != batchTxns || len(second) != 1 || time.Since(began) != 0 {
+			t.Errorf("batches of %d and %d, %v apart", len(first), len(second), time.Since(began))
+		}
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelson-io/keelson/storage"
+	"github.com/keelson-io/keelson/storage/memory"
 )
 
 // labelled returns objects with the labels "shard", which has 100 values, and four more.
@@ -34,6 +35,52 @@ func TestASieveLosesNoObjectWithTheLabelAndLetsFewOthersThrough(t *testing.T) {
 	}
 	if share := float64(yielded) / (110 * objects); share > 0.1 {
 		t.Errorf("%.2f of the objects got through", share)
+	}
+}
+
+func TestASieveLosesNothingThatIsInheritedOrPast(t *testing.T) {
+	for seed := range uint64(4) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s, _ := start(t, memory.New(), Options{FeedBytes: []int{2000, 8 << 20}[seed%2]})
+		anyKey := func(workspace int64) storage.Key {
+			k := keyIn(workspace, fmt.Sprint(random.IntN(400)))
+			k.Namespace = []string{"a", "a-b", "b"}[random.IntN(3)]
+			return k
+		}
+		write := func(workspace int64, changes int) int64 {
+			_, revision, err := s.Update(t.Context(), Author{}, func(txn *Txn) error {
+				for range changes {
+					if k := anyKey(workspace); workspace != Base && random.IntN(3) == 0 {
+						txn.Delete(k)
+					} else {
+						txn.Put(k, Content{JSON: []byte("v"), Labels: map[string]string{"shard": fmt.Sprint(random.IntN(60))}})
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return revision
+		}
+		write(Base, 600)
+		id := openWorkspace(t, s, "w")
+		for _, revision := range []int64{s.View().Revision, write(id, 120), write(id, 120), write(id, 120)} {
+			c, err := s.At(t.Context(), keyIn(id, "").Scope, revision)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for shard := range 60 {
+				value, from := fmt.Sprint(shard), []storage.Key{{}, anyKey(id)}[shard%2]
+				matching := func(c Collection) []*Object {
+					return slices.DeleteFunc(slices.Collect(c.From(from.Namespace, from.Name)),
+						func(obj *Object) bool { return obj.Labels().Get("shard") != value })
+				}
+				if !slices.Equal(matching(c.Labelled("shard", value)), matching(c)) {
+					t.Fatalf("seed %d: objects of shard %s are lost at revision %d", seed, value, revision)
+				}
+			}
+		}
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	keelsonv1 "github.com/keelson-io/keelson/apis/keelson/v1"
 	"github.com/keelson-io/keelson/internal/api/httpapi"
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/guard/pki"
 )
 
@@ -33,6 +34,7 @@ type group struct {
 	name      string
 	workspace int64
 	caller    user.Info
+	ticket    *flow.Ticket
 	service   *rest.Service
 	authority *pki.Authority
 }
@@ -46,7 +48,7 @@ func Path(service *rest.Service, authority pki.Source) httpapi.Path {
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
-		g := &group{name, c.Workspace, c.User, service, authority.Current().For(c.Workspace)}
+		g := &group{name, c.Workspace, c.User, c.Ticket, service, authority.Current().For(c.Workspace)}
 		w.Header().Set("Content-Type", "application/json")
 		switch route {
 		case "certify":

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/keelson-io/keelson/internal/api/rest"
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/state"
 	"github.com/keelson-io/keelson/storage"
 )
@@ -178,6 +179,8 @@ func (g *group) append(ctx context.Context, txns *[]Txn) ([]Result, error) {
 	if len(*txns) > maxTxns {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("a batch may have at most %d transactions", maxTxns))
 	}
+	// The events are not charged: the group's server writes for all its users, and one of them would hold back the rest.
+	g.ticket.Storing(bytesOf(*txns), 0, 0)
 	results := make([]Result, len(*txns))
 	var writes errgroup.Group
 	writes.SetLimit(parallelTxns)
@@ -201,6 +204,19 @@ func (g *group) append(ctx context.Context, txns *[]Txn) ([]Result, error) {
 		})
 	}
 	return results, writes.Wait()
+}
+
+// bytesOf returns what a batch is charged for.
+func bytesOf(txns []Txn) int64 {
+	bytes := len(txns) * flow.AttemptBytes
+	for _, txn := range txns {
+		for _, c := range txn.Changes {
+			if c.Content != nil {
+				bytes += len(c.Content.JSON)
+			}
+		}
+	}
+	return int64(bytes)
 }
 
 func (g *group) appendOne(ctx context.Context, txn Txn) (int64, error) {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"github.com/keelson-io/keelson/internal/guard/flow"
 	"github.com/keelson-io/keelson/internal/refs"
 )
 
@@ -33,6 +34,8 @@ type Caller struct {
 	// Wait comes before a route waits for news or for another process, during which it holds up no other request. The
 	// context ends when the server begins to stop.
 	Wait func() (stopping context.Context)
+	// Ticket is for a route that has other goroutines work for it.
+	Ticket *flow.Ticket
 }
 
 // Prefix returns what precedes the paths of the workspace in a URL.
@@ -89,7 +92,7 @@ func (h *Handler) Handle(paths ...Path) {
 				x.longRunning()
 				return h.draining
 			}
-			return p.Serve(x.w, x.r, Caller{x.User, x.workspace, x.workspaceName, wait})
+			return p.Serve(x.w, x.r, Caller{x.User, x.workspace, x.workspaceName, wait, &x.ticket})
 		}
 		h.paths = append(h.paths, path{p.Pattern, p.Methods, serve, p.RootOnly})
 	}

@@ -58,7 +58,7 @@ func (s *Service) deleteCollection(ctx context.Context, r *Request) (Answer, err
 	each.Warnings, each.Annotations, each.Ticket = nil, nil, nil
 	var reporting sync.Mutex
 	for obj := range list.Items {
-		if err := s.turnToDelete(ctx, r, obj); err != nil {
+		if err := s.turnToDelete(ctx, r, obj, len(options.DryRun) > 0); err != nil {
 			return Answer{}, cmp.Or(deletes.Wait(), err)
 		}
 		one := each

@@ -39,6 +39,8 @@ type write struct {
 	stored  bool
 	deletes []*deletion
 	need    state.Need
+	// stoodBack is set once the attempt has waited for another process.
+	stoodBack bool
 
 	// The rest is admission's. Only the precedent outlives the attempt.
 	deleteOptions *metav1.DeleteOptions
@@ -89,14 +91,13 @@ func (s *Service) transact(ctx context.Context, r *Request, dryRun bool, attempt
 		// With a line for the cores, CPU is worth more to those in it than a prompt flush.
 		txn.Patient, earlier = r.Ticket.InCrowd(), w.precedent
 		if err == nil {
-			w.charge(&paid)
+			err = w.charge(&paid)
 		}
 		return err
 	})
-	if err != nil {
+	if r.settle(revision, err); err != nil {
 		return Answer{}, err
 	}
-	r.Ticket.Resume()
 	if w.stored && stored != nil {
 		answer.Value.(kind.Object).SetResourceVersion(strconv.FormatInt(revision, 10))
 		if !r.Endpoint.IsScale() {

@@ -312,6 +312,10 @@ func (t *Ticket) Sending(bytes int) {
 	}
 }
 
+// AttemptBytes is added to the stored bytes of a write that another goroutine makes: decoding and judging an object
+// costs about as much.
+const AttemptBytes = 8 << 10
+
 // Storing charges a write that the request is about to make, and pauses it. The write stores some bytes, and has
 // watchers get some events, of so many bytes in all.
 func (t *Ticket) Storing(stored, events, sent int64) {
@@ -322,6 +326,23 @@ func (t *Ticket) Storing(stored, events, sent int64) {
 		s.pause(now, &t.request)
 		s.charge(now, now, &t.request, time.Duration(stored)*storedByte)
 		s.cause(now, &t.request, time.Duration(events)*wokenWatcher+time.Duration(sent)*sentByte)
+	}
+}
+
+// Stored follows Storing once the write is stored, and resumes the request.
+func (t *Ticket) Stored() {
+	if t.admitted() {
+		t.advanced = 0
+		t.Resume()
+	}
+}
+
+// NotStored follows Storing if the write is sure not to be stored, and takes back the charge for its events.
+func (t *Ticket) NotStored() {
+	if t.admitted() && t.advanced > 0 {
+		now := t.gate.lock()
+		defer t.gate.unlock(now)
+		t.gate.scheduler.refund(&t.request)
 	}
 }
 

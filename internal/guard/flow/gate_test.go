@@ -246,6 +246,32 @@ func TestBytesAndWatchersAreChargedAndAnIdleWorkspaceIsForgotten(t *testing.T) {
 	}
 }
 
+func TestOnlyTheEventsOfTheWriteThatWasNotStoredAreRefunded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate, began := NewGate(2), time.Now()
+		defer gate.Close()
+		admit := func() *Ticket {
+			ticket := new(Ticket)
+			if err := gate.Admit(t.Context(), ticket, 0, new(snapshot.Cluster), asking("mia list pods"), http.Header{}); err != nil {
+				t.Error(err)
+			}
+			return ticket
+		}
+		writer := admit()
+		writer.Storing(0, 1e6, 0) // A second, on a quarter of two cores.
+		writer.Stored()
+		writer.Storing(0, 100e6, 0) // More than the longest debt.
+		var next sync.WaitGroup
+		next.Go(func() { admit().Done() })
+		synctest.Wait()
+		writer.NotStored()
+		writer.Done()
+		if next.Wait(); time.Since(began) != 2*(time.Second-ceilingBurst) {
+			t.Errorf("the next request waited for %v", time.Since(began))
+		}
+	})
+}
+
 func TestManyGoroutinesLeaveTheGateEmpty(t *testing.T) {
 	gate := NewGate(2)
 	defer gate.Close()

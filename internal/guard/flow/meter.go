@@ -27,11 +27,14 @@ func (m *meter) timeFor(work time.Duration) time.Duration {
 	return time.Duration(float64(work) / m.rate)
 }
 
-// charge adds work that began at a time and was over by now.
-func (m *meter) charge(began, now instant, work time.Duration) {
-	if m.rate > 0 {
-		m.due = min(max(m.due, began-m.timeFor(m.burst))+m.timeFor(work), now+longestDebt)
+// charge adds work that began at a time and was over by now. It returns how much later that makes the meter due.
+func (m *meter) charge(began, now instant, work time.Duration) time.Duration {
+	if m.rate == 0 {
+		return 0
 	}
+	from := max(m.due, began-m.timeFor(m.burst))
+	m.due = min(from+m.timeFor(work), now+longestDebt)
+	return m.due - from
 }
 
 func (m *meter) ready(now instant) bool { return m.rate == 0 || m.due <= now }

@@ -56,6 +56,8 @@ type request struct {
 	light, seated bool
 	// since is when it began to wait or to run, and began when it first ran.
 	since, began instant
+	// advanced is how long its flow is held back for a write of its own that is not stored yet.
+	advanced time.Duration
 
 	ahead, behind *request
 	// wake, if set, is told when it gets a seat.
@@ -310,8 +312,17 @@ func (s *scheduler) charge(began, now instant, r *request, work time.Duration) {
 // request's own flow.
 func (s *scheduler) cause(now instant, r *request, work time.Duration) {
 	if f := r.flow; !f.level.free {
-		f.ceiling.charge(now, now, work)
+		r.advanced += f.ceiling.charge(now, now, work)
 	}
+}
+
+// refund takes back what cause has counted for a write that was not stored.
+func (s *scheduler) refund(r *request) {
+	f := r.flow
+	if f.ceiling.due -= r.advanced; f.parked {
+		s.unparkAt = min(s.unparkAt, f.ceiling.due)
+	}
+	r.advanced = 0
 }
 
 // withdraw takes a waiting request out of its line.

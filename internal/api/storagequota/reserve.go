@@ -124,6 +124,8 @@ type reservation struct {
 	whole demand
 	held  int64
 	need  state.Need
+	// measurement is the number of the server's first that began after the write.
+	measurement int64
 	// quotas has the names of the quotas that the transaction writes, unless it is the keeper's own.
 	quotas []string
 

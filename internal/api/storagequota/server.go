@@ -17,7 +17,8 @@ const (
 	// A quarter of the store's room, and at most mostSpare, is left for what cannot be refused.
 	mostSpare = 256 << 20
 	// The server is measured again after at most mostUnmeasured bytes have been written, or upon a write after staleAfter.
-	// A refusal does not rest on a measurement that is older than freshFor, nor on an earlier one of the store's room.
+	// A refusal does not rest on a measurement that is older than freshFor, nor on one of the store's room that began
+	// before the write.
 	mostUnmeasured  = 64 << 20
 	leastUnmeasured = 64 << 10
 	staleAfter      = 30 * time.Second
@@ -62,6 +63,8 @@ type server struct {
 	// The server is measured again once written reaches step. Both are 0 at first, so the first write waits for that.
 	written, step int64
 	measuredAt    time.Time
+	// begun and ended count the measurements.
+	begun, ended int64
 
 	settled, measured signal
 }
@@ -79,8 +82,10 @@ func (s *server) reserve(r *reservation, waited bool) (wait <-chan struct{}, mea
 		if age > staleAfter {
 			notify(s.wake)
 		}
+		r.measurement = cmp.Or(r.measurement, s.begun+1)
+		doubtful := s.ended < r.measurement && (cramped || full && (age > freshFor || s.live.cause == noRoom))
 		switch {
-		case !waited && (s.written >= 2*s.step || cramped || full && (age > freshFor || s.live.cause == noRoom)):
+		case doubtful || !waited && s.written >= 2*s.step:
 			notify(s.wake)
 			return s.measured.await(), true, nil
 		case full:
@@ -150,6 +155,7 @@ func (s *server) measure(ctx context.Context) error {
 	defer cancel()
 	s.mu.Lock()
 	written := s.written
+	s.begun++
 	s.mu.Unlock()
 
 	k := s.keeper
@@ -169,12 +175,17 @@ func (s *server) measure(ctx context.Context) error {
 		} else {
 			err = trim()
 		}
+		if limits.cramped {
+			after, err := k.limits(ctx, live+past)
+			limits.cramped = err != nil || after.cramped
+		}
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.limits, s.measuredAt, s.written = limits, time.Now(), s.written-written
 	s.step = min(max((total.bytes-live-past)/4, total.bytes/(4*overshoot), leastUnmeasured), mostUnmeasured)
+	s.ended++
 	s.measured.fire()
 	return cmp.Or(err, spaceErr)
 }

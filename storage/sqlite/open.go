@@ -39,7 +39,7 @@ func Open(ctx context.Context, path string) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{scratch: make([]byte, 0, pageSize), moved: make(chan struct{})}
-	l.history = archive.New(store{l}, archive.Limits{Changes: maxReadChanges, Bytes: 4 << 20})
+	l.history = archive.New(store{l}, archive.Limits{Changes: maxReadChanges, Bytes: 4 << 20, InStep: true})
 	err := l.claim(path)
 	if err == nil {
 		if err = l.open(); err != nil {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/keelson-io/keelson/internal/smalldisk"
 	"github.com/keelson-io/keelson/storage"
@@ -168,6 +170,23 @@ func TestAppendPassesAStuckReaderWhichThenEmptiesTheWAL(t *testing.T) {
 
 	if f.wantAcknowledged(); sizeOfFile(f.path+walSuffix) != 0 {
 		t.Errorf("the write-ahead log still has %d bytes", sizeOfFile(f.path+walSuffix))
+	}
+}
+
+func TestTidyingDoesNotCopyWhatItCannotYetFree(t *testing.T) {
+	f, noise := open(t, newPath(t)), make([]byte, 1<<20)
+	used := func(followed int64) int64 {
+		must(t, f.Tidy(t.Context(), followed, time.Time{}))
+		space, err := f.Space(t.Context())
+		must(t, err)
+		return space.Used
+	}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	must(t, f.put(0, 1, noise))
+	created := f.acknowledged[pod(0)]
+	must(t, f.put(0, 1, body(10)))
+	if behind, level := used(created), used(created+1); max(behind, level) > int64(len(noise))*5/4 {
+		t.Errorf("one version of %d bytes takes %d, and then %d", len(noise), behind, level)
 	}
 }
 

@@ -109,6 +109,9 @@ type Edit struct {
 type Limits struct {
 	Changes int
 	Bytes   int64
+	// InStep has Tidy file only what is followed, and so free each row as it copies it. It is for a store with one
+	// follower, which is never far behind. A mass deletion would otherwise take its room twice.
+	InStep bool
 }
 
 // Archive implements storage.History, but for Scrub.
@@ -117,7 +120,7 @@ type Archive struct {
 	codec codec
 	// editing is held for each edit, since those of one process could only defeat each other.
 	editing chan struct{}
-	limits  Limits // guarded by editing
+	limits  Limits // Changes and Bytes are guarded by editing.
 
 	mu      sync.Mutex
 	pending pending
@@ -156,7 +159,7 @@ func (a *Archive) editOnce(ctx context.Context, plan func(*editor) (bool, error)
 	e.After = e.mark.encode(rand.Int64())
 	written, err := a.store.Write(ctx, &e.Edit)
 	if errors.Is(err, storage.ErrTooLarge) && a.limits.Changes > 1 {
-		a.limits, err = Limits{Changes: a.limits.Changes / 2, Bytes: a.limits.Bytes / 2}, nil
+		a.limits.Changes, a.limits.Bytes, err = a.limits.Changes/2, a.limits.Bytes/2, nil
 	}
 	return again || !written, err
 }

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -11,7 +12,11 @@ import (
 
 // Tidy implements storage.History.
 func (a *Archive) Tidy(ctx context.Context, followed int64, since time.Time) error {
-	if err := a.fileAll(ctx, followed); err != nil {
+	through := int64(math.MaxInt64)
+	if a.limits.InStep {
+		through = followed
+	}
+	if err := a.file(ctx, through, followed); err != nil {
 		return err
 	}
 	return a.edit(ctx, func(e *editor) (bool, error) { return e.forgetTimes(since) })
@@ -21,10 +26,15 @@ func (a *Archive) Tidy(ctx context.Context, followed int64, since time.Time) err
 //
 // Rows are shed in the order of the changes that replaced them. So the latest row of a key always says what it holds.
 func (a *Archive) fileAll(ctx context.Context, followed int64) error {
+	return a.file(ctx, math.MaxInt64, followed)
+}
+
+// file is fileAll for the changes through a revision.
+func (a *Archive) file(ctx context.Context, through, followed int64) error {
 	head := int64(-1)
 	return a.edit(ctx, func(e *editor) (more bool, err error) {
 		if head < 0 {
-			head = e.state.Head
+			head = min(e.state.Head, through)
 		}
 		followed := min(followed, head)
 		if followed > 0 {
@@ -33,7 +43,7 @@ func (a *Archive) fileAll(ctx context.Context, followed int64) error {
 			}
 		}
 		if e.mark.filed.Revision < head {
-			if more, err = e.fileBatch(followed); more && e.mark.filed.Revision < head || err != nil {
+			if more, err = e.fileBatch(through, followed); more && e.mark.filed.Revision < head || err != nil {
 				return more, err
 			}
 		}
@@ -90,8 +100,8 @@ func (e *editor) shedFiled(followed int64) (bool, error) {
 }
 
 // fileBatch files the first pending changes, and reports whether there were any.
-func (e *editor) fileBatch(followed int64) (bool, error) {
-	batch, err := e.nextBatch()
+func (e *editor) fileBatch(through, followed int64) (bool, error) {
+	batch, err := e.nextBatch(through)
 	if err != nil || len(batch) == 0 {
 		return false, err
 	}
@@ -137,8 +147,8 @@ func (e *editor) fileBatch(followed int64) (bool, error) {
 }
 
 // nextBatch returns the entries of as many pending changes as the limits allow, and of at least one if there is one.
-func (e *editor) nextBatch() ([]entry, error) {
-	rows, err := e.nextRows()
+func (e *editor) nextBatch(through int64) ([]entry, error) {
+	rows, err := e.nextRows(through)
 	if err != nil {
 		return nil, err
 	}
@@ -167,17 +177,17 @@ func (e *editor) nextBatch() ([]entry, error) {
 	return batch, nil
 }
 
-func (e *editor) nextRows() (rows []Row, _ error) {
+func (e *editor) nextRows(through int64) (rows []Row, _ error) {
 	limits := e.archive.limits
 	var bytes int64
-	for after := e.mark.filed.Revision; after < e.state.Head && len(rows) < limits.Changes; after = rows[len(rows)-1].Revision {
+	for after := e.mark.filed.Revision; after < min(e.state.Head, through) && len(rows) < limits.Changes; after = rows[len(rows)-1].Revision {
 		page, err := e.rowsAfter(after, min(pageSize, limits.Changes-len(rows)))
 		if err != nil || len(page) == 0 {
 			return rows, err
 		}
 		full := slices.IndexFunc(page, func(r Row) bool {
 			bytes += max(r.Size(), r.Previous.Size)
-			return bytes > limits.Bytes
+			return bytes > limits.Bytes || r.Revision > through
 		})
 		if full >= 0 {
 			return append(rows, page[:max(full, 1-len(rows))]...), nil

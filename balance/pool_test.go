@@ -80,7 +80,7 @@ func TestRetriesStayWithinTheBudget(t *testing.T) {
 }
 
 func FuzzParseEndpoint(f *testing.F) {
-	for _, seed := range []string{"https://a:1", "a", " https://[::1]/ ", "http://a", "https://a:0", "https://u:p@a", "::1", "https://a/b"} {
+	for _, seed := range []string{"https://a:1", "a", " https://[::1]/ ", "http://a", "https://a:0", "https://u:p@a", "::1", "https://a/b", "]", "a]:1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -60,6 +60,8 @@ func parseEndpoint(text string) (address string, err error) {
 		return "", errors.New("has no host")
 	case u.User != nil || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
 		return "", errors.New("has more than a host and a port")
+	case strings.ContainsAny(u.Hostname(), "[]"):
+		return "", errors.New("has a stray bracket")
 	case strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "["):
 		return "", errors.New("has an IPv6 address without brackets")
 	}

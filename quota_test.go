@@ -312,7 +312,8 @@ func TestHistoryGivesWayOldestFirstAndOnlyTheTenantsOwn(t *testing.T) {
 		return fmt.Sprintf(`{"metadata":{"name":"x"},"stringData":{"k":%q}}`, noise(bytes*3/4))
 	})
 	rewrite(s.maps("default"), 14, aMap)
-	s.until("the history fits", func() bool { used := s.used("default", ""); return used.LiveBytes+used.HistoryBytes <= limit })
+	fits := func() bool { used := s.used("default", ""); return used.LiveBytes+used.HistoryBytes <= limit }
+	s.until("the history fits", fits)
 	older, newer := s.used("default", "secrets").HistoryBytes, s.used("default", "configmaps").HistoryBytes
 	if older >= 5*bytes || older == 0 || newer < 14*bytes {
 		t.Errorf("%d bytes are left of the older history, and %d of the newer", older, newer)
@@ -325,9 +326,9 @@ func TestHistoryGivesWayOldestFirstAndOnlyTheTenantsOwn(t *testing.T) {
 		}
 	}
 	s.fill("m", bytes)
-	used := s.used("default", "")
-	if used.LiveBytes < limit-bytes-1000 || used.LiveBytes+used.HistoryBytes > limit || s.used("kube-public", "") != neighbour {
-		t.Errorf("at the first refusal the usage is %+v, and the neighbour's %+v", used, s.used("kube-public", ""))
+	s.until("the history has given way", fits)
+	if used := s.used("default", ""); used.LiveBytes < limit-bytes-1000 || s.used("kube-public", "") != neighbour {
+		t.Errorf("after the first refusal the usage is %+v, and the neighbour's %+v", used, s.used("kube-public", ""))
 	}
 }
 

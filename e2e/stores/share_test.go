@@ -19,8 +19,9 @@ import (
 
 // wantWithinItsShare fills a server on an etcd with a small quota, in which a neighbour must still be able to write.
 func wantWithinItsShare(t *testing.T, binary string) {
-	const quota, objectBytes = 32 << 20, 150_000
-	cluster, neighbour := startEtcd(t, 1, fmt.Sprint("--quota-backend-bytes=", quota))
+	const quota, objectBytes = 64 << 20, 150_000
+	// etcd tells its size as of its last batch, so that interval shrinks with the quota, from 100 ms for 2 GiB.
+	cluster, neighbour := startEtcd(t, 1, fmt.Sprint("--quota-backend-bytes=", quota), "--backend-batch-interval=3ms")
 	server, err := launch.Keelson(t.Context(), binary, t.TempDir(), "--storage", cluster.URL("share"))
 	testenv.Must(t, err)
 	defer server.Kill()

@@ -79,7 +79,15 @@ func configurable() []string {
 
 func TestWithoutWebhooksAndPoliciesTheirRulesAllocateNothing(t *testing.T) {
 	with, without := podCreate(t), podCreate(t, configurable()...)
-	if got, want := testing.AllocsPerRun(1000, with), testing.AllocsPerRun(1000, without); got != want {
+	// Under the race detector pools drop things at random, which moves a mean.
+	fewest := func(create func()) float64 {
+		least := testing.AllocsPerRun(1, create)
+		for range 300 {
+			least = min(least, testing.AllocsPerRun(1, create))
+		}
+		return least
+	}
+	if got, want := fewest(with), fewest(without); got != want {
 		t.Errorf("a pod takes %v allocations, and %v with those rules switched off", got, want)
 	}
 }
